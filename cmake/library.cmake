@@ -1,0 +1,35 @@
+file(GLOB_RECURSE sinter_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     graph/*.cpp passes/*.cpp schedulers/rules/*.cpp targets/*.cpp frontend/*.cpp)
+if(NOT SINTER_HAS_CUDA)
+  list(FILTER sinter_sources EXCLUDE REGEX "^targets/cuda/")
+endif()
+
+# Tests link these objects directly, to reach what the shared library hides.
+add_library(sinter_objects OBJECT ${sinter_sources})
+target_include_directories(sinter_objects
+  PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include
+  PRIVATE ${SINTER_XXHASH_INCLUDE_DIR})
+target_compile_definitions(sinter_objects PUBLIC SINTER_HAS_CUDA=$<BOOL:${SINTER_HAS_CUDA}>)
+target_link_libraries(sinter_objects
+  PUBLIC sinter_warnings fmt::fmt nlohmann_json::nlohmann_json TBB::tbb Threads::Threads ${CMAKE_DL_LIBS})
+# Cache keys include the build id.
+target_link_options(sinter_objects INTERFACE LINKER:--build-id=sha1)
+if(SINTER_HAS_CUDA)
+  target_include_directories(sinter_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+
+add_library(sinter SHARED)
+add_library(sinter::sinter ALIAS sinter)
+target_link_libraries(sinter PRIVATE sinter_objects)
+target_include_directories(sinter PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_compile_features(sinter PUBLIC cxx_std_20)
+
+file(GLOB_RECURSE sinter_codegen_sources CONFIGURE_DEPENDS schedulers/codegen/*.cpp)
+if(sinter_codegen_sources)
+add_library(sinter_codegen MODULE ${sinter_codegen_sources})
+target_include_directories(sinter_codegen PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(sinter_codegen PRIVATE sinter_warnings sinter_halide)
+target_link_options(sinter_codegen PRIVATE LINKER:--build-id=sha1 LINKER:--no-undefined)
+add_dependencies(sinter sinter_codegen)
+endif()

@@ -1,0 +1,82 @@
+#include "graph/graph.h"
+
+#include "graph/infer_type.h"
+#include "graph/support/fail.h"
+#include "graph/support/overloaded.h"
+
+namespace sinter::ir {
+namespace {
+
+void collect_graph_symbols(const Graph& graph, std::vector<Dim>& symbols) {
+  const auto collect = [&](const auto& dims) {
+    for (const Dim& dim : dims) collect_symbols(dim, symbols);
+  };
+  for (const Input& input : graph.inputs) collect(graph[input.node].type.shape);
+  for (const Node& node : graph.nodes) {
+    collect(node.type.shape);
+    for_each_field(node.attributes,
+                   Overloaded{[&](const char*, const Dim& dim) { collect_symbols(dim, symbols); },
+                              [&](const char*, const std::vector<Dim>& dims) { collect(dims); },
+                              [&](const char*, const std::shared_ptr<const Graph>& body) {
+                                collect_graph_symbols(*body, symbols);
+                              },
+                              [](const char*, const auto&) {}});
+  }
+}
+
+}  // namespace
+
+NodeId Graph::add(Op op, std::vector<NodeId> operands, Attributes attributes,
+                  const Origin& origin) {
+  std::vector<const TensorType*> types;
+  types.reserve(operands.size());
+  for (const NodeId operand : operands) {
+    if (operand >= size()) fail("{}: operand {} is not an earlier node", op, operand);
+    types.push_back(&nodes[operand].type);
+  }
+  // Built apart, because `origin` may refer into `nodes`.
+  TensorType type = infer_type(op, types, attributes);
+  Node node{op, std::move(type), std::move(operands), std::move(attributes), origin};
+  nodes.push_back(std::move(node));
+  return size() - 1;
+}
+
+NodeId Graph::add_input(std::string name, InputKind kind, TensorType type, StoragePtr value,
+                        const Origin& origin) {
+  const NodeId node =
+      add(Op::input, {}, InputAttributes{static_cast<int>(inputs.size()), std::move(type)}, origin);
+  inputs.push_back({std::move(name), kind, node, std::move(value)});
+  return node;
+}
+
+void Graph::add_output(std::string name, NodeId node, std::optional<int> replaces) {
+  outputs.push_back({std::move(name), node, replaces});
+}
+
+void hash_into(Hasher& hasher, const Graph& graph) {
+  hasher.add_all(graph.nodes.size(), graph.inputs.size(), graph.outputs.size());
+  for (const Node& node : graph.nodes) {
+    hasher.add_all(node.op, node.operands);
+    hash_attributes(hasher, node.attributes);
+  }
+  for (const Input& input : graph.inputs) hasher.add(input.kind);
+  for (const Output& output : graph.outputs)
+    hasher.add_all(output.node, output.replaces.value_or(-1));
+}
+
+std::vector<Dim> symbols_of(const Graph& graph) {
+  std::vector<Dim> symbols;
+  collect_graph_symbols(graph, symbols);
+  return symbols;
+}
+
+std::string describe(const Node& node) {
+  const Origin& origin = node.origin;
+  std::string description(*origin.function != '\0' ? origin.function : to_string(node.op));
+  if (*origin.scope != '\0') description += text(" in {}", origin.scope);
+  if (origin.location.line > 0)
+    description += text(" at {}:{}", origin.location.file, origin.location.line);
+  return description;
+}
+
+}  // namespace sinter::ir

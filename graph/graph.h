@@ -1,0 +1,92 @@
+#pragma once
+
+#include <sinter/source_location.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/attributes.h"
+#include "graph/storage.h"
+
+namespace sinter::ir {
+
+using NodeId = std::uint32_t;
+inline constexpr NodeId no_node = ~NodeId{0};
+
+/// Where a node came from. Passes hand it on to the nodes that they derive. Its strings are
+/// literals or interned.
+struct Origin {
+  SourceLocation location;
+  const char* function = "";  ///< What the user called, such as "softmax".
+  const char* scope = "";     ///< Such as "block3/attention".
+  NodeId traced = no_node;    ///< While a plan is built: the node in the graph that it is for.
+};
+
+struct Node {
+  Op op = Op::literal;
+  TensorType type;
+  std::vector<NodeId> operands;
+  Attributes attributes;
+  Origin origin;
+
+  template <class T>
+  const T& get() const {
+    return std::get<T>(attributes);
+  }
+};
+
+enum class InputKind : std::uint8_t {
+  argument,   ///< A tensor given at each call.
+  scalar,     ///< A value of rank 0 given at each call from the host, whatever the device.
+  constant,   ///< A tensor stored with the graph.
+  parameter,  ///< A stored tensor that has a name, and that training may replace.
+  state,      ///< A tensor that one of the outputs replaces after each call.
+};
+
+struct Input {
+  std::string name;
+  InputKind kind = InputKind::argument;
+  NodeId node = no_node;
+  /// The stored value of a constant or parameter, or the initial value of state. Passes and plans
+  /// never look at it.
+  StoragePtr value;
+};
+
+struct Output {
+  std::string name;
+  NodeId node = no_node;
+  /// The state input that this output replaces, if any. Both have one type.
+  std::optional<int> replaces;
+};
+
+/// A pure function over tensors. Operands come before their users, so passes are loops.
+struct Graph {
+  std::vector<Node> nodes;
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+
+  const Node& operator[](NodeId id) const { return nodes[id]; }
+  NodeId size() const { return static_cast<NodeId>(nodes.size()); }
+
+  /// Appends a node and works out its type. Throws if the operands do not fit the op.
+  NodeId add(Op op, std::vector<NodeId> operands, Attributes attributes = {},
+             const Origin& origin = {});
+  NodeId add_input(std::string name, InputKind kind, TensorType type, StoragePtr value = nullptr,
+                   const Origin& origin = {});
+  void add_output(std::string name, NodeId node, std::optional<int> replaces = std::nullopt);
+};
+
+/// Covers all that decides what a graph computes from its inputs: no names, origins or stored
+/// values.
+void hash_into(Hasher& hasher, const Graph& graph);
+
+/// Every symbol in the graph, in order of first use.
+std::vector<Dim> symbols_of(const Graph& graph);
+
+/// Such as "take at model.cpp:12", for messages.
+std::string describe(const Node& node);
+
+}  // namespace sinter::ir

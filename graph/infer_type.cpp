@@ -1,0 +1,374 @@
+#include "graph/infer_type.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "graph/support/fail.h"
+
+namespace sinter::ir {
+namespace {
+
+/// Keeps products of window parameters far from overflow.
+constexpr std::int64_t max_window_parameter = std::int64_t{1} << 31;
+
+class TypeRule {
+ public:
+  TypeRule(Op op, std::span<const TensorType* const> operands, const Attributes& attributes,
+           std::vector<Requirement>* open = nullptr)
+      : op_(op), operands_(operands), attributes_(attributes), open_(open) {}
+
+  TensorType apply() const {
+    check_operands();
+    TensorType type = is_elementwise(op_) ? elementwise() : structured();
+    if (type.shape.rank() > max_rank) {
+      fail("{}: expected a rank of at most {}, got {}", op_, max_rank, type.shape.rank());
+    }
+    if (!is_elementwise(op_)) {
+      for (const Dim& extent : type.shape) {
+        require(extent, [&] { return text("expected extents of 0 or more, got {}", type.shape); });
+      }
+      type.bytes();  // Throws if the size overflows.
+    }
+    return type;
+  }
+
+ private:
+  template <class T>
+  const T& get() const {
+    const T* held = std::get_if<T>(&attributes_);
+    if (held == nullptr) fail_internal("{} was given another op's attributes", op_);
+    return *held;
+  }
+  const TensorType& operand(std::size_t index) const { return *operands_[index]; }
+  const Shape& shape() const { return operand(0).shape; }
+  TensorType with_shape(Shape result) const { return {operand(0).dtype, std::move(result)}; }
+
+  /// `slack` must not be negative: checked now if the bounds decide it, and otherwise at run time.
+  void require(const Dim& slack, const auto& expectation) const {
+    if (slack.upper_bound() < 0) fail("{}: {}", op_, expectation());
+    if (open_ != nullptr && !known_at_most(0, slack))
+      open_->push_back({slack, no_node, expectation()});
+  }
+
+  void check_operands() const {
+    const int count = static_cast<int>(operands_.size());
+    if (info(op_).operands >= 0 && count != info(op_).operands) {
+      fail("{}: expected {} operands, got {}", op_, info(op_).operands, count);
+    }
+    if (count == 0) return;
+    const DType dtype = operand(0).dtype;
+    const auto expect = [&](bool fits, const char* kind) {
+      if (!fits) fail("{}: expected {} dtype, got {}", op_, kind, dtype);
+    };
+    switch (info(op_).domain) {
+      case Domain::any: break;
+      case Domain::number: expect(dtype != boolean, "a numeric"); break;
+      case Domain::floating: expect(is_floating(dtype), "a floating"); break;
+      case Domain::integer: expect(is_integer(dtype), "an integer"); break;
+      case Domain::bits: expect(!is_floating(dtype), "an integer or boolean"); break;
+    }
+  }
+
+  void check_axis(int axis, const Shape& of) const {
+    if (axis < 0 || axis >= of.rank())
+      fail("{}: axis {} is out of range for shape {}", op_, axis, of);
+  }
+
+  void check_one_per_axis(std::size_t count, const char* what) const {
+    if (count != shape().size()) {
+      fail("{}: expected {} for each axis of {}, got {}", op_, what, shape(), count);
+    }
+  }
+
+  void check_same_dtype(const TensorType& a, const TensorType& b) const {
+    if (a.dtype != b.dtype) fail("{}: expected operands of one dtype, got {} and {}", op_, a, b);
+  }
+
+  void check_same_but_for_axis(const Shape& a, const Shape& b, int axis) const {
+    check_axis(axis, a);
+    bool same = a.rank() == b.rank();
+    for (int i = 0; same && i < a.rank(); ++i) same = i == axis || a[i] == b[i];
+    if (!same)
+      fail("{}: expected shapes that differ only on axis {}, got {} and {}", op_, axis, a, b);
+  }
+
+  TensorType elementwise() const {
+    const std::size_t first_value = op_ == Op::select ? 1 : 0;
+    if (op_ == Op::select && operand(0).dtype != boolean) {
+      fail("select: expected a boolean condition, got {}", operand(0));
+    }
+    for (std::size_t i = 1; i < operands_.size(); ++i) {
+      check_same_dtype(operand(first_value), operand(i));
+      if (operand(i).shape != shape()) {
+        fail("{}: expected operands of one shape, got {} and {}", op_, shape(), operand(i).shape);
+      }
+    }
+    DType dtype = operand(first_value).dtype;
+    if (op_ == Op::cast || op_ == Op::bitcast) {
+      const DType target = get<CastAttributes>().dtype;
+      if (op_ == Op::bitcast && (target == boolean || size_of(target) != size_of(dtype))) {
+        fail("bitcast: expected a numeric dtype as wide as {}, got {}", dtype, target);
+      }
+      dtype = target;
+    }
+    return {info(op_).op_class == OpClass::comparison ? boolean : dtype, shape()};
+  }
+
+  TensorType structured() const {
+    switch (op_) {
+      case Op::input: return get<InputAttributes>().type;
+      case Op::literal: return {get<LiteralAttributes>().value.dtype, {}};
+      case Op::dimension: return {i64, {}};
+      case Op::iota: return {i64, {get<IotaAttributes>().extent}};
+      case Op::reshape: return reshape(get<ShapeAttributes>().shape);
+      case Op::broadcast: return broadcast(get<ShapeAttributes>().shape);
+      case Op::permute: return permute(get<PermuteAttributes>().axes);
+      case Op::slice: return slice(get<SliceAttributes>());
+      case Op::window: return with_shape(windowed(shape(), get<WindowAttributes>()));
+      case Op::pad: return pad(get<PadAttributes>());
+      case Op::concatenate: return concatenate(get<AxisAttributes>().axis);
+      case Op::gather: return gather(get<AxisAttributes>().axis);
+      case Op::scatter: return scatter(get<ScatterAttributes>());
+      case Op::slice_update: return slice_update(get<SliceAttributes>());
+      case Op::reduce: return reduce(get<ReduceAttributes>());
+      case Op::overlap_add: return overlap_add(get<WindowAttributes>());
+      case Op::matmul: return matmul();
+      case Op::composite: return composite(get<CompositeAttributes>());
+      default: fail_internal("{} has no type rule", op_);
+    }
+  }
+
+  TensorType reshape(const Shape& target) const {
+    const Dim gap = target.elements() - shape().elements();
+    const auto expectation = [&] {
+      return text("expected a shape with as many elements as {}, got {}", shape(), target);
+    };
+    // Only a division, as in [n] to [n / 2, 2], leaves the match to be settled at run time.
+    if (gap != 0 && !has_division(gap)) fail("reshape: {}", expectation());
+    require(gap, expectation);
+    require(-gap, expectation);
+    return with_shape(target);
+  }
+
+  TensorType broadcast(const Shape& target) const {
+    const int added = target.rank() - shape().rank();
+    bool fits = added >= 0;
+    for (int i = 0; fits && i < shape().rank(); ++i)
+      fits = shape()[i] == 1 || shape()[i] == target[i + added];
+    if (!fits) fail("broadcast: cannot broadcast {} to {}", shape(), target);
+    return with_shape(target);
+  }
+
+  TensorType permute(const std::vector<int>& axes) const {
+    check_one_per_axis(axes.size(), "a position");
+    Shape result;
+    for (const int axis : axes) {
+      check_axis(axis, shape());
+      if (std::count(axes.begin(), axes.end(), axis) > 1)
+        fail("permute: axis {} is repeated", axis);
+      result.push_back(shape()[axis]);
+    }
+    return with_shape(std::move(result));
+  }
+
+  TensorType slice(const SliceAttributes& slice) const {
+    check_one_per_axis(slice.starts.size(), "a start");
+    check_one_per_axis(slice.steps.size(), "a step");
+    check_one_per_axis(slice.shape.size(), "an extent");
+    for (int i = 0; i < shape().rank(); ++i) {
+      if (slice.steps[i] == 0) fail("{}: the step on axis {} is 0", op_, i);
+      if (slice.shape[i] == 0) continue;
+      const Dim last = slice.starts[i] + (slice.shape[i] - 1) * slice.steps[i];
+      const auto expectation = [&] {
+        return text("expected positions within axis {} of {}, got {} through {}", i, shape(),
+                    slice.starts[i], last);
+      };
+      // A symbolic extent that turns out to be 0 touches nothing, wherever it starts.
+      const Dim is_used = min(max(slice.shape[i], 0), 1);
+      require((slice.steps[i] > 0 ? slice.starts[i] : last) * is_used, expectation);
+      require((shape()[i] - 1 - (slice.steps[i] > 0 ? last : slice.starts[i])) * is_used,
+              expectation);
+    }
+    return with_shape(slice.shape);
+  }
+
+  TensorType slice_update(const SliceAttributes& region) const {
+    const TensorType expected = slice(region);
+    if (operand(1) != expected)
+      fail("slice_update: expected an update of {}, got {}", expected, operand(1));
+    return operand(0);
+  }
+
+  Shape windowed(Shape whole, const WindowAttributes& window) const {
+    check_axis(window.axis, whole);
+    for (const std::int64_t parameter : {window.size, window.stride, window.dilation}) {
+      if (parameter < 1 || parameter > max_window_parameter) {
+        fail("{}: expected a size, stride and dilation from 1 to 2^31, got {}", op_, parameter);
+      }
+    }
+    if (whole[window.axis] != window.extent) {
+      fail("{}: expected extent {} on axis {}, got {}", op_, window.extent, window.axis, whole);
+    }
+    const std::int64_t span = (window.size - 1) * window.dilation + 1;
+    require(window.extent - span, [&] {
+      return text("expected room for a window of {} on axis {}, got {}", span, window.axis, whole);
+    });
+    whole[window.axis] = window.windows();
+    whole.push_back(window.size);
+    return whole;
+  }
+
+  TensorType overlap_add(const WindowAttributes& window) const {
+    Shape whole = shape();
+    if (!whole.empty()) whole.erase(whole.rank() - 1);
+    check_axis(window.axis, whole);
+    whole[window.axis] = window.extent;
+    const Shape expected = windowed(whole, window);
+    if (expected != shape()) fail("overlap_add: expected windows of {}, got {}", expected, shape());
+    return with_shape(std::move(whole));
+  }
+
+  TensorType pad(const PadAttributes& pad) const {
+    check_one_per_axis(pad.before.size(), "a width");
+    check_one_per_axis(pad.after.size(), "a width");
+    if (operand(1) != with_shape({}))
+      fail("pad: expected a value of {}, got {}", with_shape({}), operand(1));
+    Shape result = shape();
+    for (int i = 0; i < result.rank(); ++i) {
+      for (const Dim& width : {pad.before[i], pad.after[i]}) {
+        require(width, [&] { return text("expected widths of 0 or more, got {}", width); });
+        result[i] = result[i] + width;
+      }
+    }
+    return with_shape(std::move(result));
+  }
+
+  TensorType concatenate(int axis) const {
+    if (operands_.empty()) fail("concatenate: expected at least one tensor");
+    Dim total = 0;
+    for (const TensorType* part : operands_) {
+      check_same_dtype(operand(0), *part);
+      check_same_but_for_axis(shape(), part->shape, axis);
+      total = total + part->shape[axis];
+    }
+    TensorType result = operand(0);
+    result.shape[axis] = total;
+    return result;
+  }
+
+  TensorType gather(int axis) const {
+    if (!is_integer(operand(1).dtype))
+      fail("{}: expected integer indices, got {}", op_, operand(1));
+    check_same_but_for_axis(shape(), operand(1).shape, axis);
+    return with_shape(operand(1).shape);
+  }
+
+  TensorType scatter(const ScatterAttributes& scatter) const {
+    const TensorType expected = gather(scatter.axis);
+    if (operand(2) != expected)
+      fail("scatter: expected updates of {}, got {}", expected, operand(2));
+    if (scatter.accumulate && expected.dtype == boolean) fail("scatter: cannot add booleans");
+    return operand(0);
+  }
+
+  TensorType reduce(const ReduceAttributes& reduce) const {
+    const bool is_arithmetic = reduce.kind == Reduction::sum || reduce.kind == Reduction::product;
+    if (is_arithmetic && operand(0).dtype == boolean)
+      fail("{}: expected a numeric dtype, got bool", reduce.kind);
+    if (gives_position(reduce.kind) && reduce.axes.size() != 1) {
+      fail("{}: expected one axis, got {}", reduce.kind, reduce.axes.size());
+    }
+    TensorType result = operand(0);
+    int later = shape().rank();
+    for (auto axis = reduce.axes.rbegin(); axis != reduce.axes.rend(); later = *axis++) {
+      check_axis(*axis, shape());
+      if (*axis >= later) fail("{}: expected distinct axes in rising order", reduce.kind);
+      // Booleans have identities that mean something: these are `any` and `all`.
+      if (gives_position(reduce.kind) || (!is_arithmetic && result.dtype != boolean)) {
+        require(shape()[*axis] - 1, [&] {
+          return text("expected at least one element for {} over axis {}, got {}", reduce.kind,
+                      *axis, shape());
+        });
+      }
+      result.shape.erase(*axis);
+    }
+    if (gives_position(reduce.kind)) result.dtype = i64;
+    return result;
+  }
+
+  TensorType matmul() const {
+    check_same_dtype(operand(0), operand(1));
+    const Shape& left = shape();
+    const Shape& right = operand(1).shape;
+    const int rank = left.rank();
+    if (rank < 2 || right.rank() != rank ||
+        !std::equal(left.begin(), left.end() - 2, right.begin()) ||
+        left[rank - 1] != right[rank - 2]) {
+      fail("matmul: expected shapes [..., m, k] and [..., k, n], got {} and {}", left, right);
+    }
+    TensorType result = operand(0);
+    result.shape[rank - 1] = right[rank - 1];
+    return result;
+  }
+
+  TensorType composite(const CompositeAttributes& composite) const {
+    const Graph* body = composite.body.get();
+    if (body == nullptr || body->outputs.size() != 1 || body->inputs.size() != operands_.size()) {
+      fail("{}: expected a body with {} inputs and one output", composite.name, operands_.size());
+    }
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      const TensorType& expected = (*body)[body->inputs[i].node].type;
+      if (operand(i) != expected) {
+        fail("{}: expected {} as operand {}, got {}", composite.name, expected, i, operand(i));
+      }
+    }
+    if (open_ != nullptr) {
+      for (Requirement& inner : requirements_of(*body)) open_->push_back(std::move(inner));
+    }
+    return (*body)[body->outputs[0].node].type;
+  }
+
+  Op op_;
+  std::span<const TensorType* const> operands_;
+  const Attributes& attributes_;
+  std::vector<Requirement>* open_;
+};
+
+}  // namespace
+
+TensorType infer_type(Op op, std::span<const TensorType* const> operands,
+                      const Attributes& attributes) {
+  return TypeRule(op, operands, attributes).apply();
+}
+
+std::vector<Requirement> requirements_of(const Graph& graph) {
+  std::vector<Requirement> requirements;
+  std::unordered_set<Hash> seen;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (is_elementwise(node.op)) continue;
+    std::vector<const TensorType*> types;
+    types.reserve(node.operands.size());
+    for (const NodeId operand : node.operands) types.push_back(&graph[operand].type);
+    std::vector<Requirement> open;
+    TypeRule(node.op, types, node.attributes, &open).apply();
+    for (Requirement& requirement : open) {
+      requirement.node = id;
+      if (seen.insert(hash_of(requirement.slack)).second)
+        requirements.push_back(std::move(requirement));
+    }
+  }
+  return requirements;
+}
+
+void check_requirements(std::span<const Requirement> requirements, const Graph& graph,
+                        const Bindings& bindings) {
+  for (const Requirement& requirement : requirements) {
+    if (bindings.evaluate(requirement.slack) < 0) {
+      fail("{}: {}, where {}", describe(graph[requirement.node]), requirement.expectation,
+           bindings.describe());
+    }
+  }
+}
+
+}  // namespace sinter::ir

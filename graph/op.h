@@ -1,0 +1,139 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+/// The table of primitives: name, class, operand count (-1: any), the dtypes that it takes, and its
+/// cost for one element, in additions. Operands of an elementwise op have one shape and, apart from
+/// the condition of `select`, one dtype. attributes.h says what the other ops compute.
+// clang-format off
+#define SINTER_OPS(X)                                                                              \
+  X(input,         source,      0, any,      0)                                                    \
+  X(literal,       source,      0, any,      0)                                                    \
+  X(dimension,     source,      0, any,      0)                                                    \
+  X(iota,          source,      0, any,      1)                                                    \
+  X(cast,          elementwise, 1, any,      1)                                                    \
+  X(bitcast,       elementwise, 1, number,   0)                                                    \
+  X(stop_gradient, elementwise, 1, any,      0)                                                    \
+  X(negate,        elementwise, 1, number,   1)                                                    \
+  X(abs,           elementwise, 1, number,   1)                                                    \
+  X(floor,         elementwise, 1, floating, 1)                                                    \
+  X(ceil,          elementwise, 1, floating, 1)                                                    \
+  X(round,         elementwise, 1, floating, 1)  /* ties go to even */                             \
+  X(sqrt,          elementwise, 1, floating, 8)                                                    \
+  X(exp,           elementwise, 1, floating, 16)                                                   \
+  X(expm1,         elementwise, 1, floating, 20)                                                   \
+  X(log,           elementwise, 1, floating, 24)                                                   \
+  X(log1p,         elementwise, 1, floating, 32)                                                   \
+  X(tanh,          elementwise, 1, floating, 24)                                                   \
+  X(erf,           elementwise, 1, floating, 28)                                                   \
+  X(sin,           elementwise, 1, floating, 32)                                                   \
+  X(cos,           elementwise, 1, floating, 32)                                                   \
+  X(bitwise_not,   elementwise, 1, bits,     1)  /* logical on booleans */                         \
+  X(add,           elementwise, 2, number,   1)                                                    \
+  X(subtract,      elementwise, 2, number,   1)                                                    \
+  X(multiply,      elementwise, 2, number,   1)                                                    \
+  X(divide,        elementwise, 2, number,   6)  /* integers truncate; by zero gives 0 */          \
+  X(fmod,          elementwise, 2, number,   40) /* as in C; integers by zero give 0 */            \
+  X(power,         elementwise, 2, number,   80) /* integers to a power below 0 truncate */        \
+  X(maximum,       elementwise, 2, any,      2)  /* propagates NaN; a tie gives the second */      \
+  X(minimum,       elementwise, 2, any,      2)                                                    \
+  X(bitwise_and,   elementwise, 2, bits,     1)                                                    \
+  X(bitwise_or,    elementwise, 2, bits,     1)                                                    \
+  X(bitwise_xor,   elementwise, 2, bits,     1)                                                    \
+  X(shift_left,    elementwise, 2, integer,  1)  /* a count outside the width shifts all out */    \
+  X(shift_right,   elementwise, 2, integer,  1)  /* keeps the sign */                              \
+  X(equal,         comparison,  2, any,      1)                                                    \
+  X(not_equal,     comparison,  2, any,      1)                                                    \
+  X(less,          comparison,  2, any,      1)                                                    \
+  X(less_equal,    comparison,  2, any,      1)                                                    \
+  X(select,        elementwise, 3, any,      1)  /* condition, then, otherwise */                  \
+  X(reshape,       view,        1, any,      0)                                                    \
+  X(broadcast,     view,        1, any,      0)                                                    \
+  X(permute,       view,        1, any,      0)                                                    \
+  X(slice,         view,        1, any,      0)                                                    \
+  X(window,        view,        1, any,      0)                                                    \
+  X(pad,           view,        2, any,      2)                                                    \
+  X(concatenate,   view,       -1, any,      2)                                                    \
+  X(gather,        indexing,    2, any,      4)                                                    \
+  X(scatter,       update,      3, any,      4)                                                    \
+  X(slice_update,  update,      2, any,      0)                                                    \
+  X(reduce,        reduction,   1, any,      1)                                                    \
+  X(overlap_add,   reduction,   1, number,   4)                                                    \
+  X(matmul,        reduction,   2, number,   1)                                                    \
+  X(composite,     call,       -1, any,      0)
+// clang-format on
+
+namespace sinter::ir {
+
+enum class Op : std::uint8_t {
+#define SINTER_OP_NAME(name, ...) name,
+  SINTER_OPS(SINTER_OP_NAME)
+#undef SINTER_OP_NAME
+};
+
+enum class OpClass : std::uint8_t {
+  source,
+  elementwise,
+  comparison,
+  view,
+  indexing,
+  update,
+  reduction,
+  call
+};
+
+/// `number` is anything but a boolean; `bits` is an integer or a boolean.
+enum class Domain : std::uint8_t { any, number, floating, integer, bits };
+
+struct OpInfo {
+  Op op;
+  std::string_view name;
+  OpClass op_class;
+  int operands;
+  Domain domain;
+  int cost;
+};
+
+inline constexpr std::array op_table{
+#define SINTER_OP_ROW(name, op_class, operands, domain, cost) \
+  OpInfo{Op::name, #name, OpClass::op_class, operands, Domain::domain, cost},
+    SINTER_OPS(SINTER_OP_ROW)
+#undef SINTER_OP_ROW
+};
+
+constexpr const OpInfo& info(Op op) {
+  return op_table[static_cast<std::size_t>(op)];
+}
+constexpr std::string_view to_string(Op op) {
+  return info(op).name;
+}
+constexpr bool is_elementwise(Op op) {
+  return info(op).op_class == OpClass::elementwise || info(op).op_class == OpClass::comparison;
+}
+constexpr bool is_view(Op op) {
+  return info(op).op_class == OpClass::view;
+}
+
+constexpr std::optional<Op> parse_op(std::string_view name) {
+  for (const OpInfo& row : op_table) {
+    if (row.name == name) return row.op;
+  }
+  return std::nullopt;
+}
+
+/// `max` and `min` propagate NaN. The arg forms give the first position of the extreme value, or
+/// of a NaN if there is one.
+enum class Reduction : std::uint8_t { sum, product, max, min, argmax, argmin };
+inline constexpr std::array reduction_names{"sum", "product", "max", "min", "argmax", "argmin"};
+
+constexpr std::string_view to_string(Reduction kind) {
+  return reduction_names[static_cast<std::size_t>(kind)];
+}
+constexpr bool gives_position(Reduction kind) {
+  return kind == Reduction::argmax || kind == Reduction::argmin;
+}
+
+}  // namespace sinter::ir

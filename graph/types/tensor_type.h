@@ -1,0 +1,30 @@
+#pragma once
+
+#include <sinter/dtype.h>
+#include <sinter/shape.h>
+
+#include <string>
+
+#include "graph/types/symbolic.h"
+
+namespace sinter::ir {
+
+/// Values are dense and row-major, so a dtype and a shape say everything about one.
+struct TensorType {
+  DType dtype = f32;
+  Shape shape;
+
+  Dim bytes() const { return shape.elements() * size_of(dtype); }
+  friend bool operator==(const TensorType&, const TensorType&) = default;
+};
+
+/// Such as "f32[batch, 3]".
+inline std::string to_string(const TensorType& type) {
+  return to_string(type.dtype) + to_string(type.shape);
+}
+
+inline void hash_into(Hasher& hasher, const TensorType& type) {
+  hasher.add_all(type.dtype, type.shape);
+}
+
+}  // namespace sinter::ir

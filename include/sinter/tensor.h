@@ -1,0 +1,108 @@
+#pragma once
+
+#include <sinter/device.h>
+#include <sinter/dtype.h>
+#include <sinter/export.h>
+#include <sinter/shape.h>
+#include <sinter/source_location.h>
+
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sinter {
+
+namespace frontend {
+struct LazyNode;
+struct TensorAccess;
+}  // namespace frontend
+
+/// A handle to an immutable array whose rank, dtype and device are known at run time. Operations
+/// only record; the work is done when a value is read, or by `eval`. Copies are cheap, and
+/// assigning to one handle never changes what another sees.
+class SINTER_API Tensor {
+ public:
+  /// An empty handle. Using it for anything but assignment throws.
+  Tensor();
+  Tensor(const Tensor& other);
+  Tensor(Tensor&& other) noexcept;
+  /// While tracing, throws if this handle was captured and is not declared as state.
+  Tensor& operator=(const Tensor& other);
+  Tensor& operator=(Tensor&& other);
+  ~Tensor();
+
+  bool is_defined() const { return node_ != nullptr; }
+  DType dtype() const;
+  const Shape& shape() const;
+  /// The extent of `axis`, which counts from the end if negative.
+  Dim shape(int axis) const;
+  int rank() const { return shape().rank(); }
+  Dim elements() const { return shape().elements(); }
+  Device device() const;
+
+  /// The same values on `device`. Evaluates this tensor if it is elsewhere.
+  Tensor to(Device device) const;
+
+  /// Evaluates, and gives the elements in row-major order, converted as `astype` converts.
+  template <Arithmetic T>
+  std::vector<T> to_vector() const {
+    if constexpr (std::is_same_v<T, bool>) {
+      std::vector<std::uint8_t> bytes(readable_elements());
+      read(boolean, bytes.data());
+      return {bytes.begin(), bytes.end()};
+    } else {
+      std::vector<T> values(readable_elements());
+      read(dtype_of<T>(), values.data());
+      return values;
+    }
+  }
+
+  /// Evaluates a tensor of one element, and gives that element.
+  template <Arithmetic T>
+  T item() const {
+    T value{};
+    read_item(dtype_of<T>(), &value);
+    return value;
+  }
+
+ private:
+  friend struct frontend::TensorAccess;
+  std::size_t readable_elements() const;
+  void read(DType dtype, void* destination) const;
+  void read_item(DType dtype, void* destination) const;
+
+  std::shared_ptr<frontend::LazyNode> node_;
+};
+
+/// What operations take: a tensor, a C++ number or a Dim, along with the caller's source line.
+/// Numbers and Dims are weak: they go to any device and do not widen a tensor of their kind.
+/// It is made implicitly; there is no need to name it.
+class SINTER_API Operand : public Tensor {
+ public:
+  Operand(const Tensor& tensor, SourceLocation location = SourceLocation::current())
+      : Tensor(tensor), location_(location) {}
+  template <Arithmetic T>
+  Operand(T value, SourceLocation location = SourceLocation::current())
+      : Operand(dtype_of<T>(), &value, location) {}
+  Operand(const Dim& value, SourceLocation location = SourceLocation::current());
+
+  SourceLocation location() const { return location_; }
+
+ private:
+  Operand(DType dtype, const void* value, SourceLocation location);
+
+  SourceLocation location_;
+};
+
+/// Evaluates the tensors together, so that they share work. On a GPU it returns once the work is
+/// queued.
+SINTER_API void eval(const std::vector<Tensor>& tensors);
+
+/// Evaluates, and lays the values out as NumPy does.
+SINTER_API std::string to_string(const Tensor& tensor);
+SINTER_API std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+
+}  // namespace sinter

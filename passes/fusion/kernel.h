@@ -1,0 +1,104 @@
+#pragma once
+
+#include <sinter/dtype.h>
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "graph/op.h"
+#include "graph/support/hash.h"
+
+namespace sinter::passes {
+
+/// Position of an instruction in its kernel.
+using ValueId = int;
+inline constexpr int none = -1;
+
+/// `offset + sum(stride * variable)` in 64 bits, where a variable is a loop axis or a value.
+/// Offsets and strides are numbers of scalar arguments.
+struct Address {
+  struct Term {
+    int axis = none;
+    ValueId value = none;
+    int stride = none;  ///< `none` means 1.
+    friend bool operator==(const Term&, const Term&) = default;
+  };
+  std::vector<Term> terms;
+  int offset = none;  ///< `none` means 0.
+  friend bool operator==(const Address&, const Address&) = default;
+};
+
+struct Instruction {
+  enum class Kind : std::uint8_t {
+    scalar,     ///< Scalar argument `argument`.
+    index,      ///< The value of `address`.
+    quotient,   ///< Operand 0 over scalar `argument`. Neither is negative where the result is used.
+    remainder,  ///< Likewise.
+    within,     ///< Whether 0 <= operand 0 < scalar `argument`.
+    checked,    ///< Operand 0 as a position below scalar `argument`, counted from the end if
+                ///< negative. Out of range, it is 0 and scalar `failure` goes to the status word.
+    load,       ///< Buffer `argument` at `address`.
+    elementwise,  ///< `op` of the operands.
+    reduce,  ///< `reduction` of operand 0 over the inner axes. For the arg forms, operand 1 is the
+             ///< position.
+    dot,     ///< The sum of operand 0 times operand 1 over the inner axis.
+  };
+  Kind kind = Kind::scalar;
+  DType dtype = i64;
+  ir::Op op = ir::Op::literal;
+  ir::Reduction reduction = ir::Reduction::sum;
+  std::vector<ValueId> operands;
+  int argument = none;
+  int failure = none;
+  Address address;
+  /// For `load` and `checked`: a boolean value. Where it is false, nothing is read or reported.
+  ValueId guard = none;
+};
+
+struct Store {
+  int buffer = none;
+  Address address;
+  ValueId value = none;
+  ValueId guard = none;
+  /// Done at each step of the inner axes, in order, and not once after them.
+  bool is_inner = false;
+};
+
+/// What a fused group computes: one loop nest. It holds no sizes and no constants, only the numbers
+/// of arguments, so one compiled kernel serves every shape with the same structure.
+///
+/// The outer axes are independent of each other. The inner axes run in order, and reductions go
+/// over all of them. Scalar `i` is the extent of axis `i`.
+struct Kernel {
+  int outer_axes = 0;
+  int inner_axes = 0;
+  std::vector<DType> buffers;
+  std::vector<DType> scalars;
+  int status_buffer = none;  ///< One i32, if any index is checked.
+  std::vector<Instruction> instructions;
+  std::vector<Store> stores;
+
+  int axes() const { return outer_axes + inner_axes; }
+  const Instruction& operator[](ValueId value) const { return instructions[value]; }
+};
+
+inline void hash_into(Hasher& hasher, const Address& address) {
+  hasher.add_all(address.terms.size(), address.offset);
+  for (const Address::Term& term : address.terms)
+    hasher.add_all(term.axis, term.value, term.stride);
+}
+
+inline void hash_into(Hasher& hasher, const Kernel& kernel) {
+  hasher.add_all(kernel.outer_axes, kernel.inner_axes, kernel.buffers, kernel.scalars,
+                 kernel.status_buffer, kernel.instructions.size(), kernel.stores.size());
+  for (const Instruction& step : kernel.instructions) {
+    hasher.add_all(step.kind, step.dtype, step.op, step.reduction, step.operands, step.argument,
+                   step.failure, step.address, step.guard);
+  }
+  for (const Store& store : kernel.stores) {
+    hasher.add_all(store.buffer, store.address, store.value, store.guard, store.is_inner);
+  }
+}
+
+}  // namespace sinter::passes

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace sinter::passes {
+
+/// Adds nodes to a graph, all with one origin. The helpers skip views that change nothing.
+class Builder {
+ public:
+  Builder(ir::Graph& graph, const ir::Origin& origin) : graph_(graph), origin_(origin) {}
+
+  /// A copy, because adding a node moves the others.
+  ir::TensorType type(ir::NodeId node) const { return graph_[node].type; }
+  Shape shape(ir::NodeId node) const { return graph_[node].type.shape; }
+  DType dtype(ir::NodeId node) const { return graph_[node].type.dtype; }
+  const ir::Graph& graph() const { return graph_; }
+
+  ir::NodeId add(ir::Op op, std::vector<ir::NodeId> operands, ir::Attributes attributes = {}) {
+    return graph_.add(op, std::move(operands), std::move(attributes), origin_);
+  }
+  ir::NodeId literal(ir::Scalar value);
+  ir::NodeId full(const ir::TensorType& type, double value);
+  ir::NodeId cast(ir::NodeId node, DType dtype);
+  ir::NodeId reshape(ir::NodeId node, const Shape& shape);
+  ir::NodeId broadcast(ir::NodeId node, const Shape& shape);
+  ir::NodeId permute(ir::NodeId node, std::vector<int> axes);
+  ir::NodeId reduce(ir::Reduction kind, ir::NodeId node, std::vector<int> axes);
+
+ private:
+  ir::Graph& graph_;
+  ir::Origin origin_;
+};
+
+/// Gives the node that stands for `node` in the new graph, or `no_node` to have it copied.
+/// `operands` are nodes of the new graph.
+using Rewrite = std::function<ir::NodeId(Builder& builder, const ir::Node& node,
+                                         std::span<const ir::NodeId> operands)>;
+
+/// Copies `graph` in order, passing each node that is not an input through `rule`.
+ir::Graph rewrite(const ir::Graph& graph, const Rewrite& rule);
+
+/// The attributes that select `extent` elements from `start` on one axis, and all of the others.
+ir::SliceAttributes slice_along(const Shape& shape, int axis, const Dim& start, const Dim& extent);
+
+}  // namespace sinter::passes

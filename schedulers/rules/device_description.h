@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+#include "graph/support/hash.h"
+
+namespace sinter::schedulers {
+
+/// What kernels are compiled for.
+enum class Architecture : std::uint8_t {
+  x86_64,         ///< SSE2 only.
+  x86_64_avx2,    ///< With FMA and F16C.
+  x86_64_avx512,  ///< F, CD, BW, DQ and VL.
+  cuda,           ///< PTX for compute capability 7.0 and up.
+};
+
+/// All that the schedulers know of a device.
+struct DeviceDescription {
+  Architecture architecture = Architecture::x86_64;
+  /// Threads on a CPU; multiprocessors on a GPU.
+  int workers = 1;
+
+  bool is_gpu() const { return architecture == Architecture::cuda; }
+};
+
+inline void hash_into(Hasher& hasher, const DeviceDescription& device) {
+  hasher.add_all(device.architecture, device.workers);
+}
+
+}  // namespace sinter::schedulers

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "passes/fusion/kernel.h"
+#include "schedulers/rules/device_description.h"
+
+namespace sinter::schedulers {
+
+/// All that the code generator is told, and so the key of the kernel cache.
+struct KernelSource {
+  Architecture architecture = Architecture::x86_64;
+  passes::Kernel kernel;
+};
+
+inline void hash_into(Hasher& hasher, const KernelSource& source) {
+  hasher.add_all(source.architecture, source.kernel);
+}
+
+}  // namespace sinter::schedulers

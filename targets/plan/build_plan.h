@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "schedulers/rules/kernel_source.h"
+#include "targets/plan/plan.h"
+
+namespace sinter::targets {
+
+/// The graph that fusion starts from: composites inlined, simplified, and with the ops that
+/// `device` has no schedule for rewritten.
+ir::Graph optimize(const ir::Graph& graph, const schedulers::DeviceDescription& device);
+
+/// What fusion decided, for people to read. Node ids are those of `graph`.
+struct FusionReport {
+  struct Group {
+    std::vector<ir::NodeId>
+        nodes;  ///< All that it computes. A cheap node may be in several groups.
+    std::vector<ir::NodeId> reads;  ///< Inputs, and results of earlier groups.
+    std::vector<ir::NodeId> writes;
+    std::string schedule;  ///< Such as "row_reduction".
+    std::vector<std::pair<std::string, std::string>> parameters;
+  };
+  struct Refusal {
+    int first_group = 0;
+    int second_group = 0;
+    std::string reason;
+  };
+  ir::Graph graph;
+  std::vector<Group> groups;  ///< In the order in which they run.
+  std::vector<Refusal> refusals;
+};
+
+struct BuiltPlan {
+  Plan plan;
+  std::vector<schedulers::KernelSource> sources;  ///< One for each of `plan.kernels`.
+  FusionReport report;
+};
+
+/// The whole road from a graph to a plan. It compiles nothing and needs no device.
+BuiltPlan build_plan(const ir::Graph& graph, const schedulers::DeviceDescription& device);
+
+}  // namespace sinter::targets

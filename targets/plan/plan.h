@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/infer_type.h"
+#include "graph/support/hash.h"
+
+namespace sinter::targets {
+
+/// A place in memory: an allocation and a byte offset, never a pointer.
+struct Buffer {
+  enum class Allocation : std::uint8_t {
+    input,   ///< Input `index` of the graph. Only state is ever written.
+    result,  ///< Entry `index` of `Plan::results`, allocated for each call and handed to the
+             ///< caller.
+    arena,   ///< The plan's one block of temporary memory. Offsets are multiples of 256.
+    status,  ///< An i32 that starts at 0. A kernel that meets a bad index sets it to 1 plus the
+             ///< id of the node to blame, in the graph that the plan was built for.
+  };
+  Allocation allocation = Allocation::arena;
+  int index = 0;
+  Dim offset;
+  friend bool operator==(const Buffer&, const Buffer&) = default;
+};
+
+struct BufferUse {
+  Buffer buffer;
+  bool is_read = false;
+  bool is_written = false;
+};
+
+/// The value of input `index` of the graph, which is of kind `scalar`.
+struct ScalarInput {
+  int index = 0;
+};
+
+/// A Dim is passed as an i64.
+using ScalarArgument = std::variant<Dim, ir::Scalar, ScalarInput>;
+
+/// Runs a compiled kernel. Nothing happens if `tasks` is 0.
+struct KernelLaunch {
+  int kernel = 0;  ///< Entry of `Plan::kernels`.
+  std::vector<BufferUse> buffers;
+  std::vector<ScalarArgument> scalars;
+  /// CPU: independent pieces of work, whose results do not depend on how threads share them.
+  /// GPU: blocks.
+  Dim tasks;
+  /// CPU: the fewest tasks that are worth handing to a thread; at least 1.
+  Dim grain = 1;
+  /// GPU: threads in a block.
+  Dim threads = 1;
+  /// CPU: worker w of the description's workers has this many bytes at `scratch + w *
+  /// scratch_bytes`. GPU: bytes of dynamic shared memory.
+  Dim scratch_bytes;
+  Buffer scratch;
+};
+
+/// Strides are in elements. One of `row_stride` and `column_stride` is the constant 1, and the
+/// other is at least the extent of the unit-stride axis. `batch_stride` may be 0.
+struct Matrix {
+  Buffer buffer;
+  Dim row_stride;
+  Dim column_stride;
+  Dim batch_stride;
+};
+
+/// result[b] = left[b] (rows by depth) times right[b] (depth by columns), by the vendor's library.
+/// The result is dense and row-major. Any extent may be 0 at run time. Half types accumulate in
+/// f32.
+struct MatmulCall {
+  DType dtype = f32;
+  Dim batches;
+  Dim rows;
+  Dim columns;
+  Dim depth;
+  Matrix left;
+  Matrix right;
+  Buffer result;
+};
+
+/// The two regions do not overlap.
+struct Copy {
+  Buffer source;
+  Buffer destination;
+  Dim bytes;
+};
+
+using Step = std::variant<KernelLaunch, MatmulCall, Copy>;
+
+/// How to compute a graph on one kind of device, as plain data. Steps run in order.
+struct Plan {
+  std::vector<Hash> kernels;  ///< The hash of each kernel's source.
+  std::vector<Step> steps;
+  Dim arena_bytes;
+  std::vector<Dim> results;  ///< The bytes of each result allocation.
+  /// For each output of the graph, the whole input or result allocation that holds it after the
+  /// last step. Outputs may share one. An output that replaces state is always in that input.
+  std::vector<Buffer> outputs;
+  /// To be checked before the first step.
+  std::vector<ir::Requirement> requirements;
+};
+
+}  // namespace sinter::targets

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <sinter/device.h>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+#include "schedulers/rules/device_description.h"
+
+namespace sinter::targets {
+
+/// The value of one input for one call: `scalar` if it is of that kind, and otherwise `storage`.
+struct Argument {
+  ir::StoragePtr storage;
+  ir::Scalar scalar;
+};
+
+/// Code that computes every graph with one hash. Calls may overlap.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  /// Returns storage for each output. `graph` is only used to name nodes in errors.
+  ///
+  /// State is updated in place if `arguments` holds the only handle to it and it is writable;
+  /// otherwise a copy is updated. `arguments` keeps its handles, and its state is untouched if the
+  /// call fails before the first step. A bad index throws here or, on a device that runs behind
+  /// the host, when an output or anything computed from it is downloaded.
+  virtual std::vector<ir::StoragePtr> run(const ir::Graph& graph,
+                                          std::span<const Argument> arguments,
+                                          const ir::Bindings& bindings) const = 0;
+};
+
+/// One device: its memory, and the means to run graphs on it. Safe to use from many threads.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  virtual ir::StoragePtr upload(std::span<const std::byte> bytes) = 0;
+  /// Waits until `storage` is computed, and copies its first `bytes.size()` bytes.
+  virtual void download(const ir::Storage& storage, std::span<std::byte> bytes) = 0;
+  /// Waits for all work that the calling thread has started.
+  virtual void synchronize() = 0;
+  /// From memory, from disk, or by planning and compiling.
+  virtual std::shared_ptr<const Executable> executable_for(const ir::Graph& graph) = 0;
+};
+
+/// Throws, naming the cause, if the device is not present or the build left it out.
+Target& target_for(Device device);
+bool is_available(Device device);
+/// What the schedulers are told about `device`. Throws for the reference device, which has no
+/// plans.
+schedulers::DeviceDescription describe(Device device);
+
+/// `storage` itself if `device` can use it as it is, and otherwise a copy there.
+ir::StoragePtr transfer(const ir::StoragePtr& storage, Device device);
+
+}  // namespace sinter::targets
