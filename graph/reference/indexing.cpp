@@ -1,0 +1,80 @@
+#include <cstring>
+#include <optional>
+#include <utility>
+
+#include "graph/reference/accumulator.h"
+#include "graph/reference/primitives.h"
+#include "graph/support/fail.h"
+
+namespace sinter::ir::reference {
+namespace {
+
+std::size_t checked_position(Scalar index, std::size_t extent, const Node& blamed) {
+  const bool from_end = is_signed_integer(index.dtype) && index.to_int64() < 0;
+  const std::size_t position =
+      from_end ? extent + static_cast<std::size_t>(index.to_int64()) : index.bits;
+  if (position >= extent) {
+    fail("{}: index {} is out of range for an axis of {} elements", describe(blamed),
+         from_end ? std::to_string(index.to_int64()) : std::to_string(index.bits), extent);
+  }
+  return position;
+}
+
+/// Calls `visit(place among the indices, place in the table)` for each index, in order.
+void for_each_index(const Array& table, const Array& indices, int axis, const Node& blamed,
+                    auto&& visit) {
+  Layout lines = table.layout();
+  const std::size_t stride = std::exchange(lines.strides[axis], 0);
+  for_each_position(indices.extents, indices.layout(), lines, [&](std::size_t i, std::size_t line) {
+    visit(i, line + stride * checked_position(indices.get(i), table.extents[axis], blamed));
+  });
+}
+
+/// One line at a time, so that the wide totals take little memory.
+template <class Wide>
+void accumulate(const Array& indices, const Array& updates, int axis, const Node& blamed,
+                Array& result) {
+  const std::size_t stride = result.layout().strides[axis];
+  std::vector<std::optional<Wide>> totals(result.extents[axis]);
+  const auto add_line = [&](std::size_t first_update, std::size_t first_result) {
+    for (std::size_t k = 0; k < indices.extents[axis]; ++k) {
+      const std::size_t i = first_update + k * stride;
+      const std::size_t position = checked_position(indices.get(i), totals.size(), blamed);
+      std::optional<Wide>& total = totals[position];
+      total = total.value_or(widen<Wide>(result.get(first_result + position * stride))) +
+              widen<Wide>(updates.get(i));
+    }
+    for (std::size_t position = 0; position < totals.size(); ++position) {
+      if (const std::optional<Wide> total = std::exchange(totals[position], std::nullopt)) {
+        result.set(first_result + position * stride, narrow(*total, result.dtype));
+      }
+    }
+  };
+  for_each_position(line_starts(indices.extents, axis), indices.layout(), result.layout(),
+                    add_line);
+}
+
+}  // namespace
+
+void gather(int axis, Operands operands, const Node& blamed, Array& result) {
+  const Array& source = *operands[0];
+  for_each_index(source, *operands[1], axis, blamed,
+                 [&](std::size_t i, std::size_t place) { result.set(i, source.get(place)); });
+}
+
+void scatter(const ScatterAttributes& how, Operands operands, const Node& blamed, Array& result) {
+  const Array& indices = *operands[1];
+  const Array& updates = *operands[2];
+  std::memcpy(result.address(0), operands[0]->address(0), result.size() * size_of(result.dtype));
+  if (indices.size() == 0) return;
+  if (how.accumulate) {
+    with_accumulator(result.dtype, [&]<class Wide>(Wide /*zero*/) {
+      accumulate<Wide>(indices, updates, how.axis, blamed, result);
+    });
+  } else {
+    for_each_index(result, indices, how.axis, blamed,
+                   [&](std::size_t i, std::size_t place) { result.set(place, updates.get(i)); });
+  }
+}
+
+}  // namespace sinter::ir::reference

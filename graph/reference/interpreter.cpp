@@ -1,0 +1,118 @@
+#include "graph/interpreter.h"
+
+#include "graph/infer_type.h"
+#include "graph/liveness.h"
+#include "graph/reference/primitives.h"
+#include "graph/support/fail.h"
+
+namespace sinter::ir {
+namespace {
+
+using reference::Array;
+using reference::Operands;
+
+std::size_t bytes_of(const TensorType& type, const Bindings& bindings) {
+  return static_cast<std::size_t>(bindings.evaluate(type.bytes()));
+}
+
+Array array_of(const TensorType& type, const Bindings& bindings, StoragePtr storage) {
+  Array array{type.dtype, {}, std::move(storage)};
+  array.extents.reserve(type.shape.size());
+  for (const Dim& extent : type.shape) {
+    array.extents.push_back(static_cast<std::size_t>(bindings.evaluate(extent)));
+  }
+  return array;
+}
+
+void compute(const Node& node, Operands operands, const Bindings& bindings, const Node& blamed,
+             Array& result) {
+  switch (node.op) {
+    case Op::literal: result.set(0, node.get<LiteralAttributes>().value); break;
+    case Op::dimension:
+      result.set(0, Scalar::of(bindings.evaluate(node.get<DimensionAttributes>().value)));
+      break;
+    case Op::iota:
+      for (std::size_t i = 0; i < result.extents[0]; ++i) result.set(i, Scalar::of(i, i64));
+      break;
+    case Op::gather: gather(node.get<AxisAttributes>().axis, operands, blamed, result); break;
+    case Op::scatter: scatter(node.get<ScatterAttributes>(), operands, blamed, result); break;
+    case Op::reduce: reduce(node.get<ReduceAttributes>(), *operands[0], result); break;
+    case Op::overlap_add: overlap_add(node.get<WindowAttributes>(), *operands[0], result); break;
+    case Op::matmul: matmul(*operands[0], *operands[1], result); break;
+    default:
+      if (is_elementwise(node.op)) {
+        elementwise(node.op, operands, result);
+      } else {
+        rearrange(node, operands, bindings, result);
+      }
+  }
+}
+
+/// `caller` is the outermost composite that is running, if any. Only their nesting recurses.
+std::vector<StoragePtr> run(const Graph& graph, std::span<const StoragePtr> inputs,
+                            const Bindings& bindings, const Node* caller) {
+  const std::vector<NodeId> last_use = last_uses(graph);
+  std::vector<Array> values(graph.size());
+  std::vector<const Array*> operands;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (last_use[id] == no_node) continue;
+    const Node& node = graph[id];
+    const Node& blamed = caller != nullptr ? *caller : node;
+    operands.clear();
+    for (const NodeId operand : node.operands) operands.push_back(&values[operand]);
+
+    Array& result = values[id] = array_of(node.type, bindings, nullptr);
+    if (node.op == Op::input) {
+      result.storage = inputs[node.get<InputAttributes>().index];
+    } else if (node.op == Op::reshape) {
+      result.storage = operands[0]->storage;
+    } else if (node.op == Op::composite) {
+      std::vector<StoragePtr> arguments;
+      arguments.reserve(operands.size());
+      for (const Array* operand : operands) arguments.push_back(operand->storage);
+      result.storage = run(*node.get<CompositeAttributes>().body, arguments, bindings, &blamed)[0];
+    } else {
+      result.storage = allocate_host(bytes_of(node.type, bindings));
+      compute(node, operands, bindings, blamed, result);
+    }
+    for (const NodeId operand : node.operands) {
+      if (last_use[operand] == id) values[operand] = {};
+    }
+  }
+  std::vector<StoragePtr> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const Output& output : graph.outputs) outputs.push_back(values[output.node].storage);
+  return outputs;
+}
+
+void check_inputs(const Graph& graph, std::span<const StoragePtr> inputs,
+                  const Bindings& bindings) {
+  if (inputs.size() != graph.inputs.size()) {
+    fail("reference: expected {} inputs, got {}", graph.inputs.size(), inputs.size());
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const TensorType& type = graph[graph.inputs[i].node].type;
+    if (inputs[i] == nullptr || !inputs[i]->is_on_host()) {
+      fail("reference: expected input {} in host memory", i);
+    }
+    if (inputs[i]->bytes() < bytes_of(type, bindings)) {
+      fail("reference: expected {} bytes for input {}, of {}, got {}", bytes_of(type, bindings), i,
+           type, inputs[i]->bytes());
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<StoragePtr> interpret(const Graph& graph, std::span<const StoragePtr> inputs,
+                                  const Bindings& bindings) {
+  check_requirements(requirements_of(graph), graph, bindings);
+  check_inputs(graph, inputs, bindings);
+  try {
+    return run(graph, inputs, bindings, nullptr);
+  } catch (const std::bad_alloc&) {
+    fail("reference: out of host memory");
+  }
+}
+
+}  // namespace sinter::ir

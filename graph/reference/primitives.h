@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+
+#include "graph/reference/array.h"
+
+/// Each of these fills `result`, which is allocated already.
+namespace sinter::ir::reference {
+
+using Operands = std::span<const Array* const>;
+
+void elementwise(Op op, Operands operands, Array& result);
+
+/// The views other than `reshape`, and `slice_update`.
+void rearrange(const Node& node, Operands operands, const Bindings& bindings, Array& result);
+
+/// A bad index throws in the name of `blamed`.
+void gather(int axis, Operands operands, const Node& blamed, Array& result);
+void scatter(const ScatterAttributes& how, Operands operands, const Node& blamed, Array& result);
+
+void reduce(const ReduceAttributes& how, const Array& source, Array& result);
+void overlap_add(const WindowAttributes& window, const Array& windows, Array& result);
+void matmul(const Array& left, const Array& right, Array& result);
+
+}  // namespace sinter::ir::reference
