@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "graph/storage.h"
+#include "graph/types/tensor_type.h"
+
+namespace sinter::ir {
+
+/// A tensor of constant shape in host memory.
+struct StoredTensor {
+  TensorType type;
+  StoragePtr storage;
+};
+
+/// The contents of a safetensors file.
+///
+/// The format lets no two tensors share bytes. A tensor that is tied to another is therefore left
+/// out, and the metadata maps its name to the name of the one that is stored, as the format's own
+/// library does. Here both names are among `tensors`, with one storage, and neither in `metadata`.
+struct Safetensors {
+  std::map<std::string, StoredTensor> tensors;
+  std::map<std::string, std::string> metadata;
+};
+
+/// Maps the file, and gives read-only storage that points into it. Only data that is misaligned for
+/// its dtype, and booleans other than 0 and 1, are copied. The whole header is checked first.
+Safetensors read_safetensors(const std::filesystem::path& path);
+
+/// Replaces the file atomically; it may be the one that `contents` was read from. Tensors that have
+/// one storage and one type are tied. Data is aligned for its dtype.
+void write_safetensors(const std::filesystem::path& path, const Safetensors& contents);
+
+}  // namespace sinter::ir
