@@ -1,0 +1,52 @@
+#include "targets/cpu/host_cpu.h"
+
+#include <cpuid.h>
+#include <oneapi/tbb/info.h>
+
+#include <algorithm>
+
+#include "graph/support/settings.h"
+
+namespace sinter::targets {
+namespace {
+
+bool has_f16c() {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+}
+
+/// The built-in also checks that the operating system saves the wide registers.
+CpuLevel detect_level() {
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_f16c()) {
+    return CpuLevel::baseline;
+  }
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
+                          __builtin_cpu_supports("avx512bw") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  return has_avx512 ? CpuLevel::avx512 : CpuLevel::avx2;
+}
+
+schedulers::Architecture architecture_of(CpuLevel level) {
+  switch (level) {
+    case CpuLevel::avx512: return schedulers::Architecture::x86_64_avx512;
+    case CpuLevel::avx2: return schedulers::Architecture::x86_64_avx2;
+    default: return schedulers::Architecture::x86_64;
+  }
+}
+
+}  // namespace
+
+schedulers::DeviceDescription describe_host() {
+  static const schedulers::DeviceDescription description{
+      .architecture = architecture_of(
+          std::min(detect_level(), settings().cpu_level.value_or(CpuLevel::avx512))),
+      // oneTBB counts the processors in the affinity mask.
+      .workers = settings().threads.value_or(tbb::info::default_concurrency())};
+  return description;
+}
+
+}  // namespace sinter::targets

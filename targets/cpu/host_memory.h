@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <mutex>
+#include <span>
+
+#include "graph/storage.h"
+#include "targets/run/size_class.h"
+
+namespace sinter::targets {
+
+/// Host memory that keeps its pages when it is freed. The C library hands large blocks back to the
+/// system, and faulting them in again takes longer than most kernels do. Safe to use from many
+/// threads.
+class HostPool {
+ public:
+  /// Uninitialized memory, aligned to 64 bytes, that returns to its pool when destroyed.
+  class Block {
+   public:
+    /// Throws if there is no memory even after the pool has released what it keeps.
+    Block(HostPool& pool, std::size_t bytes);
+    Block(const Block&) = delete;
+    Block& operator=(const Block&) = delete;
+    ~Block();
+
+    void* address() const;
+
+   private:
+    HostPool& pool_;
+    std::size_t bytes_;
+    void* start_;
+  };
+
+  /// Keeps at most `limit` bytes of freed blocks.
+  explicit HostPool(std::size_t limit) : limit_(limit) {}
+  HostPool(const HostPool&) = delete;
+  HostPool& operator=(const HostPool&) = delete;
+  ~HostPool() { release(); }
+
+  std::size_t kept_bytes() const { return kept_bytes_.load(std::memory_order_relaxed); }
+  /// Hands all freed blocks back to the system.
+  void release();
+
+ private:
+  /// Lies at the start of a freed block, so that freeing never allocates.
+  struct FreeBlock {
+    FreeBlock* next;
+    std::size_t bytes;
+  };
+  struct FreeList {
+    std::mutex mutex;
+    FreeBlock* first = nullptr;
+  };
+
+  /// Null if the system has no memory.
+  void* take(std::size_t bytes);
+  void give(void* start, std::size_t bytes);
+
+  std::size_t limit_;
+  std::atomic<std::size_t> kept_bytes_ = 0;
+  std::array<FreeList, SizeClass::count> lists_;
+};
+
+/// The process's pool. It is never destroyed, so storage may outlive `main`.
+HostPool& host_pool();
+
+/// Uninitialized storage from `host_pool()`.
+ir::StoragePtr allocate_pooled(std::size_t bytes);
+ir::StoragePtr copy_to_host(std::span<const std::byte> bytes);
+void copy_from_host(const ir::Storage& storage, std::span<std::byte> bytes);
+
+}  // namespace sinter::targets

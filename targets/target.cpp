@@ -1,0 +1,40 @@
+#include "targets/target.h"
+
+#include "graph/support/fail.h"
+#include "targets/cpu/host_cpu.h"
+#include "targets/cpu/host_memory.h"
+#include "targets/reference/reference_target.h"
+
+namespace sinter::targets {
+
+// Targets are never destroyed: tensors with static lifetime may outlive any order that we choose.
+Target& target_for(Device device) {
+  if (device.kind() != Device::Kind::reference) fail("device {} is not in this build", device);
+  static Target& reference = *make_reference_target().release();
+  return reference;
+}
+
+bool is_available(Device device) {
+  return device.kind() == Device::Kind::reference;
+}
+
+schedulers::DeviceDescription describe(Device device) {
+  if (device.kind() == Device::Kind::cpu) return describe_host();
+  fail("device {} has no plans", device);
+}
+
+ir::StoragePtr transfer(const ir::StoragePtr& storage, Device device) {
+  const bool to_host = device.kind() != Device::Kind::cuda;
+  if (to_host ? storage->is_on_host() : storage->device() == device) return storage;
+  ir::StoragePtr on_host = storage;
+  if (!storage->is_on_host()) {
+    on_host = allocate_pooled(storage->bytes());
+    target_for(storage->device())
+        .download(*storage, {static_cast<std::byte*>(on_host->address()), on_host->bytes()});
+  }
+  if (to_host) return on_host;
+  return target_for(device).upload(
+      {static_cast<const std::byte*>(on_host->address()), on_host->bytes()});
+}
+
+}  // namespace sinter::targets
