@@ -20,6 +20,9 @@ struct LazyNode;
 struct TensorAccess;
 }  // namespace frontend
 
+class Operand;
+struct Subscript;
+
 /// A handle to an immutable array whose rank, dtype and device are known at run time. Operations
 /// only record; the work is done when a value is read, or by `eval`. Copies are cheap, and
 /// assigning to one handle never changes what another sees.
@@ -45,6 +48,14 @@ class SINTER_API Tensor {
 
   /// The same values on `device`. Evaluates this tensor if it is elsewhere.
   Tensor to(Device device) const;
+
+  /// NumPy's indexing: `x[0]`, `x[{Slice{1, 3}, ellipsis, -1}]`; see <sinter/ops/indexing.h>. The
+  /// result is const so that `x[0] = y`, which could not change `x`, does not compile: use `set`.
+  // NOLINTNEXTLINE(readability-const-return-type)
+  const Tensor operator[](const Subscript& subscript) const;
+  /// Rebinds this handle to a tensor in which `value`, broadcast, replaces what `subscript` reads.
+  /// Slices are not clamped here: a bound past the end is an error.
+  Tensor& set(const Subscript& subscript, const Operand& value) &;
 
   /// Evaluates, and gives the elements in row-major order, converted as `astype` converts.
   template <Arithmetic T>
