@@ -1,0 +1,40 @@
+#include <algorithm>
+
+#include "passes/simplify/simplifier.h"
+
+namespace sinter::passes {
+namespace {
+
+using ir::NodeId;
+using ir::Op;
+
+NodeId reduce(Simplifier& graph, const ir::Node& node) {
+  const auto& how = node.get<ir::ReduceAttributes>();
+  const Shape& whole = graph[node.operands[0]].type.shape;
+  const auto is_single = [&](int axis) { return whole[axis] == 1; };
+  if (!std::all_of(how.axes.begin(), how.axes.end(), is_single)) return ir::no_node;
+  const NodeId zeros = graph.full(node.type.shape, {node.type.dtype, 0});
+  if (ir::gives_position(how.kind)) return zeros;
+  const NodeId term = graph.reshape(node.operands[0], node.type.shape);
+  // A sum starts from +0, so the sum of one -0 is +0.
+  return how.kind == ir::Reduction::sum ? graph.add(Op::add, {term, zeros}) : term;
+}
+
+}  // namespace
+
+NodeId simplify_other(Simplifier& graph, const ir::Node& node) {
+  switch (node.op) {
+    case Op::dimension: {
+      const Dim& value = node.get<ir::DimensionAttributes>().value;
+      return value.is_constant() ? graph.full({}, ir::Scalar::of(value.value())) : ir::no_node;
+    }
+    case Op::iota: return node.type.shape[0] == 1 ? graph.full({1}, {i64, 0}) : ir::no_node;
+    case Op::slice_update:
+      return is_whole(node.get<ir::SliceAttributes>(), node.type.shape) ? node.operands[1]
+                                                                        : ir::no_node;
+    case Op::reduce: return reduce(graph, node);
+    default: return ir::no_node;
+  }
+}
+
+}  // namespace sinter::passes
