@@ -35,7 +35,7 @@ class SINTER_API Tensor {
   /// While tracing, throws if this handle was captured and is not declared as state.
   Tensor& operator=(const Tensor& other);
   Tensor& operator=(Tensor&& other);
-  ~Tensor();
+  ~Tensor() = default;
 
   bool is_defined() const { return node_ != nullptr; }
   DType dtype() const;
@@ -46,7 +46,8 @@ class SINTER_API Tensor {
   Dim elements() const { return shape().elements(); }
   Device device() const;
 
-  /// The same values on `device`. Evaluates this tensor if it is elsewhere.
+  /// The same values on `device`. Evaluates this tensor if it is elsewhere, so a move between
+  /// devices can be neither traced nor differentiated, and throws there.
   Tensor to(Device device) const;
 
   /// NumPy's indexing: `x[0]`, `x[{Slice{1, 3}, ellipsis, -1}]`; see <sinter/ops/indexing.h>. The
@@ -86,6 +87,10 @@ class SINTER_API Tensor {
   void read_item(DType dtype, void* destination) const;
 
   std::shared_ptr<frontend::LazyNode> node_;
+  /// The trace that this handle was made in or is state of, or 0. No other trace may assign to it.
+  std::uint32_t epoch_;
+  /// The call that is using this handle as state, or 0.
+  std::uint32_t claim_ = 0;
 };
 
 /// What operations take: a tensor, a C++ number or a Dim, along with the caller's source line.

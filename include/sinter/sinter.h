@@ -1,0 +1,16 @@
+#pragma once
+
+/// The whole public interface.
+
+#include <sinter/device.h>
+#include <sinter/dim.h>
+#include <sinter/dtype.h>
+#include <sinter/error.h>
+#include <sinter/graph.h>
+#include <sinter/ops.h>
+#include <sinter/runtime.h>
+#include <sinter/scope.h>
+#include <sinter/shape.h>
+#include <sinter/state.h>
+#include <sinter/stats.h>
+#include <sinter/tensor.h>

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <sinter/export.h>
+#include <sinter/tensor.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace sinter {
+
+class StateVisitor;
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_vector = false;
+template <class T>
+inline constexpr bool is_vector<std::vector<T>> = true;
+
+template <class T>
+concept TupleLike = requires { std::tuple_size<T>::value; };
+
+template <class T>
+concept Visitable = requires(T& part, StateVisitor& visit) { part.visit_state(visit); };
+
+template <class T>
+constexpr bool holds_tensors() {
+  if constexpr (is_vector<T>) {
+    return holds_tensors<typename T::value_type>();
+  } else if constexpr (TupleLike<T>) {
+    return []<std::size_t... Index>(std::index_sequence<Index...>) {
+      return (holds_tensors<std::tuple_element_t<Index, T>>() && ...);
+    }(std::make_index_sequence<std::tuple_size_v<T>>());
+  } else {
+    return std::is_same_v<T, Tensor> || Visitable<T>;
+  }
+}
+
+}  // namespace detail
+
+/// What state and transforms are made of: a Tensor; a vector, tuple, pair or array of trees; or a
+/// struct with a member `void visit_state(sn::StateVisitor&)`.
+template <class T>
+concept Tree = detail::holds_tensors<T>();
+
+/// Walks the tensors of a tree. A struct shows its own, always in the same order:
+///
+///     void visit_state(sn::StateVisitor& visit) {
+///       visit("weight", weight);
+///       visit("blocks", blocks);
+///       visit.key(is_training);
+///     }
+class SINTER_API StateVisitor {
+ public:
+  StateVisitor() = default;
+  StateVisitor(const StateVisitor&) = delete;
+  StateVisitor& operator=(const StateVisitor&) = delete;
+  virtual ~StateVisitor();
+
+  template <Tree T>
+  void operator()(std::string_view name, T& part) {
+    descend({path_, name, 0}, part);
+  }
+  template <Tree T>
+  void operator()(T& part) {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      on_tensor(part);
+    } else if constexpr (detail::Visitable<T>) {
+      part.visit_state(*this);
+    } else if constexpr (detail::is_vector<T>) {
+      key(static_cast<std::int64_t>(part.size()));
+      for (std::size_t i = 0; i < part.size(); ++i) descend({path_, {}, i}, part[i]);
+    } else {
+      std::apply(
+          [&](auto&... element) {
+            [[maybe_unused]] std::size_t index = 0;
+            (descend({path_, {}, index++}, element), ...);
+          },
+          part);
+    }
+  }
+
+  /// Shows a C++ value that decides what is computed, such as a training mode. A compiled function
+  /// traces again when it changes.
+  void key(std::int64_t value) { on_key(value); }
+
+ protected:
+  virtual void on_tensor(Tensor& tensor) = 0;
+  virtual void on_key(std::int64_t /*value*/) {}
+  /// The name of the tensor being visited, such as "blocks.2.weight".
+  std::string path() const;
+
+ private:
+  friend class State;
+  /// A name, or a position if the name is empty.
+  struct Step {
+    const Step* parent;
+    std::string_view name;
+    std::size_t position;
+  };
+
+  template <class T>
+  void descend(const Step& step, T& part) {
+    enter(step, &part, [](void* object, StateVisitor& visit) { visit(*static_cast<T*>(object)); });
+  }
+  void enter(const Step& step, void* object, void (*walk)(void*, StateVisitor&));
+
+  const Step* path_ = nullptr;
+};
+
+/// Refers to the trees that a traced or compiled function may assign to. They must outlive the
+/// compiled function, and may be assigned to or resized between its calls.
+class SINTER_API State {
+ public:
+  State() = default;
+  /// Parts given here are named by their position.
+  template <Tree... Parts>
+    requires(sizeof...(Parts) > 0 && (!std::is_same_v<Parts, State> && ...))
+  explicit State(Parts&... parts) {
+    (add("", parts), ...);
+  }
+
+  template <Tree T>
+  State& add(std::string name, T& part) {
+    parts_.push_back({std::move(name), &part,
+                      [](void* object, StateVisitor& visit) { visit(*static_cast<T*>(object)); }});
+    return *this;
+  }
+
+  bool empty() const { return parts_.empty(); }
+  void visit_state(StateVisitor& visit) const;
+
+ private:
+  struct Part {
+    std::string name;
+    void* object;
+    void (*walk)(void*, StateVisitor&);
+  };
+  std::vector<Part> parts_;
+};
+
+}  // namespace sinter
