@@ -1,6 +1,8 @@
 #include "targets/target.h"
 
 #include "graph/support/fail.h"
+#include "graph/support/settings.h"
+#include "targets/cpu/cpu_target.h"
 #include "targets/cpu/host_cpu.h"
 #include "targets/cpu/host_memory.h"
 #include "targets/reference/reference_target.h"
@@ -9,13 +11,17 @@ namespace sinter::targets {
 
 // Targets are never destroyed: tensors with static lifetime may outlive any order that we choose.
 Target& target_for(Device device) {
+  if (device.kind() == Device::Kind::cpu) {
+    static Target& cpu = *make_cpu_target(describe_host(), settings().cache_folder).release();
+    return cpu;
+  }
   if (device.kind() != Device::Kind::reference) fail("device {} is not in this build", device);
   static Target& reference = *make_reference_target().release();
   return reference;
 }
 
 bool is_available(Device device) {
-  return device.kind() == Device::Kind::reference;
+  return device.kind() != Device::Kind::cuda;
 }
 
 schedulers::DeviceDescription describe(Device device) {

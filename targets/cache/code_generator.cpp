@@ -1,0 +1,113 @@
+#include "targets/cache/code_generator.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <filesystem>
+#include <vector>
+
+#include "graph/support/fail.h"
+#include "targets/cache/modules.h"
+#include "targets/cpu/host_cpu.h"
+
+namespace sinter::targets {
+namespace {
+
+constexpr std::size_t stack_bytes = std::size_t{64} << 20;
+
+std::string find_module(const std::filesystem::path& folder) {
+  for (const char* relative : {".", "../lib", "../../lib"}) {
+    const auto path = (folder / relative / schedulers::codegen_module_name).lexically_normal();
+    std::error_code ignored;
+    if (std::filesystem::exists(path, ignored)) return path;
+  }
+  fail(
+      "cannot find {}, Sinter's code generator, in {} or in ../lib or ../../lib from there; "
+      "install it beside the library",
+      schedulers::codegen_module_name, folder.string());
+}
+
+struct Tasks {
+  std::size_t count;
+  const std::function<void(std::size_t)>& task;
+  std::atomic<std::size_t> next = 0;
+  std::atomic<bool> has_failed = false;
+  std::exception_ptr failure = nullptr;
+};
+
+void* do_tasks(void* state) {
+  Tasks& tasks = *static_cast<Tasks*>(state);
+  // A new thread inherits its maker's mode, which would change how constants are folded.
+  const DefaultFloatMode float_mode;
+  try {
+    for (std::size_t i = tasks.next++; i < tasks.count && !tasks.has_failed; i = tasks.next++) {
+      tasks.task(i);
+    }
+  } catch (...) {
+    if (!tasks.has_failed.exchange(true)) tasks.failure = std::current_exception();
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+CodeGenerator::CodeGenerator(const std::string& folder)
+    : path_(find_module(folder)), build_(build_of_file(path_)) {}
+
+schedulers::Generate CodeGenerator::load() {
+  const std::lock_guard lock(mutex_);
+  if (generate_ != nullptr) return generate_;
+  void* module = dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = module == nullptr ? nullptr : dlsym(module, schedulers::generate_symbol);
+  if (entry == nullptr) {
+    const char* cause = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps one per thread.
+    fail("cannot load Sinter's code generator: {}", cause == nullptr ? path_.c_str() : cause);
+  }
+  // Its kernels would be cached under the old build's name.
+  if (loaded_build(entry).value_or(build_) != build_) {
+    fail("{} was replaced while this program was running; start the program again", path_);
+  }
+  generate_ = reinterpret_cast<schedulers::Generate>(entry);
+  return generate_;
+}
+
+std::string CodeGenerator::generate(const schedulers::KernelSource& source) {
+  std::string output;
+  if (!load()(&source, &output)) fail_internal("cannot compile a kernel: {}", output);
+  return output;
+}
+
+CodeGenerator& code_generator() {
+  static auto& generator = *new CodeGenerator(own_folder());
+  return generator;
+}
+
+void run_on_large_stacks(std::size_t count, const std::function<void(std::size_t)>& task) {
+  if (count == 0) return;
+  const std::size_t wanted = std::min<std::size_t>(count, describe_host().workers);
+  Tasks tasks{count, task};
+  std::vector<pthread_t> threads;
+  threads.reserve(wanted);
+
+  // std::thread cannot choose its stack, and oneTBB only for the whole process.
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  int error = pthread_attr_setstacksize(&attributes, stack_bytes);
+  while (error == 0 && threads.size() < wanted) {
+    pthread_t thread{};
+    error = pthread_create(&thread, &attributes, do_tasks, &tasks);
+    if (error == 0) threads.push_back(thread);
+  }
+  pthread_attr_destroy(&attributes);
+  for (const pthread_t thread : threads) pthread_join(thread, nullptr);
+
+  if (threads.empty()) {
+    fail("cannot start a thread to compile kernels: {}", std::generic_category().message(error));
+  }
+  if (tasks.failure) std::rethrow_exception(tasks.failure);
+}
+
+}  // namespace sinter::targets

@@ -1,0 +1,101 @@
+#include "targets/cache/compiling_target.h"
+
+#include <algorithm>
+
+#include "graph/support/fail.h"
+#include "targets/cache/code_generator.h"
+#include "targets/cache/modules.h"
+#include "targets/cache/plan_format.h"
+#include "targets/counters.h"
+#include "targets/cpu/host_cpu.h"
+#include "targets/plan/build_plan.h"
+
+namespace sinter::targets {
+
+[[gnu::weak]] BuiltPlan build_plan(const ir::Graph&, const schedulers::DeviceDescription&);
+
+namespace {
+
+constexpr std::size_t max_executables = 1024;
+constexpr std::size_t max_kernels = 4096;
+
+std::optional<Plan> read_plan(const DiskCache& disk, const Hash& key) {
+  const std::optional<std::string> bytes = disk.read(key);
+  if (!bytes) return std::nullopt;
+  try {
+    return decode_plan(*bytes);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+CompilingTarget::CompilingTarget(const schedulers::DeviceDescription& description,
+                                 const std::string& cache_folder)
+    : description_(description),
+      disk_(cache_folder),
+      executables_(max_executables),
+      kernels_(max_kernels) {}
+
+std::shared_ptr<const Executable> CompilingTarget::executable_for(const ir::Graph& graph) {
+  const Hash graph_hash = hash_of(graph);
+  return executables_.get(graph_hash, [&] { return load_or_build(graph, graph_hash); });
+}
+
+std::shared_ptr<const Executable> CompilingTarget::load_or_build(const ir::Graph& graph,
+                                                                 const Hash& graph_hash) {
+  const Hash key = hash_of(std::string_view("plan"), own_build(), code_generator().build(),
+                           description_, graph_hash);
+  if (const std::optional<Plan> plan = read_plan(disk_, key)) {
+    if (std::optional<LoadedKernels> kernels = kernels_for(*plan, {})) {
+      counters.plans_loaded.add();
+      return make_executable(graph, *plan, std::move(*kernels));
+    }
+  }
+  // Folded constants are cached for every caller, so they must not follow this one's mode.
+  const DefaultFloatMode float_mode;
+  const BuiltPlan built = build_plan(graph, description_);
+  counters.plans_built.add();
+  std::optional<LoadedKernels> kernels = kernels_for(built.plan, built.sources);
+  if (!kernels) fail_internal("a new plan lacks the sources of its kernels");
+  auto executable = make_executable(graph, built.plan, std::move(*kernels));
+  disk_.write(key, encode_plan(built.plan));
+  return executable;
+}
+
+std::optional<LoadedKernels> CompilingTarget::kernels_for(
+    const Plan& plan, std::span<const schedulers::KernelSource> sources) {
+  LoadedKernels kernels;
+  std::vector<std::size_t> missing;
+  for (const Hash& hash : plan.kernels) {
+    kernels.push_back(kernels_.find(hash));
+    if (!kernels.back()) missing.push_back(kernels.size() - 1);
+  }
+  run_on_large_stacks(missing.size(), [&](std::size_t task) {
+    const std::size_t i = missing[task];
+    kernels[i] = kernels_.get(plan.kernels[i], [&] {
+      return load_or_compile(plan.kernels[i], sources.empty() ? nullptr : &sources[i]);
+    });
+  });
+  if (std::find(kernels.begin(), kernels.end(), nullptr) != kernels.end()) return std::nullopt;
+  return kernels;
+}
+
+std::shared_ptr<const LoadedKernel> CompilingTarget::load_or_compile(
+    const Hash& hash, const schedulers::KernelSource* source) {
+  const Hash key = hash_of(std::string_view("kernel"), code_generator().build(), hash);
+  if (const std::optional<std::string> code = disk_.read(key)) {
+    auto kernel = load_kernel(*code);
+    counters.kernels_loaded.add();
+    return kernel;
+  }
+  if (source == nullptr) return nullptr;
+  const std::string code = code_generator().generate(*source);
+  counters.kernels_compiled.add();
+  auto kernel = load_kernel(code);
+  disk_.write(key, code);
+  return kernel;
+}
+
+}  // namespace sinter::targets

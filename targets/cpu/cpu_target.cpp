@@ -1,0 +1,55 @@
+#include "targets/cpu/cpu_target.h"
+
+#include "targets/cache/compiling_target.h"
+#include "targets/cpu/cpu_executable.h"
+#include "targets/cpu/host_memory.h"
+#include "targets/cpu/object_loader.h"
+
+namespace sinter::targets {
+namespace {
+
+class ObjectKernel final : public LoadedKernel {
+ public:
+  explicit ObjectKernel(const std::string& code) : object_(code, schedulers::kernel_symbol) {}
+  schedulers::CpuKernel entry() const {
+    return reinterpret_cast<schedulers::CpuKernel>(object_.entry());
+  }
+
+ private:
+  LoadedObject object_;
+};
+
+class CpuTarget final : public CompilingTarget {
+ public:
+  using CompilingTarget::CompilingTarget;
+
+  ir::StoragePtr upload(std::span<const std::byte> bytes) override { return copy_to_host(bytes); }
+  void download(const ir::Storage& storage, std::span<std::byte> bytes) override {
+    copy_from_host(storage, bytes);
+  }
+  void synchronize() override {}
+
+ protected:
+  std::shared_ptr<const LoadedKernel> load_kernel(const std::string& code) override {
+    return std::make_shared<ObjectKernel>(code);
+  }
+
+  std::shared_ptr<const Executable> make_executable(const ir::Graph& graph, const Plan& plan,
+                                                    LoadedKernels kernels) override {
+    std::vector<schedulers::CpuKernel> entries;
+    for (const auto& kernel : kernels) {
+      entries.push_back(dynamic_cast<const ObjectKernel&>(*kernel).entry());
+    }
+    return std::make_shared<CpuExecutable>(graph, plan, description().workers, std::move(entries),
+                                           std::make_shared<LoadedKernels>(std::move(kernels)));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Target> make_cpu_target(const schedulers::DeviceDescription& description,
+                                        const std::string& cache_folder) {
+  return std::make_unique<CpuTarget>(description, cache_folder);
+}
+
+}  // namespace sinter::targets

@@ -1,0 +1,175 @@
+#include "targets/cpu/team.h"
+
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <thread>
+#include <vector>
+
+#include "targets/cpu/host_cpu.h"
+
+namespace sinter::targets {
+namespace {
+
+/// Long enough to sit out the small kernels between two large ones.
+constexpr std::chrono::microseconds patience{200};
+
+struct Threads {
+  /// Asking oneTBB for more than it allows would print a warning.
+  int count = static_cast<int>(std::min<std::size_t>(
+      describe_host().workers,
+      tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism)));
+  /// One slot is reserved and stays empty, for callers never enter the arena.
+  tbb::task_arena arena{count, 1};
+};
+
+Threads& threads() {
+  // Never destroyed: plans may run during exit.
+  static auto& instance = *new Threads;
+  return instance;
+}
+
+/// Spins at first, then lets other threads have the core, in case we are waiting for one of them.
+class Backoff {
+ public:
+  void wait() {
+    if (is_spinning()) {
+      ++spins_;
+      pause_briefly();
+    } else {
+      std::this_thread::yield();
+    }
+  }
+  bool is_spinning() const { return spins_ < max_spins; }
+
+ private:
+  static constexpr int max_spins = 256;
+  int spins_ = 0;
+};
+
+}  // namespace
+
+/// Outlives the Team if a helper arrives late.
+///
+/// `epoch_` is odd while a job is open. A helper counts itself in `inside_` and then checks that
+/// the job is still open; the caller closes the job and then waits for `inside_` to reach 0. These
+/// operations are sequentially consistent, so one of the two always sees the other.
+class Team::Shared : public std::enable_shared_from_this<Shared> {
+ public:
+  explicit Shared(int workers) : seats_(workers) {}
+
+  int run(const Job& job, int workers) {
+    job_ = job;
+    workers_ = workers;
+    const std::int64_t share = job.tasks / workers;
+    const std::int64_t extra = job.tasks % workers;
+    least_chunk_ = std::max<std::int64_t>(share / 16, 1);
+    std::int64_t begin = 0;
+    for (int worker = 0; worker < workers; ++worker) {
+      seats_[worker].next.store(begin, std::memory_order_relaxed);
+      begin += share + (worker < extra ? 1 : 0);
+      seats_[worker].end = begin;
+    }
+    ++epoch_;
+    for (int worker = 1; worker < workers; ++worker) invite(worker);
+    work(0);
+    ++epoch_;
+    for (Backoff backoff; inside_ != 0;) backoff.wait();
+    return failure_.load(std::memory_order_relaxed);
+  }
+
+  void dismiss() { is_dismissed_.store(true, std::memory_order_relaxed); }
+
+ private:
+  struct alignas(64) Seat {
+    /// The tasks of this worker's share that no one has begun.
+    std::atomic<std::int64_t> next = 0;
+    std::int64_t end = 0;
+    std::atomic<bool> is_taken = false;
+  };
+
+  void invite(int worker) {
+    std::atomic<bool>& is_taken = seats_[worker].is_taken;
+    if (is_taken || is_taken.exchange(true)) return;
+    try {
+      threads().arena.enqueue([self = shared_from_this(), worker] { self->help(worker); });
+    } catch (const std::exception&) {
+      // The job is open, so unwinding is not safe. The others take this share.
+      is_taken = false;
+    }
+  }
+
+  void help(int worker) {
+    const DefaultFloatMode float_mode;
+    std::uint64_t finished = 0;
+    while (const std::uint64_t epoch = wait_for_job(worker, finished)) {
+      ++inside_;
+      if (epoch_ == epoch && worker < workers_) work(worker);
+      --inside_;
+      finished = epoch;
+    }
+  }
+
+  /// The epoch of an open job other than `finished`, or 0 once the helper has left its seat.
+  std::uint64_t wait_for_job(int worker, std::uint64_t finished) {
+    const auto open_job = [&] {
+      const std::uint64_t epoch = epoch_;
+      return epoch % 2 == 1 && epoch != finished ? epoch : 0;
+    };
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    for (Backoff backoff; backoff.is_spinning() || std::chrono::steady_clock::now() < deadline;) {
+      if (const std::uint64_t epoch = open_job()) return epoch;
+      if (is_dismissed_.load(std::memory_order_relaxed)) return 0;
+      backoff.wait();
+    }
+    // The caller may have opened a job just now, and seen this seat as taken.
+    seats_[worker].is_taken = false;
+    const std::uint64_t epoch = open_job();
+    return epoch != 0 && !seats_[worker].is_taken.exchange(true) ? epoch : 0;
+  }
+
+  /// A worker's own share comes first, so that it meets the same data from one kernel to the next.
+  /// Chunks halve: calls are few, and the last ones are short.
+  void work(int worker) {
+    std::byte* scratch = job_.scratch + worker * job_.scratch_bytes;
+    for (int turn = 0; turn < workers_; ++turn) {
+      Seat& seat = seats_[(worker + turn) % workers_];
+      std::int64_t begin = seat.next.load(std::memory_order_relaxed);
+      while (begin < seat.end) {
+        const std::int64_t left = seat.end - begin;
+        const std::int64_t end = begin + (left < 2 * least_chunk_ ? left : (left + 1) / 2);
+        if (!seat.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
+        if (const int code = job_.kernel(job_.arguments, scratch, begin, end)) {
+          failure_.store(code, std::memory_order_relaxed);
+        }
+        begin = seat.next.load(std::memory_order_relaxed);
+      }
+    }
+  }
+
+  Job job_;
+  int workers_ = 0;
+  std::int64_t least_chunk_ = 1;
+  std::vector<Seat> seats_;
+  std::atomic<int> failure_ = 0;
+  alignas(64) std::atomic<std::uint64_t> epoch_ = 0;
+  std::atomic<bool> is_dismissed_ = false;
+  alignas(64) std::atomic<int> inside_ = 0;
+};
+
+int Team::share(const Job& job) {
+  workers_ = std::min(workers_, threads().count);
+  if (workers_ == 1) return job.kernel(job.arguments, job.scratch, 0, job.tasks);
+  if (!shared_) shared_ = std::make_shared<Shared>(workers_);
+  return shared_->run(job,
+                      static_cast<int>(std::min<std::int64_t>(workers_, job.tasks / job.grain)));
+}
+
+void Team::dismiss() {
+  shared_->dismiss();
+}
+
+}  // namespace sinter::targets
