@@ -5,9 +5,21 @@
 #include "targets/cpu/cpu_target.h"
 #include "targets/cpu/host_cpu.h"
 #include "targets/cpu/host_memory.h"
+#include "targets/cuda/cuda_target.h"
 #include "targets/reference/reference_target.h"
 
 namespace sinter::targets {
+
+#if !SINTER_HAS_CUDA
+Target& cuda::gpu_target(int /*index*/) {
+  fail("this build of Sinter left out the CUDA target, which needs CUDA Toolkit 12 or later");
+}
+
+schedulers::DeviceDescription cuda::describe_gpu(int index) {
+  gpu_target(index);
+  return {};
+}
+#endif
 
 // Targets are never destroyed: tensors with static lifetime may outlive any order that we choose.
 Target& target_for(Device device) {
@@ -15,18 +27,37 @@ Target& target_for(Device device) {
     static Target& cpu = *make_cpu_target(describe_host(), settings().cache_folder).release();
     return cpu;
   }
-  if (device.kind() != Device::Kind::reference) fail("device {} is not in this build", device);
-  static Target& reference = *make_reference_target().release();
-  return reference;
+  if (device.kind() == Device::Kind::reference) {
+    static Target& reference = *make_reference_target().release();
+    return reference;
+  }
+  try {
+    return cuda::gpu_target(device.index());
+  } catch (const Error& error) {
+    fail("cannot use device {}: {}", device, error.what());
+  }
 }
 
 bool is_available(Device device) {
-  return device.kind() != Device::Kind::cuda;
+  if (device.kind() != Device::Kind::cuda) return true;
+  try {
+    cuda::describe_gpu(device.index());
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 schedulers::DeviceDescription describe(Device device) {
   if (device.kind() == Device::Kind::cpu) return describe_host();
-  fail("device {} has no plans", device);
+  if (device.kind() == Device::Kind::reference) {
+    fail("the reference device interprets graphs, and has no plans or kernels");
+  }
+  try {
+    return cuda::describe_gpu(device.index());
+  } catch (const Error& error) {
+    fail("cannot use device {}: {}", device, error.what());
+  }
 }
 
 ir::StoragePtr transfer(const ir::StoragePtr& storage, Device device) {

@@ -31,7 +31,6 @@ class CompilingTarget : public Target {
   std::shared_ptr<const Executable> executable_for(const ir::Graph& graph) final;
   const schedulers::DeviceDescription& description() const { return description_; }
 
- protected:
   /// Called from several threads at once.
   virtual std::shared_ptr<const LoadedKernel> load_kernel(const std::string& code) = 0;
   /// `kernels` has one entry for each of `plan.kernels`.

@@ -29,7 +29,6 @@ class CpuTarget final : public CompilingTarget {
   }
   void synchronize() override {}
 
- protected:
   std::shared_ptr<const LoadedKernel> load_kernel(const std::string& code) override {
     return std::make_shared<ObjectKernel>(code);
   }

@@ -150,6 +150,9 @@ class PreparedPlan::Builder {
       Allocation& held = allocation(output);
       if (held.holder == not_held) {
         held.holder = holders;
+        if (held.is_written || output.allocation == Buffer::Allocation::result) {
+          prepared_.written_outputs_.push_back(holders);
+        }
       } else {
         prepared_.aliases_.push_back({holders, held.holder});
       }

@@ -105,6 +105,8 @@ class PreparedPlan {
   bool uses_status() const { return uses_status_; }
   /// False if no step touches the arena. One that does may still need 0 bytes of it.
   bool uses_arena() const { return uses_arena_; }
+  /// The outputs that a call writes, each allocation once. The others are inputs, handed back.
+  const std::vector<int>& written_outputs() const { return written_outputs_; }
 
   /// Checks the call, allocates its results, copies state that cannot be updated in place, and
   /// fills in all of `frame` but the arena and the status word. Returns storage for each output,
@@ -152,6 +154,7 @@ class PreparedPlan {
   std::vector<Allocation> inputs_;  ///< Only those that the plan uses.
   std::vector<Allocation> results_;
   std::vector<Alias> aliases_;  ///< Outputs that repeat an earlier one.
+  std::vector<int> written_outputs_;
   std::vector<PreparedStep> steps_;
   Word arena_bytes_;
   std::uint32_t frame_slots_ = status_slot + 1;

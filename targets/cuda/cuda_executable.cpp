@@ -1,0 +1,134 @@
+#include "targets/cuda/cuda_executable.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "graph/support/overloaded.h"
+#include "targets/counters.h"
+#include "targets/cuda/gpu.h"
+#include "targets/cuda/ptx_kernel.h"
+#include "targets/cuda/replayer.h"
+
+namespace sinter::targets::cuda {
+namespace {
+
+/// The status word lies before the arena, in one block, and this keeps the arena aligned.
+constexpr std::size_t status_bytes = 256;
+
+IndexChecks inherited_checks(std::span<const Argument> arguments) {
+  IndexChecks checks;
+  const IndexChecks* previous = nullptr;
+  for (const Argument& argument : arguments) {
+    const auto* storage = dynamic_cast<const GpuStorage*>(argument.storage.get());
+    // The outputs of one run share one list, and often come back side by side.
+    if (storage == nullptr || !storage->checks || storage->checks.get() == previous) continue;
+    previous = storage->checks.get();
+    checks.insert(checks.end(), previous->begin(), previous->end());
+  }
+  prune(checks);
+  return checks;
+}
+
+class CudaExecutable final : public Executable {
+ public:
+  CudaExecutable(Gpu& gpu, const ir::Graph& graph, const Plan& plan, const LoadedKernels& kernels)
+      : gpu_(gpu), plan_(plan, graph), replayer_(gpu.context) {
+    for (const auto& kernel : kernels) {
+      kernels_.push_back(std::static_pointer_cast<const PtxKernel>(kernel));
+    }
+    if (plan_.uses_status()) suspects_ = find_suspects(graph);
+    uses_library_ = std::any_of(plan.steps.begin(), plan.steps.end(), [](const Step& step) {
+      return std::holds_alternative<MatmulCall>(step);
+    });
+    if (uses_library_) {
+      const Context::Scope scope(gpu.context);
+      gpu.matmul.load();
+    }
+  }
+
+  std::vector<ir::StoragePtr> run(const ir::Graph& graph, std::span<const Argument> arguments,
+                                  const ir::Bindings& bindings) const override {
+    const Context::Scope scope(gpu_.context);
+    // Two more slots hold the rest of what a recording depends on.
+    const auto workspace_slot = static_cast<std::uint32_t>(plan_.frame_slots());
+    const std::uint32_t generation_slot = workspace_slot + 1;
+    Frame frame(generation_slot + 1);
+    std::vector<ir::StoragePtr> held = plan_.start(graph, arguments, bindings, gpu_, frame);
+
+    // Steps of several runs may alternate on the stream, so each run has its own of these.
+    std::optional<MemoryPool::Block> arena;
+    std::optional<MemoryPool::Block> workspace;
+    if (plan_.uses_arena() || plan_.uses_status()) {
+      // An empty buffer at the very end may still have its first element read.
+      arena.emplace(gpu_.pool, status_bytes + plan_.arena_bytes(frame) + sizeof(std::uint64_t));
+      frame.set(PreparedPlan::status_slot, arena->pointer());
+      frame.set(PreparedPlan::arena_slot, arena->pointer() + status_bytes);
+    }
+    if (uses_library_) {
+      workspace.emplace(gpu_.pool, MatmulLibrary::workspace_bytes);
+      frame.set(workspace_slot, workspace->pointer());
+    }
+    frame.set(generation_slot, gpu_.pool.generation());
+    IndexChecks checks = inherited_checks(arguments);
+
+    const auto enqueue_all = [this, &frame](CUstream stream) { return enqueue(frame, stream); };
+    counters.kernels_launched.add(plan_.steps().size() > 1
+                                      ? replayer_.run(frame.slots(), enqueue_all)
+                                      : enqueue_all(gpu_.context.stream()));
+    if (plan_.uses_status()) {
+      checks.push_back(std::make_shared<IndexCheck>(gpu_.context, gpu_.status_words,
+                                                    status_word(frame), graph, suspects_));
+    }
+    const auto shared = checks.empty() ? nullptr : std::make_shared<IndexChecks>(std::move(checks));
+    for (const int written : plan_.written_outputs()) {
+      dynamic_cast<GpuStorage&>(*held[written]).checks = shared;
+    }
+    return plan_.finish(std::move(held));
+  }
+
+ private:
+  static CUdeviceptr status_word(const Frame& frame) {
+    return frame.slots()[PreparedPlan::status_slot];
+  }
+
+  std::int64_t enqueue(const Frame& frame, CUstream stream) const {
+    if (plan_.uses_status()) {
+      driver().cuMemsetD8Async(status_word(frame), 0, sizeof(std::int32_t), stream);
+    }
+    const CUdeviceptr workspace = frame.slots()[plan_.frame_slots()];
+    const Overloaded launch{[&](const PreparedLaunch& step) {
+                              return kernels_[step.kernel]->enqueue(step, frame, stream);
+                            },
+                            [&](const PreparedMatmul& step) {
+                              return gpu_.matmul.enqueue(step, frame, workspace, stream);
+                            },
+                            [&](const PreparedCopy& step) {
+                              if (const std::size_t bytes = frame.bits(step.bytes)) {
+                                driver().cuMemcpyDtoDAsync(frame.bits(step.destination),
+                                                           frame.bits(step.source), bytes, stream);
+                              }
+                              return false;
+                            }};
+    std::int64_t launches = 0;
+    for (const PreparedStep& step : plan_.steps()) launches += std::visit(launch, step) ? 1 : 0;
+    return launches;
+  }
+
+  Gpu& gpu_;
+  PreparedPlan plan_;
+  std::vector<std::shared_ptr<const PtxKernel>> kernels_;
+  std::vector<ir::NodeId> suspects_;
+  bool uses_library_ = false;
+  /// After the kernels, so that its graphs are destroyed before them.
+  mutable Replayer replayer_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Executable> make_cuda_executable(Gpu& gpu, const ir::Graph& graph,
+                                                       const Plan& plan,
+                                                       const LoadedKernels& kernels) {
+  return std::make_shared<CudaExecutable>(gpu, graph, plan, kernels);
+}
+
+}  // namespace sinter::targets::cuda

@@ -1,0 +1,87 @@
+#include "targets/cuda/cuda_target.h"
+
+#include <atomic>
+#include <mutex>
+
+#include "graph/support/fail.h"
+#include "graph/support/settings.h"
+#include "targets/cuda/cuda_executable.h"
+#include "targets/cuda/gpu.h"
+#include "targets/cuda/ptx_kernel.h"
+
+namespace sinter::targets::cuda {
+namespace {
+
+class CudaTarget final : public CompilingTarget {
+ public:
+  explicit CudaTarget(int index)
+      : CompilingTarget(describe_gpu(index), settings().cache_folder), gpu_(index) {}
+
+  ir::StoragePtr upload(std::span<const std::byte> bytes) override {
+    const Context::Scope scope(gpu_.context);
+    ir::StoragePtr storage = gpu_.allocate(bytes.size());
+    if (bytes.empty()) return storage;
+    driver().cuMemcpyHtoDAsync(device_pointer(storage->address()), bytes.data(), bytes.size(),
+                               gpu_.context.stream());
+    // The caller is free to change `bytes` once we return.
+    synchronize();
+    return storage;
+  }
+
+  void download(const ir::Storage& storage, std::span<std::byte> bytes) override {
+    if (!gpu_.can_use(storage) || bytes.size() > storage.bytes()) {
+      fail_internal("cannot read {} bytes on {} from {} bytes on {}", bytes.size(),
+                    gpu_.context.device(), storage.bytes(), storage.device());
+    }
+    const Context::Scope scope(gpu_.context);
+    if (!bytes.empty()) {
+      driver().cuMemcpyDtoHAsync(bytes.data(), device_pointer(storage.address()), bytes.size(),
+                                 gpu_.context.stream());
+    }
+    synchronize();
+    const auto* ours = dynamic_cast<const GpuStorage*>(&storage);
+    if (ours == nullptr || !ours->checks) return;
+    for (const auto& check : *ours->checks) check->raise();
+  }
+
+  void synchronize() override {
+    const Context::Scope scope(gpu_.context);
+    driver().cuStreamSynchronize(gpu_.context.stream());
+  }
+
+  std::shared_ptr<const LoadedKernel> load_kernel(const std::string& code) override {
+    return std::make_shared<PtxKernel>(gpu_.context, code);
+  }
+
+  std::shared_ptr<const Executable> make_executable(const ir::Graph& graph, const Plan& plan,
+                                                    LoadedKernels kernels) override {
+    return make_cuda_executable(gpu_, graph, plan, kernels);
+  }
+
+ private:
+  Gpu gpu_;
+};
+
+struct TargetSlot {
+  std::atomic<Target*> target = nullptr;
+  std::mutex mutex;
+};
+
+}  // namespace
+
+Target& gpu_target(int index) {
+  static auto& slots = *new std::vector<TargetSlot>(count_devices());
+  if (static_cast<std::size_t>(index) >= slots.size()) usable_device(index);  // Throws.
+  TargetSlot& slot = slots[index];
+  if (Target* target = slot.target) return *target;
+  const std::lock_guard lock(slot.mutex);
+  if (slot.target == nullptr) slot.target = new CudaTarget(index);
+  return *slot.target;
+}
+
+schedulers::DeviceDescription describe_gpu(int index) {
+  return {.architecture = schedulers::Architecture::cuda,
+          .workers = attribute(usable_device(index), CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)};
+}
+
+}  // namespace sinter::targets::cuda

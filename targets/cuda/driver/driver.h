@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cuda.h>
+
+#include "targets/cuda/driver/shared_library.h"
+
+namespace sinter::targets::cuda {
+
+/// Throws, naming the call and the error, unless `result` is success.
+void check_driver(const char* call, CUresult result);
+
+/// The driver's functions. Each throws if it fails.
+struct Driver {
+  SharedLibrary library{"the NVIDIA driver", {"libcuda.so.1"}};
+
+#define SINTER_DRIVER_FUNCTION(name) \
+  Function<decltype(::name), check_driver> name { library, SINTER_SYMBOL_NAME(name) }
+  SINTER_DRIVER_FUNCTION(cuCtxGetCurrent);
+  SINTER_DRIVER_FUNCTION(cuCtxPopCurrent);
+  SINTER_DRIVER_FUNCTION(cuCtxPushCurrent);
+  SINTER_DRIVER_FUNCTION(cuDeviceGet);
+  SINTER_DRIVER_FUNCTION(cuDeviceGetAttribute);
+  SINTER_DRIVER_FUNCTION(cuDeviceGetCount);
+  SINTER_DRIVER_FUNCTION(cuDevicePrimaryCtxRetain);
+  SINTER_DRIVER_FUNCTION(cuFuncGetAttribute);
+  SINTER_DRIVER_FUNCTION(cuFuncSetAttribute);
+  SINTER_DRIVER_FUNCTION(cuGetErrorName);
+  SINTER_DRIVER_FUNCTION(cuGetErrorString);
+  SINTER_DRIVER_FUNCTION(cuGraphDestroy);
+  SINTER_DRIVER_FUNCTION(cuGraphExecDestroy);
+  SINTER_DRIVER_FUNCTION(cuGraphInstantiateWithFlags);
+  SINTER_DRIVER_FUNCTION(cuGraphLaunch);
+  SINTER_DRIVER_FUNCTION(cuInit);
+  SINTER_DRIVER_FUNCTION(cuLaunchKernel);
+  SINTER_DRIVER_FUNCTION(cuMemAlloc);
+  SINTER_DRIVER_FUNCTION(cuMemFree);
+  SINTER_DRIVER_FUNCTION(cuMemHostAlloc);
+  SINTER_DRIVER_FUNCTION(cuMemcpyDtoDAsync);
+  SINTER_DRIVER_FUNCTION(cuMemcpyDtoHAsync);
+  SINTER_DRIVER_FUNCTION(cuMemcpyHtoDAsync);
+  SINTER_DRIVER_FUNCTION(cuMemsetD8Async);
+  SINTER_DRIVER_FUNCTION(cuModuleGetFunction);
+  SINTER_DRIVER_FUNCTION(cuModuleLoadDataEx);
+  SINTER_DRIVER_FUNCTION(cuModuleUnload);
+  SINTER_DRIVER_FUNCTION(cuStreamBeginCapture);
+  SINTER_DRIVER_FUNCTION(cuStreamCreate);
+  SINTER_DRIVER_FUNCTION(cuStreamDestroy);
+  SINTER_DRIVER_FUNCTION(cuStreamEndCapture);
+  SINTER_DRIVER_FUNCTION(cuStreamSynchronize);
+#undef SINTER_DRIVER_FUNCTION
+};
+
+/// Throws if the driver is not installed.
+const Driver& driver();
+
+inline CUdeviceptr device_pointer(const void* address) {
+  return reinterpret_cast<CUdeviceptr>(address);
+}
+inline void* address_of(CUdeviceptr pointer) {
+  return reinterpret_cast<void*>(pointer);  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace sinter::targets::cuda
