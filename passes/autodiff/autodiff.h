@@ -6,6 +6,8 @@
 
 /// Differentiation with respect to the inputs listed in `chosen`, which are floating. The results
 /// are ordinary graphs, so the transforms nest. Both throw where they have no derivative to give.
+/// Composites are inlined. Ties and kinks follow PyTorch. Derivatives of a product are exact at
+/// zeros, except that from the third order on, three or more zeros give values that are not finite.
 namespace sinter::passes {
 
 /// Inputs: those of `graph`, then a tangent for each chosen input.

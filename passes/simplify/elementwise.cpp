@@ -51,6 +51,11 @@ NodeId drop_identity(Simplifier& graph, const ir::Node& node) {
     case Op::negate:
     case Op::bitwise_not:
       return graph[first].op == node.op ? graph[first].operands[0] : ir::no_node;
+    case Op::bitwise_and:
+      for (const NodeId operand : node.operands) {
+        if (graph.uniform_value(operand) == Scalar{node.type.dtype, 0}) return operand;
+      }
+      break;
     case Op::select:
       if (const std::optional<Scalar> condition = graph.uniform_value(first)) {
         return node.operands[condition->bits != 0 ? 1 : 2];

@@ -1,0 +1,31 @@
+#include "passes/autodiff/autodiff.h"
+
+#include "passes/autodiff/linearize.h"
+#include "passes/autodiff/transpose.h"
+#include "passes/inline_composites.h"
+#include "passes/remove_dead_code.h"
+
+namespace sinter::passes {
+
+ir::Graph jvp(const ir::Graph& graph, std::span<const int> chosen) {
+  autodiff::Linearized linearized = autodiff::linearize(inline_composites(graph), chosen);
+  ir::Graph& result = linearized.graph;
+  for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+    ir::NodeId tangent = linearized.output_tangents[i];
+    const ir::Node& primal = graph[graph.outputs[i].node];
+    if (tangent == ir::no_node) tangent = Builder(result, primal.origin).full(primal.type, 0);
+    result.add_output("tangent of " + graph.outputs[i].name, tangent);
+  }
+  return remove_dead_code(std::move(result));
+}
+
+ir::Graph vjp(const ir::Graph& graph, std::span<const int> chosen) {
+  const autodiff::Linearized linearized = autodiff::linearize(inline_composites(graph), chosen);
+  ir::Graph result = autodiff::Transposer(linearized, graph.inputs.size()).run();
+  for (std::size_t i = 0; i < chosen.size(); ++i) {
+    result.outputs[graph.outputs.size() + i].name = "gradient of " + graph.inputs[chosen[i]].name;
+  }
+  return remove_dead_code(std::move(result));
+}
+
+}  // namespace sinter::passes
