@@ -1,0 +1,58 @@
+#pragma once
+
+#include <sinter/ops/axes.h>
+#include <sinter/tensor.h>
+
+#include <optional>
+#include <vector>
+
+#include "frontend/core/record.h"
+#include "graph/support/fail.h"
+
+/// Argument checks and thin wrappers over `record`, shared by all operations. The wrappers record
+/// nothing where they would change nothing.
+namespace sinter::frontend {
+
+/// Throws for a mistake of the user's, in the name of the function that the user called.
+template <class... Args>
+[[noreturn]] void refuse(Format<Args...> format, const Args&... args) {
+  fail("{}: {}", current_function(), text<Args...>(format, args...));
+}
+
+inline ir::TensorType type_of(const Tensor& x) {
+  return {x.dtype(), x.shape()};
+}
+
+/// `axis` counted from the start, among `rank` axes.
+int resolve_axis(int axis, int rank);
+/// The same for an axis of `shape`, which the message then shows.
+int resolve_axis(int axis, const Shape& shape);
+/// Distinct axes of `shape`, in rising order.
+std::vector<int> resolve_axes(const Axes& axes, const Shape& shape);
+
+/// The extents of `shape` from axis `first` up to, not including, `last`.
+Shape axes_between(const Shape& shape, int first, int last);
+Shape joined(Shape front, const Shape& back);
+/// NumPy's rule. A symbolic extent matches only itself and 1.
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
+
+Tensor reshaped(const Tensor& x, const Shape& shape);
+/// `what` names `x` in the message if it does not broadcast to `shape`.
+Tensor broadcast(const Tensor& x, const Shape& shape, const char* what = "a tensor");
+Tensor permuted(const Tensor& x, std::vector<int> order);
+/// `x`, of rank 1, as axis `axis` of a tensor of `rank` axes whose other extents are 1.
+Tensor along_axis(const Tensor& x, int axis, int rank);
+
+/// The region that is all of `shape`.
+ir::SliceAttributes whole_region(const Shape& shape);
+bool is_whole(const ir::SliceAttributes& region, const Shape& shape);
+Tensor sliced(const Tensor& x, ir::SliceAttributes region);
+
+Tensor iota(const Dim& extent);
+/// `x`, tied to `device` if there is one.
+Tensor placed(const Tensor& x, std::optional<Device> device);
+
+/// `axes` are resolved already.
+Tensor reduced(ir::Reduction kind, const Tensor& x, const std::vector<int>& axes, KeepDims keep);
+
+}  // namespace sinter::frontend
