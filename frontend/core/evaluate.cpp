@@ -1,0 +1,177 @@
+#include "frontend/core/evaluate.h"
+
+#include "frontend/core/context.h"
+#include "frontend/core/record.h"
+#include "frontend/core/retention.h"
+#include "frontend/core/walk.h"
+#include "graph/support/fail.h"
+#include "targets/target.h"
+
+namespace sinter::frontend {
+namespace {
+
+ir::Scalar value_of_literal(const LazyNode& node) {
+  return std::get<ir::LiteralAttributes>(node.attributes).value;
+}
+
+/// Needs the graph lock. If two threads computed one node, the first to get here wins.
+void publish(const NodePtr& node, ir::StoragePtr& storage, std::vector<Tensor>& dropped) {
+  if (node->is_evaluated()) return;
+  context.window.add_bytes(storage->bytes());
+  node->storage = std::move(storage);
+  node->has_storage.store(true, std::memory_order_release);
+  if (node->is_on_open_tape()) {
+    node->tape->kept.push_back(node);
+  } else {
+    take_operands(*node, dropped);
+  }
+}
+
+void upload_literal(const NodePtr& node) {
+  const ir::Scalar value = value_of_literal(*node);
+  ir::StoragePtr storage =
+      targets::target_for(node->device)
+          .upload(std::as_bytes(std::span(&value.bits, 1)).first(size_of(value.dtype)));
+  std::vector<Tensor> dropped;
+  const auto lock = lock_graph();
+  publish(node, storage, dropped);
+}
+
+/// One run of the pending graph behind tensors on one device.
+class Evaluation {
+ public:
+  Evaluation(std::span<const Tensor> roots, Device device, std::size_t keep_bytes)
+      : device_(device) {
+    // Literals become scalar inputs, so that a number that changes finds the same plan.
+    const Walk walk(roots, [](const LazyNode& node) {
+      return node.op == ir::Op::literal ? node.is_fixed : !node.is_evaluated();
+    });
+    const std::vector<Kept> retention = choose_kept(walk, roots, keep_bytes);
+    graph_ = walk.to_graph();
+    arguments_.resize(graph_.inputs.size());
+    for (std::size_t i = 0; i < arguments_.size(); ++i) {
+      const LazyNode& leaf = walk[graph_.inputs[i].node].node();
+      if (leaf.op == ir::Op::literal) {
+        graph_.inputs[i].kind = ir::InputKind::scalar;
+        arguments_[i].scalar = value_of_literal(leaf);
+      } else {
+        arguments_[i].storage = leaf.storage;
+        if (!leaf.is_placed()) unplaced_.push_back(i);
+      }
+    }
+    for (const Kept& kept : retention) {
+      outputs_.push_back(*walk[kept.node].pointer);
+      graph_.add_output("", kept.node);
+      if (kept.base == ir::no_node) continue;
+      const int input = graph_[kept.base].get<ir::InputAttributes>().index;
+      graph_.inputs[input].kind = ir::InputKind::state;
+      graph_.outputs.back().replaces = input;
+      loans_.push_back({*walk[kept.base].pointer, input});
+    }
+    // Last, because nothing may throw between here and the destructor that undoes it.
+    for (const Loan& loan : loans_) {
+      loan.base->storage.reset();
+      loan.base->is_lent = true;
+    }
+  }
+  Evaluation(const Evaluation&) = delete;
+  Evaluation& operator=(const Evaluation&) = delete;
+
+  ~Evaluation() {
+    if (loans_.empty()) return;
+    {
+      // After a run that succeeded, nothing else refers to these nodes.
+      const auto lock = lock_graph();
+      for (const Loan& loan : loans_) {
+        loan.base->storage = std::move(arguments_[loan.input].storage);
+        loan.base->is_lent = false;
+      }
+    }
+    notify_storage_returned();
+  }
+
+  void run() {
+    if (outputs_.empty()) return;
+    for (const std::size_t i : unplaced_) {
+      arguments_[i].storage = targets::transfer(arguments_[i].storage, device_);
+    }
+    std::vector<ir::StoragePtr> results =
+        targets::target_for(device_).executable_for(graph_)->run(graph_, arguments_, {});
+    std::vector<Tensor> dropped;
+    const auto lock = lock_graph();
+    for (std::size_t i = 0; i < outputs_.size(); ++i) publish(outputs_[i], results[i], dropped);
+  }
+
+ private:
+  struct Loan {
+    NodePtr base;
+    int input;
+  };
+
+  Device device_;
+  ir::Graph graph_;
+  std::vector<targets::Argument> arguments_;
+  std::vector<std::size_t> unplaced_;
+  std::vector<NodePtr> outputs_;
+  std::vector<Loan> loans_;
+};
+
+}  // namespace
+
+void check_readable(const LazyNode& node) {
+  check_in_scope(node);
+  if (node.trace != 0) {
+    fail(
+        "{}cannot read a value that depends on arguments, state or randomness while tracing; "
+        "return it from the function, or choose with where()",
+        message_prefix());
+  }
+  if (node.is_symbolic) {
+    fail("{}cannot read a value of {} that depends on a symbolic dimension", message_prefix(),
+         node.type);
+  }
+}
+
+void evaluate(std::span<const Tensor> tensors, std::size_t keep_bytes) {
+  for (const Tensor& tensor : tensors) check_readable(node_of(tensor));
+  std::vector<Tensor> roots;
+  for (std::size_t first = 0; first < tensors.size(); ++first) {
+    const LazyNode& node = node_of(tensors[first]);
+    if (node.is_evaluated()) continue;
+    if (node.op == ir::Op::literal) {
+      upload_literal(TensorAccess::node(tensors[first]));
+      continue;
+    }
+    roots.clear();
+    for (const Tensor& tensor : tensors.subspan(first)) {
+      const LazyNode& other = node_of(tensor);
+      if (!other.is_evaluated() && other.op != ir::Op::literal && other.device == node.device) {
+        roots.push_back(tensor);
+      }
+    }
+    Evaluation(roots, node.device, keep_bytes).run();
+  }
+}
+
+ir::StoragePtr storage_on(const LazyNode& node, Device device) {
+  if (node.is_placed() && node.device == device) return node.storage;
+  return targets::transfer(node.storage, device);
+}
+
+ir::StoragePtr storage_of(const Tensor& tensor) {
+  evaluate({&tensor, 1});
+  return storage_on(node_of(tensor), node_of(tensor).device);
+}
+
+ir::Scalar read_scalar(const Tensor& tensor) {
+  const LazyNode& node = node_of(tensor);
+  if (node.op == ir::Op::literal) return value_of_literal(node);
+  ir::Scalar value{node.type.dtype, 0};
+  const ir::StoragePtr storage = storage_of(tensor);
+  targets::target_for(node.device)
+      .download(*storage,
+                std::as_writable_bytes(std::span(&value.bits, 1)).first(size_of(value.dtype)));
+  return value;
+}
+
+}  // namespace sinter::frontend

@@ -1,0 +1,74 @@
+#include "frontend/core/generator.h"
+
+#include <sinter/runtime.h>
+
+#include <atomic>
+
+#include "frontend/core/context.h"
+#include "frontend/core/lazy_node.h"
+#include "frontend/core/record.h"
+#include "graph/support/fail.h"
+
+namespace sinter {
+namespace {
+
+/// SplitMix64's mixing step. It keeps the streams of neighbouring seeds far apart, and away from
+/// the small keys that users write down.
+constexpr std::uint64_t first_position(std::uint64_t seed) {
+  std::uint64_t bits = seed + 0x9e3779b97f4a7c15;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+  return bits ^ bits >> 31;
+}
+
+constinit std::atomic<std::uint64_t> position = first_position(0);
+
+}  // namespace
+
+void seed(std::uint64_t value) {
+  if (frontend::context.trace != nullptr) {
+    fail("seed: cannot seed while tracing, because later calls would not repeat it; use a key");
+  }
+  position = first_position(value);
+}
+
+namespace frontend {
+namespace {
+
+/// Unlike what `record` gives, the result belongs to no device.
+Tensor combine(ir::Op op, const Tensor& word, std::uint64_t operand) {
+  return TensorAccess::make(make_node(op, {word, literal(ir::Scalar::of(operand))}, {}, {u64, {}}));
+}
+
+Tensor low_half(const Tensor& word) {
+  return record(ir::Op::reshape, {convert(word, u32)}, ir::ShapeAttributes{{1}});
+}
+
+}  // namespace
+
+std::uint64_t generator_position() {
+  return position;
+}
+
+Tensor take_random_positions(std::uint64_t count) {
+  OpenTrace* trace = context.trace;
+  if (trace == nullptr) return literal(ir::Scalar::of(position.fetch_add(count)));
+  if (!trace->random_position.is_defined()) {
+    TensorAccess::node(trace->random_position) =
+        TensorAccess::node(make_stand_in({u64, {}}, Placement::unplaced, default_device()));
+  }
+  Tensor first = combine(ir::Op::add, trace->random_position, trace->random_draws);
+  trace->random_draws += count;
+  return first;
+}
+
+Tensor next_random_key() {
+  const Tensor word = take_random_positions(1);
+  const std::optional<ir::Scalar> known = literal_value(word);
+  const Tensor high =
+      known ? literal(ir::Scalar::of(known->bits >> 32)) : combine(ir::Op::shift_right, word, 32);
+  return record(ir::Op::concatenate, {low_half(high), low_half(word)}, ir::AxisAttributes{0});
+}
+
+}  // namespace frontend
+}  // namespace sinter

@@ -1,0 +1,60 @@
+#include <sinter/runtime.h>
+
+#include <atomic>
+
+#include "graph/support/fail.h"
+#include "graph/support/settings.h"
+#include "targets/target.h"
+
+namespace sinter {
+namespace {
+
+/// Kind and index in one word, so that recording reads the default without a lock.
+constexpr std::int64_t not_chosen = -1;
+constinit std::atomic<std::int64_t> chosen_device = not_chosen;
+
+std::int64_t pack(Device device) {
+  return std::int64_t{device.index()} << 8 | static_cast<std::int64_t>(device.kind());
+}
+
+Device unpack(std::int64_t word) {
+  return Device(static_cast<Device::Kind>(word & 0xff), static_cast<int>(word >> 8));
+}
+
+Device device_from_settings() {
+  const std::string& name = settings().device;
+  if (name == "auto") return targets::is_available(Device::cuda()) ? Device::cuda() : Device::cpu();
+  try {
+    return Device(name);
+  } catch (const Error& error) {
+    fail("SINTER_DEVICE: {}, or auto", error.what());
+  }
+}
+
+}  // namespace
+
+Device default_device() {
+  std::int64_t word = chosen_device.load(std::memory_order_relaxed);
+  if (word != not_chosen) return unpack(word);
+  const Device device = device_from_settings();
+  return chosen_device.compare_exchange_strong(word, pack(device)) ? device : unpack(word);
+}
+
+void set_default_device(Device device) {
+  targets::target_for(device);  // Throws if the device is absent.
+  chosen_device = pack(device);
+}
+
+bool is_available(Device device) {
+  return targets::is_available(device);
+}
+
+void synchronize() {
+  synchronize(default_device());
+}
+
+void synchronize(Device device) {
+  targets::target_for(device).synchronize();
+}
+
+}  // namespace sinter

@@ -1,0 +1,165 @@
+#include <sinter/tensor.h>
+
+#include "frontend/core/context.h"
+#include "frontend/core/evaluate.h"
+#include "frontend/core/record.h"
+#include "frontend/core/walk.h"
+#include "graph/support/fail.h"
+#include "targets/target.h"
+
+namespace sinter {
+namespace {
+
+using frontend::context;
+using frontend::LazyNode;
+using frontend::node_of;
+
+bool is_captured(std::uint32_t epoch) {
+  return context.epoch != 0 && epoch != context.epoch;
+}
+
+void check_assignable(std::uint32_t epoch) {
+  if (!is_captured(epoch)) return;
+  fail(
+      "cannot assign to a captured tensor while tracing, because later calls would not repeat the "
+      "assignment; declare it as state, or return the new value");
+}
+
+/// True if a transform that is running would ask for a derivative through `tensor`.
+bool is_being_differentiated(const Tensor& tensor) {
+  const auto passes_derivative = [](const LazyNode& node) {
+    return node.is_on_open_tape() && is_floating(node.type.dtype) &&
+           node.op != ir::Op::stop_gradient;
+  };
+  if (!passes_derivative(node_of(tensor))) return false;
+  const frontend::Walk walk({&tensor, 1}, passes_derivative);
+  for (const frontend::Visit& visit : walk.visits()) {
+    if (visit.node().is_marker) return true;
+  }
+  return false;
+}
+
+DType weak_dtype(DType dtype) {
+  if (dtype == boolean || dtype == u64) return dtype;
+  return is_floating(dtype) ? f64 : i64;
+}
+
+Tensor weak_literal(ir::Scalar value) {
+  return frontend::TensorAccess::make(
+      frontend::make_literal(value.cast(weak_dtype(value.dtype)), frontend::Placement::weak));
+}
+
+Tensor weak_dimension(const Dim& value) {
+  if (value.is_constant()) return weak_literal(ir::Scalar::of(value.value()));
+  frontend::NodePtr node =
+      frontend::make_node(ir::Op::dimension, {}, ir::DimensionAttributes{value}, {i64, {}});
+  node->placement = frontend::Placement::weak;
+  return frontend::TensorAccess::make(std::move(node));
+}
+
+}  // namespace
+
+Tensor::Tensor() : epoch_(context.epoch) {}
+
+Tensor::Tensor(const Tensor& other) : node_(other.node_), epoch_(context.epoch) {}
+
+// A captured handle could not be given its value back, so a move leaves it as it is.
+Tensor::Tensor(Tensor&& other) noexcept
+    : node_(is_captured(other.epoch_) ? other.node_ : std::move(other.node_)),
+      epoch_(context.epoch) {}
+
+Tensor& Tensor::operator=(const Tensor& other) {
+  if (this == &other) return *this;
+  check_assignable(epoch_);
+  node_ = other.node_;
+  return *this;
+}
+
+Tensor& Tensor::operator=(Tensor&& other) {
+  check_assignable(epoch_);
+  node_ = is_captured(other.epoch_) ? other.node_ : std::move(other.node_);
+  return *this;
+}
+
+DType Tensor::dtype() const {
+  return node_of(*this).type.dtype;
+}
+
+const Shape& Tensor::shape() const {
+  return node_of(*this).type.shape;
+}
+
+Dim Tensor::shape(int axis) const {
+  const Shape& extents = shape();
+  if (axis < -extents.rank() || axis >= extents.rank()) {
+    fail("shape: axis {} is out of range for shape {}", axis, extents);
+  }
+  return extents[axis < 0 ? axis + extents.rank() : axis];
+}
+
+Device Tensor::device() const {
+  return node_of(*this).device;
+}
+
+Tensor Tensor::to(Device device) const {
+  const frontend::OpCall call("to", SourceLocation{});
+  const LazyNode& node = node_of(*this);
+  frontend::check_in_scope(node);
+  if (node.is_placed() && node.device == device) return *this;
+  targets::target_for(device);  // Throws if the device is absent.
+  if (!node.is_placed()) return frontend::place(*this, device);
+  if (node.trace != 0 || node.is_symbolic) {
+    fail("to: cannot move a traced value from {} to {}; a trace runs on one device", node.device,
+         device);
+  }
+  if (is_being_differentiated(*this)) {
+    fail(
+        "to: cannot differentiate a move from {} to {}; move the argument before the transform, or "
+        "use stop_gradient",
+        node.device, device);
+  }
+  return frontend::from_storage(node.type, targets::transfer(frontend::storage_of(*this), device),
+                                device);
+}
+
+std::size_t Tensor::readable_elements() const {
+  frontend::check_readable(node_of(*this));
+  // Evaluated first, so that a tensor too large for memory fails with our own error.
+  if (node_->op != ir::Op::literal) frontend::evaluate({this, 1});
+  return static_cast<std::size_t>(elements().value());
+}
+
+void Tensor::read(DType dtype, void* destination) const {
+  if (rank() == 0) return read_item(dtype, destination);
+  const std::size_t count = readable_elements();
+  const DType stored = node_->type.dtype;
+  const ir::StoragePtr storage = frontend::storage_of(*this);
+  targets::Target& target = targets::target_for(node_->device);
+  auto* values = static_cast<std::byte*>(destination);
+  if (dtype == stored) return target.download(*storage, {values, count * size_of(dtype)});
+  std::vector<std::byte> bytes(count * size_of(stored));
+  target.download(*storage, bytes);
+  for (std::size_t i = 0; i < count; ++i) {
+    ir::Scalar::load(stored, &bytes[i * size_of(stored)])
+        .cast(dtype)
+        .store(values + i * size_of(dtype));
+  }
+}
+
+void Tensor::read_item(DType dtype, void* destination) const {
+  frontend::check_readable(node_of(*this));
+  if (elements() != 1) fail("item: expected a tensor of one element, got {}", node_->type);
+  frontend::read_scalar(*this).cast(dtype).store(destination);
+}
+
+Operand::Operand(const Dim& value, SourceLocation location)
+    : Tensor(weak_dimension(value)), location_(location) {}
+
+Operand::Operand(DType dtype, const void* value, SourceLocation location)
+    : Tensor(weak_literal(ir::Scalar::load(dtype, value))), location_(location) {}
+
+void eval(const std::vector<Tensor>& tensors) {
+  frontend::evaluate(tensors);
+}
+
+}  // namespace sinter
