@@ -3,6 +3,7 @@ project(sinter VERSION 0.1.0 LANGUAGES CXX)
 
 option(SINTER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SINTER_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SINTER_INSTALL "Add the rules that install Sinter" ${PROJECT_IS_TOP_LEVEL})
 option(SINTER_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -16,10 +17,14 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # The library looks for its code generator beside itself, and in ../lib from a program.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 include(cmake/warnings.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
+if(SINTER_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(SINTER_BUILD_TESTS)
   enable_testing()

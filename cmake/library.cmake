@@ -21,9 +21,13 @@ endif()
 add_library(sinter SHARED)
 add_library(sinter::sinter ALIAS sinter)
 target_link_libraries(sinter PRIVATE sinter_objects)
-target_include_directories(sinter PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_include_directories(sinter PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(sinter PUBLIC cxx_std_20)
+target_link_options(sinter PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
+set_target_properties(sinter PROPERTIES
+  LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 file(GLOB_RECURSE sinter_codegen_sources CONFIGURE_DEPENDS schedulers/codegen/*.cpp)
 if(sinter_codegen_sources)
@@ -31,5 +35,6 @@ add_library(sinter_codegen MODULE ${sinter_codegen_sources})
 target_include_directories(sinter_codegen PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(sinter_codegen PRIVATE sinter_warnings sinter_halide)
 target_link_options(sinter_codegen PRIVATE LINKER:--build-id=sha1 LINKER:--no-undefined)
+set_target_properties(sinter_codegen PROPERTIES BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN)
 add_dependencies(sinter sinter_codegen)
 endif()

@@ -10,4 +10,14 @@ target_compile_options(sinter_tests PRIVATE -O0)
 if(TARGET sinter_codegen)
   add_dependencies(sinter_tests sinter_codegen)
 endif()
-add_test(NAME sinter_tests COMMAND sinter_tests)
+set_property(SOURCE layering_test.cpp PROPERTY COMPILE_DEFINITIONS
+  SINTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# A process for each test would load LLVM each time. Shards keep every core busy without that.
+set(shards 8)
+foreach(number RANGE 1 ${shards})
+  math(EXPR index "${number} - 1")
+  add_test(NAME shard_${number} COMMAND sinter_tests)
+  set_tests_properties(shard_${number} PROPERTIES
+    ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${index}")
+endforeach()

@@ -1,0 +1,113 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Each may include only from itself and from those before it.
+constexpr std::array<std::string_view, 5> layers{"graph/", "passes/", "schedulers/", "targets/",
+                                                 "frontend/"};
+
+/// The layer that a path is in, or `layers.size()`.
+std::size_t layer_of(std::string_view path) {
+  const auto holds = [&](std::string_view layer) { return path.starts_with(layer); };
+  return std::find_if(layers.begin(), layers.end(), holds) - layers.begin();
+}
+
+/// The public headers that every layer may use.
+bool is_vocabulary(const std::string& header) {
+  static const std::set<std::string> headers{
+      "sinter/export.h", "sinter/error.h",  "sinter/dtype.h", "sinter/dim.h",
+      "sinter/shape.h",  "sinter/device.h", "sinter/stats.h", "sinter/source_location.h"};
+  return headers.contains(header);
+}
+
+/// The rule that `file` breaks by including `header`, or "".
+std::string_view broken_rule(const std::string& file, const std::string& header) {
+  const bool is_public = header.starts_with("sinter/");
+  const bool is_internal = layer_of(header) < layers.size();
+  const bool in_codegen = file.starts_with("schedulers/codegen/");
+  if (header.find("..") != std::string::npos) return "paths start at the root of the project";
+  if (header.starts_with("Halide") && !in_codegen) return "only the code generator knows Halide";
+
+  if (file.starts_with("include/")) {
+    const bool is_standard = header.find_first_of("./") == std::string::npos;
+    if (!is_public && !is_standard) return "public headers use only each other and standard C++";
+    if (is_public && is_vocabulary(file.substr(8)) && !is_vocabulary(header)) {
+      return "the headers that every layer uses do not bring in the frontend";
+    }
+  } else if (file.starts_with("examples/") || file.starts_with("benchmarks/")) {
+    if (is_internal) return "examples and benchmarks use only the public interface";
+  } else if (layer_of(file) < layers.size()) {
+    if (is_internal && layer_of(header) > layer_of(file)) return "no layer uses a later one";
+    if (is_public && !is_vocabulary(header) && !file.starts_with("frontend/")) {
+      return "only the frontend knows tensors";
+    }
+    if (header.starts_with("schedulers/codegen/") && !in_codegen &&
+        header != "schedulers/codegen/entry.h") {
+      return "the code generator is reached only through its entry";
+    }
+    if ((header.starts_with("cuda") || header.starts_with("cublas")) &&
+        !file.starts_with("targets/cuda/")) {
+      return "only the CUDA target knows the toolkit";
+    }
+    for (const char* folder : {"tests/", "examples/", "benchmarks/"}) {
+      if (header.starts_with(folder)) return "the library does not use its users";
+    }
+  }
+  return "";
+}
+
+std::vector<std::string> includes_of(const fs::path& path) {
+  std::vector<std::string> headers;
+  std::ifstream stream(path);
+  for (std::string line; std::getline(stream, line);) {
+    if (!line.starts_with("#include")) continue;
+    const std::size_t start = line.find_first_of("<\"") + 1;
+    headers.push_back(line.substr(start, line.find_first_of(">\"", start) - start));
+  }
+  return headers;
+}
+
+TEST(Layering, EveryIncludeKeepsTheRules) {
+  const fs::path root = SINTER_SOURCE_DIR;
+  int checked = 0;
+  for (const char* folder : {"include", "graph", "passes", "schedulers", "targets", "frontend",
+                             "tests", "examples", "benchmarks"}) {
+    if (!fs::exists(root / folder)) continue;
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(root / folder)) {
+      if (entry.path().extension() != ".h" && entry.path().extension() != ".cpp") continue;
+      const std::string file = entry.path().lexically_relative(root);
+      for (const std::string& header : includes_of(entry.path())) {
+        EXPECT_EQ(broken_rule(file, header), "") << file << " includes " << header;
+        ++checked;
+      }
+    }
+  }
+  EXPECT_GT(checked, 100);
+}
+
+TEST(Layering, EachRuleCatchesABreach) {
+  EXPECT_NE(broken_rule("graph/a.cpp", "passes/b.h"), "");
+  EXPECT_NE(broken_rule("graph/a.cpp", "../passes/b.h"), "");
+  EXPECT_NE(broken_rule("graph/a.cpp", "tests/support/b.h"), "");
+  EXPECT_NE(broken_rule("targets/a.cpp", "sinter/tensor.h"), "");
+  EXPECT_NE(broken_rule("targets/a.cpp", "schedulers/codegen/b.h"), "");
+  EXPECT_NE(broken_rule("schedulers/rules/a.cpp", "Halide.h"), "");
+  EXPECT_NE(broken_rule("frontend/a.cpp", "cuda.h"), "");
+  EXPECT_NE(broken_rule("include/sinter/a.h", "fmt/core.h"), "");
+  EXPECT_NE(broken_rule("include/sinter/a.h", "graph/graph.h"), "");
+  EXPECT_NE(broken_rule("include/sinter/dim.h", "sinter/tensor.h"), "");
+  EXPECT_NE(broken_rule("examples/a.cpp", "graph/graph.h"), "");
+}
+
+}  // namespace
