@@ -2,6 +2,8 @@
 
 /// The whole public interface.
 
+#include <sinter/compile.h>
+#include <sinter/derivatives.h>
 #include <sinter/device.h>
 #include <sinter/dim.h>
 #include <sinter/dtype.h>
@@ -14,3 +16,4 @@
 #include <sinter/state.h>
 #include <sinter/stats.h>
 #include <sinter/tensor.h>
+#include <sinter/trace.h>

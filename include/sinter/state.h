@@ -46,7 +46,8 @@ constexpr bool holds_tensors() {
 }  // namespace detail
 
 /// What state and transforms are made of: a Tensor; a vector, tuple, pair or array of trees; or a
-/// struct with a member `void visit_state(sn::StateVisitor&)`.
+/// struct with a member `void visit_state(sn::StateVisitor&)`. Transforms copy the trees that they
+/// take and return, so such a struct must hold its tensors by value.
 template <class T>
 concept Tree = detail::holds_tensors<T>();
 
@@ -120,15 +121,17 @@ class SINTER_API StateVisitor {
 class SINTER_API State {
  public:
   State() = default;
-  /// Parts given here are named by their position.
+  /// Parts given here are named "state0", "state1", ...
   template <Tree... Parts>
     requires(sizeof...(Parts) > 0 && (!std::is_same_v<Parts, State> && ...))
   explicit State(Parts&... parts) {
     (add("", parts), ...);
   }
 
+  /// Adds a part whose tensors a traced graph will know as `name`, `name.0`, `name.weight`, ...
   template <Tree T>
   State& add(std::string name, T& part) {
+    if (name.empty()) name = "state" + std::to_string(parts_.size());
     parts_.push_back({std::move(name), &part,
                       [](void* object, StateVisitor& visit) { visit(*static_cast<T*>(object)); }});
     return *this;

@@ -1,0 +1,190 @@
+#include <sinter/derivatives.h>
+
+#include "frontend/core/context.h"
+#include "frontend/core/record.h"
+#include "frontend/core/walk.h"
+#include "frontend/transforms/splice.h"
+#include "frontend/transforms/trees.h"
+#include "graph/support/fail.h"
+#include "passes/autodiff/autodiff.h"
+
+namespace sinter::detail {
+namespace {
+
+using frontend::context;
+using frontend::LazyNode;
+using frontend::node_of;
+using frontend::NodePtr;
+using frontend::TensorAccess;
+using frontend::Walk;
+
+/// Joins this thread's tape, or opens one.
+class OpenTape {
+ public:
+  OpenTape() {
+    if (context.tape != nullptr) return;
+    own_ = std::make_shared<frontend::Tape>();
+    context.tape = &own_;
+  }
+  OpenTape(const OpenTape&) = delete;
+  OpenTape& operator=(const OpenTape&) = delete;
+
+  ~OpenTape() {
+    if (own_ == nullptr) return;
+    context.tape = nullptr;
+    std::vector<NodePtr> kept;
+    std::vector<Tensor> dropped;
+    const auto lock = frontend::lock_graph();
+    own_->is_open = false;
+    kept.swap(own_->kept);
+    for (const NodePtr& node : kept) frontend::take_operands(*node, dropped);
+  }
+
+ private:
+  std::shared_ptr<frontend::Tape> own_;
+};
+
+using Pass = ir::Graph (*)(const ir::Graph&, std::span<const int>);
+
+}  // namespace
+
+class Differentiation::Run {
+ public:
+  explicit Run(const char* function)
+      : function_(function), tape_(*context.tape), first_marker_(tape_->markers + 1) {}
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+  ~Run() {
+    for (const Tensor& marker : markers_) node_of(marker).is_marker = false;
+  }
+
+  const char* function() const { return function_; }
+  const std::vector<Tensor>& markers() const { return markers_; }
+
+  /// A marker is a new node, so an alias of the primal that the function captured is told apart.
+  void mark(const Tensor& primal) {
+    const frontend::OpCall call(function_, SourceLocation{});
+    if (!is_floating(primal.dtype())) {
+      fail("{}: expected floating tensors to differentiate, got {}", function_,
+           node_of(primal).type);
+    }
+    NodePtr marker = frontend::make_identity(primal);
+    if (marker->tape != nullptr && marker->tape != tape_) {
+      fail("{}: cannot differentiate a tensor that another thread is differentiating", function_);
+    }
+    marker->tape = tape_;
+    marker->marker = ++tape_->markers;
+    marker->is_marker = true;
+    markers_.push_back(TensorAccess::make(std::move(marker)));
+  }
+
+  void check_seeds(const char* kind, const std::vector<Tensor>& seeds,
+                   const std::vector<Tensor>& values) const {
+    if (seeds.size() != values.size()) {
+      fail("{}: expected {} {}s, got {}", function_, values.size(), kind, seeds.size());
+    }
+    for (std::size_t i = 0; i < seeds.size(); ++i) {
+      const LazyNode& seed = node_of(seeds[i]);
+      const LazyNode& value = node_of(values[i]);
+      if (seed.type != value.type) {
+        fail("{}: expected {} {} to be {}, got {}", function_, kind, i, value.type, seed.type);
+      }
+      if (seed.is_placed() && value.is_placed() && seed.device != value.device) {
+        fail("{}: expected {} {} on {}, got it on {}", function_, kind, i, value.device,
+             seed.device);
+      }
+    }
+  }
+
+  /// Runs `pass` on what lies between the markers and `outputs`, and records the derivatives, each
+  /// on the device of its entry in `forms`.
+  std::vector<Tensor> apply(Pass pass, const std::vector<Tensor>& outputs,
+                            const std::vector<Tensor>& seeds,
+                            const std::vector<Tensor>& forms) const {
+    const frontend::OpCall call(function_, SourceLocation{});
+    std::vector<Tensor> forward;
+    const ir::Graph graph = flatten(outputs, forward);
+    std::vector<Tensor> inputs;
+    for (const ir::Input& input : graph.inputs) inputs.push_back(forward[input.node]);
+    inputs.insert(inputs.end(), seeds.begin(), seeds.end());
+    std::vector<int> chosen(markers_.size());
+    for (std::size_t i = 0; i < chosen.size(); ++i) chosen[i] = static_cast<int>(i);
+
+    frontend::Splicer splicer;
+    splicer.offer(graph, forward);
+    std::vector<Tensor> derivatives = splicer.splice(pass(graph, chosen), inputs, outputs.size());
+    for (std::size_t i = 0; i < derivatives.size(); ++i) {
+      if (node_of(forms[i]).is_placed() && !node_of(derivatives[i]).is_placed()) {
+        derivatives[i] = frontend::place(derivatives[i], forms[i].device());
+      }
+    }
+    return derivatives;
+  }
+
+ private:
+  /// The markers are the first inputs. `tensors` gets the tensor behind each node.
+  ir::Graph flatten(const std::vector<Tensor>& outputs, std::vector<Tensor>& tensors) const {
+    std::vector<Tensor> roots = markers_;
+    for (const Tensor& output : outputs) {
+      frontend::check_in_scope(node_of(output));
+      roots.push_back(output);
+    }
+    const Walk walk(roots, [&](const LazyNode& node) {
+      return node.tape == tape_ && node.marker >= first_marker_ && !node.is_marker;
+    });
+    ir::Graph graph = walk.to_graph();
+    for (const Tensor& output : outputs) graph.add_output("", Walk::id_of(output));
+    tensors.reserve(walk.size());
+    for (const frontend::Visit& visit : walk.visits()) tensors.push_back(visit.tensor());
+    return graph;
+  }
+
+  const char* function_;
+  OpenTape open_;
+  std::shared_ptr<frontend::Tape> tape_;
+  std::uint64_t first_marker_;
+  std::vector<Tensor> markers_;
+};
+
+Differentiation::Differentiation(const char* function, const State& primals)
+    : run_(std::make_unique<Run>(function)) {
+  const std::vector<Tensor> tensors = tensors_of(primals);
+  if (tensors.empty()) fail("{}: expected a tensor to differentiate, got none", function);
+  for (const Tensor& primal : tensors) run_->mark(primal);
+  frontend::replace_tensors(primals, run_->markers());
+}
+
+Differentiation::~Differentiation() = default;
+
+void Differentiation::gradient(const Tensor& loss, const State& gradients) const {
+  const frontend::OpCall call(run_->function(), SourceLocation{});
+  if (!is_floating(loss.dtype()) || loss.elements() != 1) {
+    fail("{}: expected the function to return one floating element, got {}; reduce it, or use vjp",
+         run_->function(), node_of(loss).type);
+  }
+  NodePtr one =
+      frontend::make_literal(ir::Scalar::of(1, loss.dtype()), frontend::Placement::unplaced);
+  one->is_fixed = true;
+  Tensor seed = TensorAccess::make(std::move(one));
+  if (loss.rank() > 0) {
+    seed = frontend::record(ir::Op::broadcast, {seed}, ir::ShapeAttributes{loss.shape()});
+  }
+  frontend::replace_tensors(gradients, run_->apply(passes::vjp, {loss}, {seed}, run_->markers()));
+}
+
+void Differentiation::pull_back(const State& outputs, const State& cotangents,
+                                const State& gradients) const {
+  const std::vector<Tensor> values = tensors_of(outputs);
+  const std::vector<Tensor> seeds = tensors_of(cotangents);
+  run_->check_seeds("cotangent", seeds, values);
+  frontend::replace_tensors(gradients, run_->apply(passes::vjp, values, seeds, run_->markers()));
+}
+
+void Differentiation::push_forward(const State& tangents, const State& outputs) const {
+  const std::vector<Tensor> values = tensors_of(outputs);
+  const std::vector<Tensor> seeds = tensors_of(tangents);
+  run_->check_seeds("tangent", seeds, run_->markers());
+  frontend::replace_tensors(outputs, run_->apply(passes::jvp, values, seeds, values));
+}
+
+}  // namespace sinter::detail

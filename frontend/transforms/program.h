@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "frontend/core/lazy_node.h"
+#include "targets/target.h"
+
+namespace sinter::frontend {
+
+/// A graph that is ready to run on one device. Runs may overlap, and take no lock of ours.
+class Program {
+ public:
+  Program(std::shared_ptr<const ir::Graph> graph, Device device);
+
+  /// `inputs` has a handle for each input of the graph. Those of state are rebound, and updated in
+  /// place if nothing else sees their values; they keep their values if the run cannot start.
+  /// Returns the outputs that replace no state.
+  std::vector<Tensor> run(std::span<Tensor* const> inputs, const ir::Bindings& bindings) const;
+
+ private:
+  void evaluate_inputs(std::span<Tensor* const> inputs) const;
+  void rebind(Tensor& state, ir::StoragePtr storage) const;
+
+  std::shared_ptr<const ir::Graph> graph_;
+  Device device_;
+  std::shared_ptr<const targets::Executable> executable_;
+};
+
+}  // namespace sinter::frontend
