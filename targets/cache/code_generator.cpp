@@ -63,7 +63,7 @@ schedulers::Generate CodeGenerator::load() {
   void* module = dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = module == nullptr ? nullptr : dlsym(module, schedulers::generate_symbol);
   if (entry == nullptr) {
-    const char* cause = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps one per thread.
+    const char* cause = dlerror();
     fail("cannot load Sinter's code generator: {}", cause == nullptr ? path_.c_str() : cause);
   }
   // Its kernels would be cached under the old build's name.

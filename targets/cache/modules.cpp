@@ -16,6 +16,7 @@ namespace sinter::targets {
 namespace {
 
 namespace fs = std::filesystem;
+using namespace std::string_view_literals;
 
 /// Its address is one that is sure to lie in our own module.
 const char anchor = 0;
@@ -25,7 +26,7 @@ std::optional<Hash> build_id_in(std::string_view notes, std::uint64_t segment_al
   const auto aligned = [&](std::size_t size) {
     return (size + alignment - 1) / alignment * alignment;
   };
-  constexpr std::string_view owner("GNU", 4);
+  constexpr std::string_view owner = "GNU\0"sv;
   while (notes.size() >= sizeof(Elf64_Nhdr)) {
     Elf64_Nhdr note{};
     std::memcpy(&note, notes.data(), sizeof note);
@@ -90,7 +91,6 @@ std::optional<Hash> loaded_build(const void* address) {
         if (!holds_address) return 0;
         for (const Elf64_Phdr& segment : segments) {
           if (segment.p_type != PT_NOTE || build) continue;
-          // NOLINTNEXTLINE(performance-no-int-to-ptr)
           const auto* notes = reinterpret_cast<const char*>(module->dlpi_addr + segment.p_vaddr);
           build = build_id_in({notes, segment.p_memsz}, segment.p_align);
         }

@@ -13,7 +13,7 @@ namespace {
 constexpr std::int32_t pending = -1;
 constexpr int words_in_page = 1024;
 
-std::int32_t read(std::int32_t* word) {  // NOLINT(readability-non-const-parameter)
+std::int32_t read(std::int32_t* word) {
   return std::atomic_ref(*word).load(std::memory_order_acquire);
 }
 

@@ -23,6 +23,7 @@ struct Cublas {
       {"libcublasLt.so.13", "libcublasLt.so.12", "/usr/local/cuda/lib64/libcublasLt.so.13",
        "/usr/local/cuda/lib64/libcublasLt.so.12"}};
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare.
 #define SINTER_CUBLAS_FUNCTION(name) \
   Function<decltype(::name), check_cublas> name { library, SINTER_SYMBOL_NAME(name) }
   SINTER_CUBLAS_FUNCTION(cublasLtCreate);
@@ -39,6 +40,7 @@ struct Cublas {
   SINTER_CUBLAS_FUNCTION(cublasLtMatrixLayoutDestroy);
   SINTER_CUBLAS_FUNCTION(cublasLtMatrixLayoutSetAttribute);
 #undef SINTER_CUBLAS_FUNCTION
+  // NOLINTEND(bugprone-macro-parentheses)
 };
 
 const Cublas& cublas() {

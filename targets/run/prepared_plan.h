@@ -36,9 +36,7 @@ class Frame {
     return word.constant + slots_[word.base] + slots_[word.term];
   }
   std::int64_t integer(const Word& word) const { return static_cast<std::int64_t>(bits(word)); }
-  std::byte* pointer(const Word& word) const {
-    return reinterpret_cast<std::byte*>(bits(word));  // NOLINT(performance-no-int-to-ptr)
-  }
+  std::byte* pointer(const Word& word) const { return reinterpret_cast<std::byte*>(bits(word)); }
 
  private:
   SmallArray<std::uint64_t> slots_;

@@ -21,7 +21,7 @@ using Numbers = std::vector<std::int32_t>;
 
 template <class T>
 T* pointer(std::uint64_t argument) {
-  return reinterpret_cast<T*>(argument);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<T*>(argument);
 }
 
 /// (source, destination, addend). Each value passes through the worker's scratch, where another

@@ -13,6 +13,7 @@ void check_driver(const char* call, CUresult result);
 struct Driver {
   SharedLibrary library{"the NVIDIA driver", {"libcuda.so.1"}};
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare.
 #define SINTER_DRIVER_FUNCTION(name) \
   Function<decltype(::name), check_driver> name { library, SINTER_SYMBOL_NAME(name) }
   SINTER_DRIVER_FUNCTION(cuCtxGetCurrent);
@@ -48,6 +49,7 @@ struct Driver {
   SINTER_DRIVER_FUNCTION(cuStreamEndCapture);
   SINTER_DRIVER_FUNCTION(cuStreamSynchronize);
 #undef SINTER_DRIVER_FUNCTION
+  // NOLINTEND(bugprone-macro-parentheses)
 };
 
 /// Throws if the driver is not installed.
@@ -57,7 +59,7 @@ inline CUdeviceptr device_pointer(const void* address) {
   return reinterpret_cast<CUdeviceptr>(address);
 }
 inline void* address_of(CUdeviceptr pointer) {
-  return reinterpret_cast<void*>(pointer);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(pointer);
 }
 
 }  // namespace sinter::targets::cuda

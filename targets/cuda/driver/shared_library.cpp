@@ -12,7 +12,7 @@ SharedLibrary::SharedLibrary(const char* title, std::initializer_list<const char
   for (const char* name : names) {
     handle_ = dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (handle_ != nullptr) return;
-    const char* cause = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps one per thread.
+    const char* cause = dlerror();
     causes += text("{}{}", causes.empty() ? "" : "; ", cause == nullptr ? name : cause);
   }
   fail("cannot load {} ({})", title, causes);
