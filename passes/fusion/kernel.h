@@ -2,7 +2,7 @@
 
 #include <sinter/dtype.h>
 
-#include <array>
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -31,18 +31,27 @@ struct Address {
 
 struct Instruction {
   enum class Kind : std::uint8_t {
-    scalar,     ///< Scalar argument `argument`.
-    index,      ///< The value of `address`.
-    quotient,   ///< Operand 0 over scalar `argument`. Neither is negative where the result is used.
-    remainder,  ///< Likewise.
-    within,     ///< Whether 0 <= operand 0 < scalar `argument`.
-    checked,    ///< Operand 0 as a position below scalar `argument`, counted from the end if
-                ///< negative. Out of range, it is 0 and scalar `failure` goes to the status word.
-    load,       ///< Buffer `argument` at `address`.
-    elementwise,  ///< `op` of the operands.
-    reduce,  ///< `reduction` of operand 0 over the inner axes. For the arg forms, operand 1 is the
-             ///< position.
-    dot,     ///< The sum of operand 0 times operand 1 over the inner axis.
+    /// Scalar argument `argument`.
+    scalar,
+    /// The value of `address`.
+    index,
+    /// Operand 0 over scalar `argument`, rounded down, and what is left of it.
+    quotient,
+    remainder,
+    /// Whether 0 <= operand 0 < scalar `argument`.
+    within,
+    /// Operand 0 as a position below scalar `argument`, counted from the end if negative. Out of
+    /// range, it is 0, and scalar `failure` is written to the status word.
+    checked,
+    /// Buffer `argument` at `address`.
+    load,
+    /// `op` of the operands.
+    elementwise,
+    /// `reduction` of operand 0 over the inner axes. For the arg forms, operand 1 is the position.
+    reduce,
+    /// The sum of operand 0 times operand 1 over the one inner axis. The last two outer axes are
+    /// the rows and the columns of the product.
+    dot,
   };
   Kind kind = Kind::scalar;
   DType dtype = i64;
@@ -54,22 +63,40 @@ struct Instruction {
   Address address;
   /// For `load` and `checked`: a boolean value. Where it is false, nothing is read or reported.
   ValueId guard = none;
+
+  bool is_reduction() const { return kind == Kind::reduce || kind == Kind::dot; }
+  /// A load whose address follows from the loop axes alone, with no guard.
+  bool is_plain_load() const {
+    return kind == Kind::load && guard == none &&
+           std::none_of(address.terms.begin(), address.terms.end(),
+                        [](const Address::Term& term) { return term.value != none; });
+  }
+  /// Calls `visit` with each value that this one is computed from.
+  void for_each_source(auto&& visit) const {
+    for (const ValueId operand : operands) visit(operand);
+    for (const Address::Term& term : address.terms) {
+      if (term.value != none) visit(term.value);
+    }
+    if (guard != none) visit(guard);
+  }
 };
 
 struct Store {
+  /// How often it is done: at each step of the inner axes, at each point of the outer axes, or
+  /// once for the whole kernel.
+  enum class Level : std::uint8_t { inner, outer, once };
   int buffer = none;
   Address address;
   ValueId value = none;
   ValueId guard = none;
-  /// Done at each step of the inner axes, in order, and not once after them.
-  bool is_inner = false;
+  Level level = Level::outer;
 };
 
 /// What a fused group computes: one loop nest. It holds no sizes and no constants, only the numbers
 /// of arguments, so one compiled kernel serves every shape with the same structure.
 ///
 /// The outer axes are independent of each other. The inner axes run in order, and reductions go
-/// over all of them. Scalar `i` is the extent of axis `i`.
+/// over all of them. There is at least one outer axis. Scalar `i` is the extent of axis `i`.
 struct Kernel {
   int outer_axes = 0;
   int inner_axes = 0;
@@ -97,7 +124,7 @@ inline void hash_into(Hasher& hasher, const Kernel& kernel) {
                    step.failure, step.address, step.guard);
   }
   for (const Store& store : kernel.stores) {
-    hasher.add_all(store.buffer, store.address, store.value, store.guard, store.is_inner);
+    hasher.add_all(store.buffer, store.address, store.value, store.guard, store.level);
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "graph/infer_type.h"
 #include "graph/support/hash.h"
+#include "passes/fusion/lowered_group.h"
 
 namespace sinter::targets {
 
@@ -32,13 +33,8 @@ struct BufferUse {
   bool is_written = false;
 };
 
-/// The value of input `index` of the graph, which is of kind `scalar`.
-struct ScalarInput {
-  int index = 0;
-};
-
-/// A Dim is passed as an i64.
-using ScalarArgument = std::variant<Dim, ir::Scalar, ScalarInput>;
+using passes::ScalarArgument;
+using passes::ScalarInput;
 
 /// Runs a compiled kernel. Nothing happens if `tasks` is 0.
 struct KernelLaunch {

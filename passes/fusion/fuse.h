@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "passes/fusion/fusion_rules.h"
+
+namespace sinter::passes {
+
+struct FusedGroup {
+  LoweredGroup lowered;
+  /// For a scatter or a slice update: the buffer that its result must start out as.
+  std::optional<ir::NodeId> base;
+
+  /// The nodes whose memory it needs, `base` included, and those whose memory it fills.
+  std::vector<ir::NodeId> reads() const;
+  std::vector<ir::NodeId> writes() const;
+};
+
+struct RefusedMerge {
+  int first_group = 0;
+  int second_group = 0;
+  std::string reason;
+};
+
+struct Fusion {
+  std::vector<FusedGroup> groups;  ///< In the order in which they run.
+  std::vector<RefusedMerge> refusals;
+  /// For each output, the node whose memory holds it.
+  std::vector<ir::NodeId> outputs;
+};
+
+/// Divides a simplified graph without composites into kernels. Each root starts as a group. Groups
+/// that feed each other or share a read are then merged, the greatest saving of time first, as long
+/// as `rules` accepts the result.
+Fusion fuse(const ir::Graph& graph, const FusionRules& rules);
+
+}  // namespace sinter::passes

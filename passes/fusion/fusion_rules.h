@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "passes/fusion/lowered_group.h"
+
+namespace sinter::passes {
+
+/// What fusion needs to know of a device.
+class FusionRules {
+ public:
+  /// Rough figures: only their ratios matter.
+  struct Costs {
+    double launch_seconds = 0;
+    double bytes_per_second = 1;
+    double additions_per_second = 1;
+  };
+
+  virtual ~FusionRules() = default;
+  virtual Costs costs() const = 0;
+  /// Why no schedule takes `group`. A group of one root must be taken, provided that the operands
+  /// of a matrix product are dense buffers.
+  virtual std::optional<Refusal> refuse(const LoweredGroup& group) const = 0;
+};
+
+}  // namespace sinter::passes

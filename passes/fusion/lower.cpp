@@ -1,0 +1,364 @@
+#include "passes/fusion/lower.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "graph/support/fail.h"
+#include "passes/fusion/kernel_builder.h"
+#include "passes/fusion/loop_nest.h"
+
+namespace sinter::passes {
+namespace {
+
+using ir::Node;
+using ir::NodeId;
+using ir::Op;
+using ir::OpClass;
+using Level = Store::Level;
+
+bool has_own_loops(const Node& node) {
+  const OpClass op_class = ir::info(node.op).op_class;
+  return op_class == OpClass::reduction || op_class == OpClass::update;
+}
+
+/// Lowers a group for one choice of loops. Its recursion is bounded, because `choose_roots` limits
+/// how much is computed between roots.
+class Lowering {
+ public:
+  Lowering(const ir::Graph& graph, const std::vector<bool>& is_root, const LoopNest& nest,
+           NodeId anchor)
+      : graph_(graph), is_root_(is_root), nest_(nest), anchor_(anchor), builder_(graph, nest) {}
+
+  void add_root(const GroupRoot& root) {
+    const Node& node = graph_[root.node];
+    nodes_.push_back(root.node);
+    if (ir::info(node.op).op_class == OpClass::update) return add_update(root.node);
+
+    Position position;
+    Level level = Level::outer;
+    ValueId value = none;
+    if (node.op == Op::reduce) {
+      value = reduce(node, position);
+    } else if (has_own_loops(node)) {
+      position = nest_.outer_position();
+      value = node.op == Op::matmul ? matmul(node) : overlap_add(node);
+    } else if (place(node, position, level)) {
+      value = compute(node, position, none);
+    }
+    if (value == none) return;
+    const Index address = space().flatten(position, node.type.shape);
+    members_[root.node] = {address, value};
+    if (root.is_written) builder_.store(root.node, address, value, none, level);
+  }
+
+  const std::map<int, Dim>& wanted_splits() { return space().wanted_splits(); }
+
+  std::variant<LoweredGroup, Refusal> finish() {
+    if (refusal_) return *refusal_;
+    std::optional<LoweredGroup> group = builder_.finish();
+    if (!group) return Refusal{"it would break up an axis of the matrix product"};
+    std::sort(nodes_.begin(), nodes_.end());
+    nodes_.erase(std::unique(nodes_.begin(), nodes_.end()), nodes_.end());
+    group->nodes = std::move(nodes_);
+    return std::move(*group);
+  }
+
+ private:
+  struct Member {
+    Index address;
+    ValueId value = none;
+  };
+
+  IndexSpace& space() { return builder_.space(); }
+  const Shape& operand_shape(const Node& node, int index) const {
+    return graph_[node.operands[index]].type.shape;
+  }
+
+  void refuse(std::string reason) {
+    if (!refusal_) refusal_ = Refusal{std::move(reason)};
+  }
+
+  /// Lays an elementwise root over the loops in row-major order.
+  bool place(const Node& node, Position& position, Level& level) {
+    const Shape& shape = node.type.shape;
+    const Dim elements = shape.elements();
+    const Shape outer = nest_.outer_shape();
+    if (elements == outer.elements()) {
+      position = space().reshape(nest_.outer_position(), outer, shape);
+    } else if (elements == nest_.shape().elements() && graph_[anchor_].op == Op::reduce) {
+      position = space().reshape(nest_.position(), nest_.shape(), shape);
+      level = Level::inner;
+    } else if (elements == 1 && !has_own_loops(graph_[anchor_]) &&
+               ir::known_at_most(1, outer.elements())) {
+      position.resize(shape.size());
+      level = Level::once;
+    } else {
+      refuse(
+          text("{} has shape {}, which does not fit a loop over {}", describe(node), shape, outer));
+      return false;
+    }
+    return true;
+  }
+
+  ValueId reduce(const Node& node, Position& kept) {
+    const auto& [kind, axes] = node.get<ir::ReduceAttributes>();
+    const Shape& shape = operand_shape(node, 0);
+    bool fits = shape.elements() == nest_.shape().elements() &&
+                node.type.shape.elements() == nest_.outer_shape().elements();
+    const Position position =
+        fits ? space().reshape(nest_.position(), nest_.shape(), shape) : Position();
+    for (int axis = 0; fits && axis < shape.rank(); ++axis) {
+      const bool is_reduced = std::count(axes.begin(), axes.end(), axis) > 0;
+      fits = (space().axes_of(position[axis]) &
+              (is_reduced ? ~nest_.inner_loops() : nest_.inner_loops())) == 0;
+      if (!is_reduced) kept.push_back(position[axis]);
+    }
+    if (!fits) {
+      refuse(
+          text("{} and {} reduce over different axes", describe(graph_[anchor_]), describe(node)));
+      return none;
+    }
+    std::vector<ValueId> operands{value(node.operands[0], position, none)};
+    if (ir::gives_position(kind)) operands.push_back(builder_.index(position[axes[0]]));
+    return builder_.reduce(kind, node.type.dtype, std::move(operands));
+  }
+
+  ValueId matmul(const Node& node) {
+    Position left = nest_.outer_position();
+    Position right = left;
+    left.back() = nest_.position().back();
+    right[right.size() - 2] = left.back();
+    const ValueId left_value = value(node.operands[0], left, none);
+    return builder_.dot(node.type.dtype, left_value, value(node.operands[1], right, none));
+  }
+
+  /// Each element of the result gathers from the windows that cover it.
+  ValueId overlap_add(const Node& node) {
+    const auto& window = node.get<ir::WindowAttributes>();
+    Position position = nest_.position();
+    const Index start = position[window.axis] + position.back() * -window.dilation;
+    const auto [number, rest] = space().divide(start, window.stride);
+    position[window.axis] = number;
+    const ValueId is_start = builder_.within(rest, 1);
+    const ValueId is_covered = builder_.both(is_start, builder_.within(number, window.windows()));
+    const ValueId element = value(node.operands[0], position, is_covered);
+    const ValueId zero = builder_.scalar(ir::Scalar::of(0, node.type.dtype), node.type.dtype);
+    return builder_.reduce(ir::Reduction::sum, node.type.dtype,
+                           {builder_.select(is_covered, element, zero)});
+  }
+
+  /// Writes only what changes: the plan sees to it that the result starts out as the base.
+  void add_update(NodeId id) {
+    const Node& node = graph_[id];
+    const Position position = nest_.position();
+    ValueId update = value(node.operands.back(), position, none);
+    if (node.op == Op::slice_update) {
+      const Index address = space().flatten(sliced(node, position), node.type.shape);
+      return builder_.store(id, address, update, none, Level::outer);
+    }
+    const auto& scatter = node.get<ir::ScatterAttributes>();
+    const Dim extent = node.type.shape[scatter.axis];
+    const ValueId index = index_operand(node, position, none);
+    const ValueId shifted =
+        builder_.elementwise(Op::add, i64, {index, builder_.scalar(extent, i64)});
+    const ValueId is_valid = builder_.within(shifted, 2 * extent);
+    Position target = position;
+    target[scatter.axis] = space().from_value(builder_.checked(index, extent, node, none), extent);
+    const Index address = space().flatten(target, node.type.shape);
+    if (scatter.accumulate) {
+      update = builder_.elementwise(Op::add, node.type.dtype,
+                                    {builder_.load(id, address, is_valid), update});
+    }
+    builder_.store(id, address, update, is_valid, Level::inner);
+  }
+
+  ValueId value(NodeId id, const Position& position, ValueId guard) {
+    const Node& node = graph_[id];
+    const bool is_free =
+        ir::info(node.op).op_class == OpClass::source && !is_buffer_input(graph_, id);
+    if (!is_free && (is_root_[id] || node.op == Op::input)) return read(id, position, guard);
+    const Hash key = hash_of(id, position, guard);
+    if (const auto known = computed_.find(key); known != computed_.end()) return known->second;
+    if (node.op != Op::input) nodes_.push_back(id);
+    const ValueId result = compute(node, position, guard);
+    computed_[key] = result;
+    return result;
+  }
+
+  ValueId read(NodeId id, const Position& position, ValueId guard) {
+    const Index address = space().flatten(position, graph_[id].type.shape);
+    if (const auto member = members_.find(id); member != members_.end()) {
+      if (member->second.address == address) return member->second.value;
+      refuse(text("{} is read at other positions than those at which it is computed",
+                  describe(graph_[id])));
+    }
+    return builder_.load(id, address, guard);
+  }
+
+  ValueId compute(const Node& node, const Position& position, ValueId guard) {
+    const DType dtype = node.type.dtype;
+    if (ir::is_elementwise(node.op)) {
+      std::vector<ValueId> operands;
+      operands.reserve(node.operands.size());
+      for (const NodeId operand : node.operands)
+        operands.push_back(value(operand, position, guard));
+      return builder_.elementwise(node.op, dtype, std::move(operands));
+    }
+    switch (node.op) {
+      case Op::input:
+        return builder_.scalar(ScalarInput{node.get<ir::InputAttributes>().index}, dtype);
+      case Op::literal: return builder_.scalar(node.get<ir::LiteralAttributes>().value, dtype);
+      case Op::dimension: return builder_.scalar(node.get<ir::DimensionAttributes>().value, dtype);
+      case Op::iota: return builder_.index(position[0]);
+      case Op::pad: return pad(node, position, guard);
+      case Op::concatenate: return concatenate(node, position, guard);
+      case Op::gather: return gather(node, position, guard);
+      default: return value(node.operands[0], viewed(node, position), guard);
+    }
+  }
+
+  static Position sliced(const Node& node, Position position) {
+    const auto& slice = node.get<ir::SliceAttributes>();
+    for (std::size_t axis = 0; axis < position.size(); ++axis) {
+      position[axis] = position[axis] * slice.steps[axis] + slice.starts[axis];
+    }
+    return position;
+  }
+
+  /// Where a view finds the element at `position` in its operand.
+  Position viewed(const Node& node, const Position& position) {
+    const Shape& source = operand_shape(node, 0);
+    Position result(source.size());
+    switch (node.op) {
+      case Op::reshape: return space().reshape(position, node.type.shape, source);
+      case Op::slice: return sliced(node, position);
+      case Op::broadcast:
+        for (std::size_t axis = 0; axis < source.size(); ++axis) {
+          if (source[axis] != 1) result[axis] = position[axis + position.size() - source.size()];
+        }
+        return result;
+      case Op::permute:
+        for (std::size_t axis = 0; axis < source.size(); ++axis) {
+          result[node.get<ir::PermuteAttributes>().axes[axis]] = position[axis];
+        }
+        return result;
+      case Op::window: {
+        const auto& window = node.get<ir::WindowAttributes>();
+        result.assign(position.begin(), position.end() - 1);
+        result[window.axis] =
+            result[window.axis] * window.stride + position.back() * window.dilation;
+        return result;
+      }
+      default: fail_internal("{} cannot be computed inside a kernel", node.op);
+    }
+  }
+
+  ValueId pad(const Node& node, Position position, ValueId guard) {
+    const auto& widths = node.get<ir::PadAttributes>();
+    ValueId is_inside = none;
+    for (std::size_t axis = 0; axis < position.size(); ++axis) {
+      if (widths.before[axis] == 0 && widths.after[axis] == 0) continue;
+      position[axis] = position[axis] + -widths.before[axis];
+      is_inside =
+          builder_.both(is_inside, builder_.within(position[axis], operand_shape(node, 0)[axis]));
+    }
+    const ValueId inside = value(node.operands[0], position, builder_.both(guard, is_inside));
+    return is_inside == none
+               ? inside
+               : builder_.select(is_inside, inside, value(node.operands[1], {}, guard));
+  }
+
+  ValueId concatenate(const Node& node, Position position, ValueId guard) {
+    const int axis = node.get<ir::AxisAttributes>().axis;
+    ValueId result = none;
+    for (const NodeId part : node.operands) {
+      const Dim extent = graph_[part].type.shape[axis];
+      const ValueId is_inside = builder_.within(position[axis], extent);
+      const ValueId inside = value(part, position, builder_.both(guard, is_inside));
+      result = result == none ? inside : builder_.select(is_inside, inside, result);
+      position[axis] = position[axis] + -extent;
+    }
+    return result;
+  }
+
+  /// The indices of a gather or scatter, as i64.
+  ValueId index_operand(const Node& node, const Position& position, ValueId guard) {
+    ValueId index = value(node.operands[1], position, guard);
+    const DType dtype = graph_[node.operands[1]].type.dtype;
+    if (dtype == u64) {  // It must not wrap into a valid negative index.
+      const ValueId limit = builder_.scalar(ir::Scalar::highest(i64).cast(u64), u64);
+      index = builder_.elementwise(Op::minimum, u64, {index, limit});
+    }
+    return dtype == i64 ? index : builder_.elementwise(Op::cast, i64, {index});
+  }
+
+  ValueId gather(const Node& node, Position position, ValueId guard) {
+    const int axis = node.get<ir::AxisAttributes>().axis;
+    const Dim extent = operand_shape(node, 0)[axis];
+    const ValueId index =
+        builder_.checked(index_operand(node, position, guard), extent, node, guard);
+    // A bad index becomes 0, which is itself out of range if the axis is empty.
+    if (!ir::known_at_most(1, extent)) guard = builder_.both(guard, builder_.within(index, extent));
+    position[axis] = space().from_value(index, extent);
+    return value(node.operands[0], position, guard);
+  }
+
+  const ir::Graph& graph_;
+  const std::vector<bool>& is_root_;
+  const LoopNest& nest_;
+  NodeId anchor_;
+  KernelBuilder builder_;
+  std::unordered_map<NodeId, Member> members_;
+  std::unordered_map<Hash, ValueId> computed_;
+  std::vector<NodeId> nodes_;
+  std::optional<Refusal> refusal_;
+};
+
+/// The first root with loops of its own, or else the first that is more than one element.
+NodeId choose_anchor(const ir::Graph& graph, std::span<const GroupRoot> roots) {
+  const auto rank = [&](const GroupRoot& root) {
+    const Node& node = graph[root.node];
+    return has_own_loops(node) ? 2 : static_cast<int>(node.type.shape.elements() != 1);
+  };
+  return std::max_element(roots.begin(), roots.end(),
+                          [&](const GroupRoot& a, const GroupRoot& b) { return rank(a) < rank(b); })
+      ->node;
+}
+
+std::optional<Refusal> check_company(const ir::Graph& graph, std::span<const GroupRoot> roots,
+                                     NodeId anchor) {
+  for (const GroupRoot& root : roots) {
+    const Node& node = graph[root.node];
+    if (roots.size() > 1 && ir::info(node.op).op_class == OpClass::update) {
+      return Refusal{text("{} writes only a part of its result", describe(node))};
+    }
+    if (root.node != anchor && has_own_loops(node) &&
+        (node.op != Op::reduce || graph[anchor].op != Op::reduce)) {
+      return Refusal{
+          text("{} and {} need different loops", describe(graph[anchor]), describe(node))};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool is_buffer_input(const ir::Graph& graph, NodeId node) {
+  return graph[node].op == Op::input &&
+         graph.inputs[graph[node].get<ir::InputAttributes>().index].kind != ir::InputKind::scalar;
+}
+
+std::variant<LoweredGroup, Refusal> lower_group(const ir::Graph& graph,
+                                                const std::vector<bool>& is_root,
+                                                std::span<const GroupRoot> roots) {
+  const NodeId anchor = choose_anchor(graph, roots);
+  if (std::optional<Refusal> refusal = check_company(graph, roots, anchor)) return *refusal;
+  LoopNest nest(graph, anchor);
+  while (true) {
+    Lowering lowering(graph, is_root, nest, anchor);
+    for (const GroupRoot& root : roots) lowering.add_root(root);
+    if (!nest.split(lowering.wanted_splits())) return lowering.finish();
+  }
+}
+
+}  // namespace sinter::passes

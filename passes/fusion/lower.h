@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "passes/fusion/lowered_group.h"
+
+namespace sinter::passes {
+
+/// A node that a group is built around, and whether anything outside the group needs its value.
+struct GroupRoot {
+  ir::NodeId node = ir::no_node;
+  bool is_written = true;
+};
+
+/// Turns `roots`, which are in graph order, into one kernel. Nodes for which `is_root` holds are
+/// loaded unless they are among `roots`; all others are computed where they are used, and views
+/// become index arithmetic.
+std::variant<LoweredGroup, Refusal> lower_group(const ir::Graph& graph,
+                                                const std::vector<bool>& is_root,
+                                                std::span<const GroupRoot> roots);
+
+/// True for an input that lies in memory, as all but scalars do.
+bool is_buffer_input(const ir::Graph& graph, ir::NodeId node);
+
+}  // namespace sinter::passes

@@ -1,0 +1,191 @@
+#include "passes/fusion/roots.h"
+
+#include <algorithm>
+
+#include "graph/support/fail.h"
+#include "passes/fusion/lower.h"
+
+namespace sinter::passes {
+namespace {
+
+using ir::Node;
+using ir::NodeId;
+using ir::Op;
+using ir::OpClass;
+
+/// Bounds the instructions, the arguments and the depth of recursion that one root can take.
+constexpr int max_weight = 128;
+constexpr int load_weight = 3;
+/// Arithmetic that is cheaper to repeat than to store and load: for each of several users, and for
+/// each element of a broadcast.
+constexpr int cost_worth_repeating = 12;
+constexpr int cost_worth_broadcasting = 4;
+
+/// A view that is nothing but index arithmetic.
+bool only_moves(const Node& node) {
+  return ir::is_view(node.op) && node.op != Op::pad && node.op != Op::concatenate;
+}
+
+/// What folding a node into a user brings along, counted as a tree.
+struct Expression {
+  int weight = 0;
+  int cost = 0;
+  int large_loads = 0;  ///< Loads that are not broadcast.
+  bool checks_indices = false;
+};
+
+class RootChooser {
+ public:
+  RootChooser(const ir::Graph& graph, const FusionRules& rules)
+      : graph_(graph),
+        rules_(rules),
+        is_root_(graph.size()),
+        uses_(graph.size()),
+        expressions_(graph.size()) {}
+
+  std::vector<bool> choose() {
+    count_uses();
+    for (const ir::Output& output : graph_.outputs) mark(holder_of(graph_, is_root_, output.node));
+    for (NodeId id = 0; id < graph_.size(); ++id) visit(id);
+    while (!fit_matrix_products()) {
+    }
+    return std::move(is_root_);
+  }
+
+ private:
+  bool is_loaded(NodeId id) const { return is_root_[id] || is_buffer_input(graph_, id); }
+  void mark(NodeId id) { is_root_[id] = !is_buffer_input(graph_, id); }
+
+  Expression expression(NodeId id) const {
+    if (is_loaded(id))
+      return {load_weight, 0, graph_[id].type.shape.elements() != 1 ? 1 : 0, false};
+    return expressions_[id];
+  }
+
+  /// Uses of a view count as uses of what it shows.
+  void count_uses() {
+    for (NodeId id = graph_.size(); id-- > 0;) {
+      const Node& node = graph_[id];
+      for (auto operand = node.operands.begin(); operand != node.operands.end(); ++operand) {
+        if (operand != node.operands.begin() && *operand == operand[-1]) continue;
+        uses_[*operand] =
+            std::min(2, uses_[*operand] + (only_moves(node) ? std::max(uses_[id], 1) : 1));
+      }
+    }
+  }
+
+  NodeId behind_views(NodeId id) const {
+    while (!is_loaded(id) && only_moves(graph_[id])) id = graph_[id].operands[0];
+    return id;
+  }
+
+  void protect_operands(const Node& node) {
+    if (node.operands.empty()) return;
+    const NodeId source = behind_views(node.operands[0]);
+    const bool repeats =
+        node.op == Op::broadcast || node.op == Op::window || node.op == Op::overlap_add ||
+        (node.op == Op::gather && ir::estimate(node.type.shape.elements()) >
+                                      ir::estimate(graph_[source].type.shape.elements()));
+    // One value is hoisted out of the loops, so repeating it costs nothing.
+    if (repeats && expression(source).cost > cost_worth_broadcasting &&
+        graph_[source].type.shape.elements() != 1) {
+      mark(source);
+    }
+    // A bad index is an error even where the element that it gives is not used.
+    const bool skips = node.op == Op::slice || node.op == Op::window || node.op == Op::gather;
+    if (skips && expression(source).checks_indices) mark(source);
+
+    if (ir::info(node.op).op_class == OpClass::update)
+      mark(holder_of(graph_, is_root_, node.operands[0]));
+    if (node.op == Op::matmul) {
+      // Operands are read several times, so only views and conversions are folded in.
+      for (const NodeId operand : node.operands) {
+        const NodeId behind = behind_views(operand);
+        const bool converts =
+            graph_[behind].op == Op::cast && is_loaded(behind_views(graph_[behind].operands[0]));
+        if (!converts && graph_[behind].op != Op::literal) mark(behind);
+      }
+    }
+  }
+
+  Expression combine(const Node& node) const {
+    Expression total{1, ir::info(node.op).cost, 0, node.op == Op::gather};
+    for (const NodeId operand : node.operands) {
+      const Expression part = expression(operand);
+      total.weight += part.weight;
+      total.cost += part.cost;
+      total.large_loads += part.large_loads;
+      total.checks_indices = total.checks_indices || part.checks_indices;
+    }
+    if (node.op == Op::broadcast) total.large_loads = 0;
+    return total;
+  }
+
+  void visit(NodeId id) {
+    const Node& node = graph_[id];
+    protect_operands(node);
+    while (combine(node).weight > max_weight) {
+      mark(*std::max_element(node.operands.begin(), node.operands.end(), [&](NodeId a, NodeId b) {
+        return expression(a).weight < expression(b).weight;
+      }));
+    }
+    const Expression& own = expressions_[id] = combine(node);
+    const OpClass op_class = ir::info(node.op).op_class;
+    const bool is_shared = uses_[id] > 1 && !only_moves(node) && node.type.shape.elements() != 1;
+    if (op_class == OpClass::reduction || op_class == OpClass::update ||
+        (is_shared && (own.cost > cost_worth_repeating || own.large_loads > 1))) {
+      mark(id);
+    }
+  }
+
+  bool is_accepted(NodeId id) const {
+    const GroupRoot root{id};
+    const auto lowered = lower_group(graph_, is_root_, {&root, 1});
+    const auto* group = std::get_if<LoweredGroup>(&lowered);
+    return group != nullptr && !rules_.refuse(*group);
+  }
+
+  /// Copies as few operands as it takes for each product to be accepted. Returns false if any was
+  /// copied, since that changes what other products see.
+  bool fit_matrix_products() {
+    bool all_fit = true;
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (graph_[id].op != Op::matmul || is_accepted(id)) continue;
+      all_fit = false;
+      const NodeId left = graph_[id].operands[0];
+      const NodeId right = graph_[id].operands[1];
+      if (!accepted_after_copying(id, left) && !accepted_after_copying(id, right)) {
+        mark(left);
+        mark(right);
+        if (!is_accepted(id)) fail_internal("no schedule takes {}", describe(graph_[id]));
+      }
+    }
+    return all_fit;
+  }
+
+  bool accepted_after_copying(NodeId product, NodeId operand) {
+    if (is_loaded(operand)) return false;
+    is_root_[operand] = true;
+    is_root_[operand] = is_accepted(product);
+    return is_root_[operand];
+  }
+
+  const ir::Graph& graph_;
+  const FusionRules& rules_;
+  std::vector<bool> is_root_;
+  std::vector<int> uses_;
+  std::vector<Expression> expressions_;
+};
+
+}  // namespace
+
+NodeId holder_of(const ir::Graph& graph, const std::vector<bool>& is_root, NodeId node) {
+  while (!is_root[node] && graph[node].op == Op::reshape) node = graph[node].operands[0];
+  return node;
+}
+
+std::vector<bool> choose_roots(const ir::Graph& graph, const FusionRules& rules) {
+  return RootChooser(graph, rules).choose();
+}
+
+}  // namespace sinter::passes

@@ -1,0 +1,65 @@
+#include "passes/legalize.h"
+
+#include "graph/types/dtype.h"
+#include "passes/rewriter.h"
+
+namespace sinter::passes {
+namespace {
+
+using ir::NodeId;
+using ir::Op;
+
+/// A fused concatenation tests every part at every element.
+constexpr std::size_t max_fused_parts = 6;
+
+NodeId multiply_and_sum(Builder& builder, const ir::TensorType& result, NodeId left, NodeId right) {
+  const int rank = result.shape.rank();
+  Shape left_shape = builder.shape(left);
+  Shape right_shape = builder.shape(right);
+  Shape terms = left_shape;
+  terms.push_back(right_shape[rank - 1]);
+  left_shape.push_back(1);
+  right_shape.insert(rank - 2, 1);
+  const auto spread = [&](NodeId operand, const Shape& shape) {
+    return builder.broadcast(
+        builder.reshape(builder.cast(operand, ir::compute_dtype(result.dtype)), shape), terms);
+  };
+  const NodeId left_terms = spread(left, left_shape);
+  const NodeId products = builder.add(Op::multiply, {left_terms, spread(right, right_shape)});
+  return builder.cast(builder.reduce(ir::Reduction::sum, products, {rank - 1}), result.dtype);
+}
+
+NodeId fill_in_parts(Builder& builder, const ir::Node& node, std::span<const NodeId> parts) {
+  const int axis = node.get<ir::AxisAttributes>().axis;
+  NodeId whole = builder.full(node.type, 0);
+  Dim start = 0;
+  for (const NodeId part : parts) {
+    const Dim extent = builder.shape(part)[axis];
+    whole = builder.add(Op::slice_update, {whole, part},
+                        slice_along(node.type.shape, axis, start, extent));
+    start = start + extent;
+  }
+  return whole;
+}
+
+}  // namespace
+
+ir::Graph legalize(const ir::Graph& graph, VectorProducts vector_products) {
+  return rewrite(graph,
+                 [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
+                   if (node.op == Op::concatenate && operands.size() > max_fused_parts)
+                     return fill_in_parts(builder, node, operands);
+                   if (node.op != Op::matmul) return ir::no_node;
+                   const Shape& shape = node.type.shape;
+                   const int rank = shape.rank();
+                   const bool has_vector = shape[rank - 2] == 1 || shape[rank - 1] == 1;
+                   const bool gives_scalars = shape[rank - 2] == 1 && shape[rank - 1] == 1;
+                   if (!is_floating(node.type.dtype) || builder.shape(operands[0])[rank - 1] == 1 ||
+                       gives_scalars || (has_vector && vector_products == VectorProducts::reduce)) {
+                     return multiply_and_sum(builder, node.type, operands[0], operands[1]);
+                   }
+                   return ir::no_node;
+                 });
+}
+
+}  // namespace sinter::passes

@@ -1,0 +1,141 @@
+#include "passes/memory/arena.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "graph/types/symbolic.h"
+
+namespace sinter::passes {
+namespace {
+
+/// Best fit among gaps that join up when freed.
+class ConstantRegion {
+ public:
+  std::int64_t take(std::int64_t bytes) {
+    const auto fit = by_size_.lower_bound({bytes, 0});
+    if (fit != by_size_.end()) {
+      const auto [size, offset] = *fit;
+      remove_gap(offset);
+      if (size > bytes) add_gap(offset + bytes, size - bytes);
+      return offset;
+    }
+    std::int64_t offset = end_;
+    if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == end_) {
+      offset = gaps_.rbegin()->first;
+      remove_gap(offset);
+    }
+    end_ = (Dim(offset) + bytes).value();
+    return offset;
+  }
+
+  void release(std::int64_t offset, std::int64_t bytes) {
+    if (gaps_.contains(offset + bytes)) bytes += remove_gap(offset + bytes);
+    auto before = gaps_.lower_bound(offset);
+    if (before != gaps_.begin() && (--before)->first + before->second == offset) {
+      offset = before->first;
+      bytes += remove_gap(offset);
+    }
+    add_gap(offset, bytes);
+  }
+
+  std::int64_t bytes() const { return end_; }
+
+ private:
+  void add_gap(std::int64_t offset, std::int64_t bytes) {
+    gaps_[offset] = bytes;
+    by_size_.emplace(bytes, offset);
+  }
+
+  std::int64_t remove_gap(std::int64_t offset) {
+    const std::int64_t bytes = gaps_.extract(offset).mapped();
+    by_size_.erase({bytes, offset});
+    return bytes;
+  }
+
+  std::map<std::int64_t, std::int64_t> gaps_;
+  std::set<std::pair<std::int64_t, std::int64_t>> by_size_;
+  std::int64_t end_ = 0;
+};
+
+/// Symbolic sizes cannot be cut up, so a block reuses a whole slot that is known to be large
+/// enough.
+class SymbolicRegion {
+ public:
+  Dim take(const Dim& bytes) {
+    Slot* best = nullptr;
+    for (Slot& slot : slots_) {
+      if (!slot.is_free || (slot.bytes != bytes && !ir::known_at_most(bytes, slot.bytes))) continue;
+      if (best == nullptr || ir::estimate(slot.bytes) < ir::estimate(best->bytes)) best = &slot;
+    }
+    if (best == nullptr) {
+      best = &slots_.emplace_back(Slot{end_, bytes});
+      end_ = end_ + ir::round_up(bytes, arena_alignment);
+    }
+    best->is_free = false;
+    return best->offset;
+  }
+
+  void release(const Dim& offset) {
+    std::find_if(slots_.begin(), slots_.end(), [&](const Slot& slot) {
+      return slot.offset == offset;
+    })->is_free = true;
+  }
+
+  Dim bytes() const { return end_; }
+
+ private:
+  struct Slot {
+    Dim offset;
+    Dim bytes;
+    bool is_free = false;
+  };
+  std::vector<Slot> slots_;
+  Dim end_;
+};
+
+}  // namespace
+
+ArenaLayout lay_out_arena(const std::vector<Lifetime>& blocks) {
+  struct Event {
+    int step;
+    bool is_release;
+    std::size_t block;
+    auto operator<=>(const Event&) const = default;
+  };
+  std::vector<Event> events;
+  for (std::size_t block = 0; block < blocks.size(); ++block) {
+    events.push_back({blocks[block].first_step, false, block});
+    events.push_back({blocks[block].last_step, true, block});
+  }
+  std::sort(events.begin(), events.end());
+
+  ConstantRegion constant;
+  SymbolicRegion symbolic;
+  ArenaLayout layout{std::vector<Dim>(blocks.size()), 0};
+  for (const Event& event : events) {
+    const Dim& bytes = blocks[event.block].bytes;
+    Dim& offset = layout.offsets[event.block];
+    // Never empty, because masked-off lanes read element 0.
+    if (bytes.is_constant()) {
+      const std::int64_t size = ir::round_up(max(bytes, 1), arena_alignment).value();
+      if (event.is_release) {
+        constant.release(offset.value(), size);
+      } else {
+        offset = constant.take(size);
+      }
+    } else if (event.is_release) {
+      symbolic.release(offset);
+    } else {
+      offset = symbolic.take(bytes + arena_alignment);
+    }
+  }
+  for (std::size_t block = 0; block < blocks.size(); ++block) {
+    if (!blocks[block].bytes.is_constant())
+      layout.offsets[block] = layout.offsets[block] + constant.bytes();
+  }
+  layout.bytes = symbolic.bytes() + constant.bytes();
+  return layout;
+}
+
+}  // namespace sinter::passes

@@ -1,0 +1,165 @@
+#include "passes/memory/memory_plan.h"
+
+#include <algorithm>
+
+#include "passes/fusion/lower.h"
+
+namespace sinter::passes {
+namespace {
+
+using ir::NodeId;
+using Home = Slot::Home;
+
+int find_buffer(const LoweredGroup& group, NodeId node) {
+  for (std::size_t buffer = 0; buffer < group.buffers.size(); ++buffer) {
+    if (group.buffers[buffer].node == node) return static_cast<int>(buffer);
+  }
+  return none;
+}
+
+class MemoryPlanner {
+ public:
+  MemoryPlanner(const ir::Graph& graph, Fusion& fusion)
+      : graph_(graph),
+        fusion_(fusion),
+        end_(static_cast<int>(fusion.groups.size())),
+        last_use_(graph.size(), none),
+        state_slot_(graph.size(), none) {
+    plan_.slot_of.assign(graph.size(), none);
+  }
+
+  MemoryPlan run() {
+    // Slot i is input i.
+    for (const ir::Input& input : graph_.inputs) {
+      const int slot = add_slot(input.node, 0);
+      plan_.slots[slot].home = Home::input;
+      plan_.slots[slot].index = slot;
+      if (is_buffer_input(graph_, input.node)) plan_.slot_of[input.node] = slot;
+    }
+    find_last_uses();
+    find_state_slots();
+    for (int step = 0; step < end_; ++step) {
+      for (const NodeId node : fusion_.groups[step].writes()) place(node, step);
+    }
+    place_outputs();
+    lay_out();
+    return std::move(plan_);
+  }
+
+ private:
+  int add_slot(NodeId node, int step) {
+    plan_.slots.push_back({.lifetime = {graph_[node].type.bytes(), step, end_}});
+    occupants_.push_back(node);
+    return static_cast<int>(plan_.slots.size()) - 1;
+  }
+
+  void find_last_uses() {
+    for (int step = 0; step < end_; ++step) {
+      for (const NodeId node : fusion_.groups[step].reads()) last_use_[node] = step;
+    }
+    for (const NodeId node : fusion_.outputs) last_use_[node] = end_;
+  }
+
+  /// New state, and the chain of updates that leads to it, belong where the old state is.
+  void find_state_slots() {
+    for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
+      if (const std::optional<int>& state = graph_.outputs[i].replaces)
+        state_slot_[fusion_.outputs[i]] = *state;
+    }
+    for (auto group = fusion_.groups.rbegin(); group != fusion_.groups.rend(); ++group) {
+      const std::optional<NodeId>& base = group->base;
+      if (base && last_use_[*base] != end_) state_slot_[*base] = state_slot_[group->writes()[0]];
+    }
+  }
+
+  /// Moves `node` into `slot` if what lies there is dead, or dies in this step and can be
+  /// overwritten.
+  bool take_over(int slot, NodeId node, int step) {
+    const NodeId occupant = occupants_[slot];
+    if (last_use_[occupant] > step || plan_.slots[slot].lifetime.bytes != graph_[node].type.bytes())
+      return false;
+    FusedGroup& group = fusion_.groups[step];
+    if (group.base && *group.base != occupant && last_use_[occupant] == step) return false;
+    if (const int read = find_buffer(group.lowered, occupant); read != none) {
+      const int written = find_buffer(group.lowered, node);
+      if (!group.lowered.can_overwrite(read, written)) return false;
+      group.lowered.overwrite(read, written);
+    }
+    occupants_[slot] = node;
+    plan_.slot_of[node] = slot;
+    return true;
+  }
+
+  void place(NodeId node, int step) {
+    if (state_slot_[node] != none && take_over(state_slot_[node], node, step)) return;
+    const FusedGroup& group = fusion_.groups[step];
+    for (const NodeId operand : group.base ? std::vector{*group.base} : group.reads()) {
+      const int slot = plan_.slot_of[operand];
+      if (plan_.slots[slot].home == Home::arena && occupants_[slot] == operand &&
+          take_over(slot, node, step))
+        return;
+    }
+    plan_.slot_of[node] = add_slot(node, step);
+  }
+
+  void place_outputs() {
+    std::vector<bool> is_replaced_late(graph_.inputs.size());
+    for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
+      const NodeId node = fusion_.outputs[i];
+      if (plan_.slot_of[node] == none) plan_.slot_of[node] = add_slot(node, end_);  // It is empty.
+      const std::optional<int>& state = graph_.outputs[i].replaces;
+      if (state && plan_.slot_of[node] != *state) is_replaced_late[*state] = true;
+    }
+    std::vector<SlotCopy> state_copies;
+    int results = 0;
+    for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
+      const NodeId node = fusion_.outputs[i];
+      int slot = plan_.slot_of[node];
+      if (plan_.slots[slot].home == Home::input && is_replaced_late[slot]) {
+        plan_.final_copies.push_back({slot, add_slot(node, end_)});
+        slot = plan_.final_copies.back().destination;
+      }
+      if (const std::optional<int>& state = graph_.outputs[i].replaces) {
+        if (slot != *state) state_copies.push_back({slot, *state});
+        slot = *state;
+      } else if (plan_.slots[slot].home == Home::arena) {
+        plan_.slots[slot].home = Home::result;
+        plan_.slots[slot].index = results++;
+      }
+      plan_.outputs.push_back(slot);
+    }
+    plan_.final_copies.insert(plan_.final_copies.end(), state_copies.begin(), state_copies.end());
+  }
+
+  void lay_out() {
+    std::vector<Lifetime> blocks;
+    for (std::size_t slot = 0; slot < plan_.slots.size(); ++slot) {
+      Lifetime& lifetime = plan_.slots[slot].lifetime;
+      lifetime.last_step = std::max(lifetime.first_step, last_use_[occupants_[slot]]);
+      if (plan_.slots[slot].home == Home::arena) blocks.push_back(lifetime);
+    }
+    const ArenaLayout layout = lay_out_arena(blocks);
+    auto offset = layout.offsets.begin();
+    for (Slot& slot : plan_.slots) {
+      if (slot.home == Home::arena) slot.offset = *offset++;
+    }
+    plan_.arena_bytes = layout.bytes;
+  }
+
+  const ir::Graph& graph_;
+  Fusion& fusion_;
+  int end_;
+  std::vector<int> last_use_;
+  std::vector<int> state_slot_;
+  /// For each slot, the latest value to lie in it.
+  std::vector<NodeId> occupants_;
+  MemoryPlan plan_;
+};
+
+}  // namespace
+
+MemoryPlan plan_memory(const ir::Graph& graph, Fusion& fusion) {
+  return MemoryPlanner(graph, fusion).run();
+}
+
+}  // namespace sinter::passes

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "passes/fusion/fuse.h"
+#include "passes/memory/arena.h"
+
+namespace sinter::passes {
+
+/// A block of memory. Values that overwrite each other in place share one.
+struct Slot {
+  enum class Home : std::uint8_t { input, result, arena };
+  Home home = Home::arena;
+  int index = 0;  ///< Among the graph's inputs, or among the results.
+  Dim offset;     ///< In the arena.
+  Lifetime lifetime;
+};
+
+struct SlotCopy {
+  int source = 0;
+  int destination = 0;
+};
+
+struct MemoryPlan {
+  std::vector<Slot> slots;
+  std::vector<int> slot_of;  ///< For each node that lies in memory.
+  std::vector<int> outputs;  ///< The slot that holds each output in the end.
+  /// To be made after the last group, in order, for state that could not be updated in place.
+  std::vector<SlotCopy> final_copies;
+  Dim arena_bytes;
+};
+
+/// Gives every stored value its memory. A result takes the place of an operand that dies in its
+/// kernel where that is safe, and the kernel is rewritten to say so. If the result of an update has
+/// another slot than its base, the base must be copied there first.
+MemoryPlan plan_memory(const ir::Graph& graph, Fusion& fusion);
+
+}  // namespace sinter::passes

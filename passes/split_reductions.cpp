@@ -1,0 +1,132 @@
+#include "passes/split_reductions.h"
+
+#include <algorithm>
+
+#include "graph/infer_type.h"
+#include "graph/types/dtype.h"
+#include "passes/rewriter.h"
+
+namespace sinter::passes {
+namespace {
+
+using ir::NodeId;
+using ir::Op;
+using ir::Reduction;
+
+/// The extent assumed for a reduced axis with no bound. Splitting a short axis wastes little, but
+/// not splitting a long one leaves the device idle.
+constexpr std::int64_t assumed_long = std::int64_t{1} << 22;
+/// Parts of the last axis are whole vectors.
+constexpr int part_alignment = 64;
+
+bool contains(const std::vector<int>& axes, int axis) {
+  return std::count(axes.begin(), axes.end(), axis) > 0;
+}
+
+class Splitter {
+ public:
+  Splitter(Builder& builder, const ir::Node& node, NodeId operand)
+      : builder_(builder),
+        node_(node),
+        reduce_(node.get<ir::ReduceAttributes>()),
+        operand_(operand),
+        shape_(builder.shape(operand)) {
+    last_axis_ = shape_.rank() - 1;
+    while (last_axis_ > 0 && shape_[last_axis_] == 1) --last_axis_;
+    size_.outputs = ir::estimate(node.type.shape.elements());
+    size_.is_along_columns = !contains(reduce_.axes, last_axis_);
+    for (const int axis : reduce_.axes) {
+      size_.terms =
+          std::min(size_.terms, assumed_long) * std::min(guess(axis), assumed_long * 1024);
+    }
+  }
+
+  NodeId run(const SplitRule& parts_for) {
+    std::int64_t parts = parts_for(size_);
+    if (parts <= 1 || size_.outputs == 0 || shape_.rank() >= ir::max_rank) return ir::no_node;
+    // Short leading axes are parts as they stand; the first long one is cut.
+    std::size_t cut = 0;
+    for (; cut + 1 < reduce_.axes.size() && guess(reduce_.axes[cut]) <= parts; ++cut) {
+      parts = (parts + guess(reduce_.axes[cut]) - 1) / guess(reduce_.axes[cut]);
+    }
+    const int axis = reduce_.axes[cut];
+    const NodeId divided = divide(axis, parts);
+    std::vector<int> first_axes;
+    for (std::size_t i = cut; i < reduce_.axes.size(); ++i)
+      first_axes.push_back(reduce_.axes[i] + 1);
+    if (ir::gives_position(reduce_.kind)) return find_position(divided, axis);
+    const NodeId partials = builder_.reduce(reduce_.kind, divided, first_axes);
+    const std::vector<int> second_axes(reduce_.axes.begin(),
+                                       reduce_.axes.begin() + static_cast<int>(cut) + 1);
+    return builder_.cast(builder_.reduce(reduce_.kind, partials, second_axes), node_.type.dtype);
+  }
+
+ private:
+  std::int64_t guess(int axis) const {
+    const std::int64_t bound = shape_[axis].upper_bound();
+    if (bound != Dim::unbounded) return bound;
+    // Several rows of unknown length are more likely a softmax or a norm, which splitting breaks
+    // up.
+    return size_.outputs == 1 || size_.is_along_columns ? assumed_long : ir::estimate(shape_[axis]);
+  }
+
+  /// The operand with `axis` as two axes, the part and the position in it.
+  NodeId divide(int axis, std::int64_t parts) {
+    NodeId source = builder_.cast(operand_, ir::compute_dtype(builder_.dtype(operand_)));
+    const Dim extent = shape_[axis];
+    Dim length =
+        ir::round_up(ir::ceil_divide(extent, parts), axis == last_axis_ ? part_alignment : 1);
+    const Dim count = extent.is_constant() ? ir::ceil_divide(extent, length) : Dim(parts);
+    if (const std::optional<Dim> exact = ir::exact_quotient(extent, count);
+        exact && !extent.is_constant())
+      length = *exact;
+    if (count * length != extent) {
+      ir::PadAttributes widths{std::vector<Dim>(shape_.size()), std::vector<Dim>(shape_.size())};
+      widths.after[axis] = count * length - extent;
+      const NodeId identity =
+          builder_.literal(ir::identity_of(reduce_.kind, builder_.dtype(source)));
+      source = builder_.add(Op::pad, {source, identity}, widths);
+    }
+    Shape divided = shape_;
+    divided[axis] = length;
+    divided.insert(axis, count);
+    return builder_.reshape(source, divided);
+  }
+
+  /// Padding comes last and ties go to the first position, so padding never wins.
+  NodeId find_position(NodeId divided, int axis) {
+    const Reduction extreme = reduce_.kind == Reduction::argmax ? Reduction::max : Reduction::min;
+    const NodeId offsets = builder_.reduce(reduce_.kind, divided, {axis + 1});
+    const NodeId part =
+        builder_.reduce(reduce_.kind, builder_.reduce(extreme, divided, {axis + 1}), {axis});
+    Shape kept = node_.type.shape;
+    kept.insert(axis, 1);
+    const NodeId offset =
+        builder_.add(Op::gather, {offsets, builder_.reshape(part, kept)}, ir::AxisAttributes{axis});
+    const NodeId length =
+        builder_.add(Op::dimension, {}, ir::DimensionAttributes{builder_.shape(divided)[axis + 1]});
+    const NodeId start =
+        builder_.add(Op::multiply, {part, builder_.broadcast(length, node_.type.shape)});
+    return builder_.add(Op::add, {start, builder_.reshape(offset, node_.type.shape)});
+  }
+
+  Builder& builder_;
+  const ir::Node& node_;
+  const ir::ReduceAttributes& reduce_;
+  NodeId operand_;
+  Shape shape_;
+  int last_axis_ = 0;
+  ReductionSize size_;
+};
+
+}  // namespace
+
+ir::Graph split_reductions(const ir::Graph& graph, const SplitRule& parts_for) {
+  return rewrite(
+      graph, [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
+        return node.op == Op::reduce ? Splitter(builder, node, operands[0]).run(parts_for)
+                                     : ir::no_node;
+      });
+}
+
+}  // namespace sinter::passes

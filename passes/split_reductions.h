@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "graph/graph.h"
+
+namespace sinter::passes {
+
+/// A reduction's size, with guesses for symbolic extents.
+struct ReductionSize {
+  std::int64_t outputs = 1;
+  std::int64_t terms = 1;  ///< For each output.
+  /// True if neighbouring outputs lie side by side in the operand, and not neighbouring terms.
+  bool is_along_columns = false;
+};
+
+/// Into how many parts a device wants each output's terms divided; 1 leaves the reduction alone.
+using SplitRule = std::function<std::int64_t(const ReductionSize&)>;
+
+/// Does a reduction that has too few outputs to keep a device busy in two stages. The parts are
+/// fixed by the shapes, so results repeat, and no atomics are needed.
+ir::Graph split_reductions(const ir::Graph& graph, const SplitRule& parts_for);
+
+}  // namespace sinter::passes

@@ -1,0 +1,124 @@
+#include "schedulers/codegen/accumulator.h"
+
+#include <limits>
+
+#include "graph/types/dtype.h"
+#include "schedulers/codegen/numbers/elementwise.h"
+#include "schedulers/codegen/numbers/formats.h"
+
+namespace sinter::codegen {
+
+using ir::Reduction;
+
+Accumulator::Accumulator(Code& code, const passes::Kernel& kernel, passes::ValueId reduction,
+                         int lanes, int slots)
+    : code_(&code),
+      reduction_(reduction),
+      kind_(kernel[reduction].reduction),
+      term_dtype_(kernel[kernel[reduction].operands[0]].dtype),
+      is_float_sum_(kind_ == Reduction::sum && is_floating(term_dtype_)),
+      type_(memory_type(ir::compute_dtype(term_dtype_))),
+      running_(code, type_.with_lanes(lanes), slots) {
+  if (ir::gives_position(kind_)) position_ = Cell(code, Halide::Int(64, lanes), slots);
+  if (is_float_sum_) {
+    total_ = Cell(code, type_.with_lanes(lanes), slots);
+    lost_ = Cell(code, type_.with_lanes(lanes), slots);
+  }
+}
+
+Partial Accumulator::identity() const {
+  const Value last_position =
+      ir::gives_position(kind_) ? code_->index(std::numeric_limits<std::int64_t>::max()) : Value();
+  const Value lowest(*code_, type_.min());
+  switch (kind_) {
+    case Reduction::sum: return {lowest.constant(0)};
+    case Reduction::product: return {lowest.constant(1)};
+    case Reduction::max:
+    case Reduction::argmax: return {lowest, last_position};
+    default: return {Value(*code_, type_.max()), last_position};
+  }
+}
+
+void Accumulator::reset(const Value& slot) const {
+  const Partial start = identity();
+  running_.set(start.value, slot);
+  if (start.position.is_defined()) position_.set(start.position, slot);
+  if (is_float_sum_) {
+    total_.set(start.value, slot);
+    lost_.set(start.value, slot);
+  }
+}
+
+void Accumulator::add(const std::vector<Value>& operands, const Value& mask,
+                      const Value& slot) const {
+  const bool has_position = ir::gives_position(kind_);
+  Partial term{convert(operands[0], type_), has_position ? operands[1] : Value()};
+  if (mask.is_defined()) {
+    const Partial nothing = identity();
+    term.value = select(mask, term.value, nothing.value);
+    if (has_position) term.position = select(mask, term.position, nothing.position);
+  }
+  const Partial updated =
+      combine(term, {running_.get(slot), has_position ? position_.get(slot) : Value()});
+  running_.set(updated.value, slot);
+  if (has_position) position_.set(updated.position, slot);
+}
+
+void Accumulator::flush(const Value& slot) const {
+  if (!is_float_sum_) return;
+  const Value before = total_.get(slot);
+  const Value run = running_.get(slot) - lost_.get(slot);
+  const Value after = before + run;
+  const Value zero = after.constant(0);
+  // Once the total is infinite, the compensation would turn it into NaN.
+  lost_.set(select(magnitude(after) < infinity_like(after), (after - before) - run, zero), slot);
+  total_.set(after, slot);
+  running_.set(zero, slot);
+}
+
+Partial Accumulator::total(const Value& slot) const {
+  return {(is_float_sum_ ? total_ : running_).get(slot),
+          ir::gives_position(kind_) ? position_.get(slot) : Value()};
+}
+
+Partial Accumulator::combine(const Partial& a, const Partial& b) const {
+  const DType dtype = term_dtype_ == boolean ? u8 : ir::compute_dtype(term_dtype_);
+  const auto apply = [&](ir::Op op) {
+    return Partial{elementwise(op, dtype, dtype, {a.value, b.value})};
+  };
+  switch (kind_) {
+    case Reduction::sum: return apply(ir::Op::add);
+    case Reduction::product: return apply(ir::Op::multiply);
+    case Reduction::max: return apply(ir::Op::maximum);
+    case Reduction::min: return apply(ir::Op::minimum);
+    default: break;
+  }
+  Value is_better = kind_ == Reduction::argmax ? a.value > b.value : a.value < b.value;
+  Value is_tied = equal(a.value, b.value);
+  if (type_.is_float()) {
+    is_better = is_better | (is_nan(a.value) & ~is_nan(b.value));
+    is_tied = is_tied | (is_nan(a.value) & is_nan(b.value));
+  }
+  const Value a_wins = is_better | (is_tied & (a.position < b.position));
+  return {select(a_wins, a.value, b.value), select(a_wins, a.position, b.position)};
+}
+
+Partial Accumulator::fold_lanes(Partial partial) const {
+  for (int half = partial.value.lanes() / 2; half > 0; half /= 2) {
+    const auto part = [&](int first) {
+      return Partial{
+          lanes_of(partial.value, first, half),
+          partial.position.is_defined() ? lanes_of(partial.position, first, half) : Value()};
+    };
+    const Partial low = part(0);
+    partial = combine(low, part(half));
+  }
+  return partial;
+}
+
+Value Accumulator::result(const Partial& partial) const {
+  if (ir::gives_position(kind_)) return partial.position;
+  return term_dtype_ == boolean ? partial.value > 0 : round_to(partial.value, term_dtype_);
+}
+
+}  // namespace sinter::codegen

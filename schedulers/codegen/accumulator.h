@@ -1,0 +1,55 @@
+#pragma once
+
+#include "passes/fusion/kernel.h"
+#include "schedulers/codegen/code.h"
+
+namespace sinter::codegen {
+
+/// An accumulator must be flushed at least this often, and before it is read.
+inline constexpr int steps_between_flushes = 32;
+
+/// A reduction of some of the terms. `position` is defined only for the arg forms.
+struct Partial {
+  Value value;
+  Value position;
+};
+
+/// The running state of one `reduce` instruction, for each lane of each of `slots` vectors.
+///
+/// A float sum adds a short run of terms plainly, and each flush adds that run to a compensated
+/// total. This is as accurate as pairwise summation, and needs no stack of partial sums.
+class Accumulator {
+ public:
+  Accumulator(Code& code, const passes::Kernel& kernel, passes::ValueId reduction, int lanes,
+              int slots = 1);
+
+  passes::ValueId reduction() const { return reduction_; }
+  bool needs_flush() const { return is_float_sum_; }
+
+  void reset(const Value& slot = {}) const;
+  /// `operands` are those of the instruction. Lanes outside `mask` are left out.
+  void add(const std::vector<Value>& operands, const Value& mask, const Value& slot = {}) const;
+  void flush(const Value& slot = {}) const;
+  Partial total(const Value& slot = {}) const;
+
+  Partial combine(const Partial& a, const Partial& b) const;
+  Partial fold_lanes(Partial partial) const;
+  /// The value of the instruction.
+  Value result(const Partial& partial) const;
+
+ private:
+  Partial identity() const;
+
+  Code* code_;
+  passes::ValueId reduction_;
+  ir::Reduction kind_;
+  DType term_dtype_;
+  bool is_float_sum_;
+  Type type_;
+  Cell running_;
+  Cell position_;
+  Cell total_;
+  Cell lost_;
+};
+
+}  // namespace sinter::codegen

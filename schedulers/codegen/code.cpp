@@ -1,0 +1,127 @@
+#include "schedulers/codegen/code.h"
+
+#include "schedulers/codegen/arithmetic.h"
+
+namespace sinter::codegen {
+namespace {
+
+namespace hi = Halide::Internal;
+
+Expr neighbours(const Value& first, int lanes) {
+  return lanes == 1 ? first.expr()
+                    : hi::Ramp::make(first.expr(), hi::make_one(first.type()), lanes);
+}
+
+Expr predicate(const Value& mask, int lanes) {
+  return mask.is_defined() ? spread(mask, lanes).expr() : hi::const_true(lanes);
+}
+
+}  // namespace
+
+Value Code::let(const Expr& expr) {
+  std::string name = new_name("v");
+  Value value = variable(name, expr.type());
+  blocks_.back().emplace_back(Binding{std::move(name), expr});
+  return value;
+}
+
+hi::Stmt Code::nested(const std::function<void()>& body) {
+  blocks_.emplace_back();
+  body();
+  return close_block();
+}
+
+hi::Stmt Code::close_block() {
+  hi::Stmt rest = hi::Evaluate::make(0);
+  for (auto item = blocks_.back().rbegin(); item != blocks_.back().rend(); ++item) {
+    if (const auto* binding = std::get_if<Binding>(&*item)) {
+      rest = hi::LetStmt::make(binding->name, binding->value, rest);
+    } else if (const auto* memory = std::get_if<Allocation>(&*item)) {
+      rest = hi::Allocate::make(memory->name, memory->element, memory->where, {memory->count},
+                                hi::const_true(), rest);
+    } else {
+      rest = hi::Block::make(std::get<hi::Stmt>(*item), rest);
+    }
+  }
+  blocks_.pop_back();
+  return rest;
+}
+
+void Code::repeat(const Value& count, const std::function<void(const Value&)>& body) {
+  const std::string name = new_name("i");
+  const Value extent = convert(count, Halide::Int(32));
+  const hi::Stmt statements =
+      nested([&] { body(convert(variable(name, Halide::Int(32)), Halide::Int(64))); });
+  emit(hi::For::make(name, 0, extent.expr(), hi::ForType::Serial, Halide::Partition::Never,
+                     Halide::DeviceAPI::None, statements));
+}
+
+void Code::in_pieces(const Value& count, std::int64_t piece,
+                     const std::function<void(const Value&, const Value&)>& body) {
+  repeat(ceil_divide(count, index(piece)), [&](const Value& number) {
+    const Value start = number * piece;
+    body(start, min(count - start, index(piece)));
+  });
+}
+
+void Code::repeat_long(const Value& count, const std::function<void(const Value&)>& body) {
+  in_pieces(count, std::int64_t{1} << 30, [&](const Value& start, const Value& size) {
+    repeat(size, [&](const Value& step) { body(start + step); });
+  });
+}
+
+void Code::when(const Value& condition, const std::function<void()>& body) {
+  if (!condition.is_defined()) return body();
+  emit(hi::IfThenElse::make(condition.expr(), nested(body)));
+}
+
+Memory Code::allocate(Type element, int count, Halide::MemoryType where) {
+  Memory memory{new_name("m")};
+  blocks_.back().emplace_back(Allocation{memory.name, element, count, where});
+  return memory;
+}
+
+Memory Code::memory_at(const Value& address) {
+  Memory memory{new_name("m")};
+  const Expr pointer =
+      hi::Reinterpret::make(Halide::Handle(), convert(address, Halide::UInt(64)).expr());
+  blocks_.back().emplace_back(Binding{memory.name, pointer});
+  return memory;
+}
+
+Value Code::load(const Memory& memory, Type type, const Value& index, const Value& mask) {
+  return let(hi::Load::make(type, memory.name, neighbours(index, type.lanes()), {}, {},
+                            predicate(mask, type.lanes()), {}));
+}
+
+void Code::store(const Memory& memory, const Value& index, const Value& value, const Value& mask) {
+  const bool is_uniform = !mask.is_defined() || mask.lanes() == 1;
+  const Expr lanes_on = predicate(is_uniform ? Value() : mask, value.lanes());
+  when(is_uniform ? mask : Value(), [&] {
+    emit(hi::Store::make(memory.name, value.expr(), neighbours(index, value.lanes()), {}, lanes_on,
+                         {}));
+  });
+}
+
+Value Code::gather(const Memory& memory, Type element, const Value& indices) {
+  const int lanes = indices.lanes();
+  return let(hi::Load::make(element.with_lanes(lanes), memory.name, indices.expr(), {}, {},
+                            hi::const_true(lanes), {}));
+}
+
+Cell::Cell(Code& code, Type type, int slots)
+    : code_(&code), type_(type), memory_(code.allocate(type.element_of(), type.lanes() * slots)) {}
+
+Value Cell::start_of(const Value& slot) const {
+  return slot.is_defined() ? slot * type_.lanes() : code_->index(0);
+}
+
+Value Cell::get(const Value& slot) const {
+  return code_->load(memory_, type_, start_of(slot));
+}
+
+void Cell::set(const Value& value, const Value& slot) const {
+  code_->store(memory_, start_of(slot), spread(value, type_.lanes()));
+}
+
+}  // namespace sinter::codegen

@@ -1,0 +1,216 @@
+#include "schedulers/codegen/evaluator.h"
+
+#include <bit>
+#include <stdexcept>
+
+#include "schedulers/codegen/numbers/elementwise.h"
+#include "schedulers/codegen/numbers/formats.h"
+
+namespace sinter::codegen {
+namespace {
+
+using passes::Instruction;
+using Kind = Instruction::Kind;
+
+bool is_uniform(const Value& mask) {
+  return !mask.is_defined() || mask.lanes() == 1;
+}
+
+/// Lanes that are switched off read element 0, which needs no branch.
+Value safe_index(const Value& index, const Value& mask) {
+  return mask.is_defined() ? select(mask, index, index.constant(0)) : index;
+}
+
+/// On a GPU an aligned vector moves as integers of up to 128 bits; Halide would split it otherwise.
+Type packed_type(Type vector) {
+  const int bits = vector.bits() * vector.lanes();
+  return Halide::UInt(std::min(bits, 128));
+}
+
+int lanes_in_a_pack(Type vector) {
+  return packed_type(vector).bits() / vector.bits();
+}
+
+Value load_packed(const Memory& memory, Type type, const Value& index) {
+  Code& code = index.code();
+  const int lanes = lanes_in_a_pack(type);
+  std::vector<Expr> packs;
+  for (int pack = 0; pack < type.lanes() / lanes; ++pack) {
+    const Value bits = code.load(memory, packed_type(type),
+                                 (index >> std::countr_zero(static_cast<unsigned>(lanes))) + pack);
+    packs.push_back(Halide::Internal::Reinterpret::make(type.with_lanes(lanes), bits.expr()));
+  }
+  return code.let(Halide::Internal::Shuffle::make_concat(packs));
+}
+
+void store_packed(const Memory& memory, const Value& index, const Value& value) {
+  Code& code = index.code();
+  const int lanes = lanes_in_a_pack(value.type());
+  for (int pack = 0; pack < value.lanes() / lanes; ++pack) {
+    const Expr bits = Halide::Internal::Reinterpret::make(
+        packed_type(value.type()), lanes_of(value, pack * lanes, lanes).expr());
+    code.store(memory, (index >> std::countr_zero(static_cast<unsigned>(lanes))) + pack,
+               code.let(bits));
+  }
+}
+
+void nest_inner_loops(const KernelContext& context, const Point& point, int axis, int skipped,
+                      const std::function<void(const Point&)>& body) {
+  if (axis == skipped) ++axis;
+  if (axis == context.kernel.axes()) return body(point);
+  context.code.repeat_long(context.extent(axis), [&](const Value& position) {
+    nest_inner_loops(context, point.with(axis, position), axis + 1, skipped, body);
+  });
+}
+
+}  // namespace
+
+void for_each_inner(const KernelContext& context, const Point& point, int skipped,
+                    const std::function<void(const Point&)>& body) {
+  nest_inner_loops(context, point, context.kernel.outer_axes, skipped, body);
+}
+
+Evaluator::Evaluator(const KernelContext& context, Point point)
+    : context_(&context), point_(std::move(point)), values_(context.kernel.instructions.size()) {}
+
+Value Evaluator::value(ValueId id) {
+  if (!values_[id].is_defined()) values_[id] = compute(context_->kernel[id]);
+  return values_[id];
+}
+
+Evaluator::Location Evaluator::locate(const passes::Address& address) {
+  Code& code = context_->code;
+  Value first = address.offset == none ? code.index(0) : context_->scalars[address.offset];
+  Value per_lane;
+  Value step;
+  bool has_unit_step = false;
+  for (const passes::Address::Term& term : address.terms) {
+    const Value stride = term.stride == none ? code.index(1) : context_->scalars[term.stride];
+    const Value product = (term.axis == none ? value(term.value) : point_.axes[term.axis]) * stride;
+    if (product.lanes() > 1) {
+      per_lane = per_lane.is_defined() ? per_lane + product : product;
+    } else {
+      first = first + product;
+    }
+    if (term.axis != none && term.axis == point_.vector_axis && point_.lanes > 1) {
+      step = point_.lane_stride.is_defined() ? stride * point_.lane_stride : stride;
+      has_unit_step = term.stride == none && !point_.lane_stride.is_defined();
+    }
+  }
+  if (has_unit_step && !per_lane.is_defined()) return {first, true};
+  if (step.is_defined()) first = ramp(first, step, point_.lanes);
+  return {per_lane.is_defined() ? first + per_lane : first, false};
+}
+
+Value Evaluator::index_of(const passes::Address& address) {
+  const Location location = locate(address);
+  return location.is_dense ? ramp(location.index, context_->code.index(1), point_.lanes)
+                           : location.index;
+}
+
+Value Evaluator::compute(const Instruction& instruction) {
+  const auto size = [&] { return context_->scalars[instruction.argument]; };
+  switch (instruction.kind) {
+    case Kind::scalar: return size();
+    case Kind::index: return index_of(instruction.address);
+    case Kind::within: return bits_of(value(instruction.operands[0])) < bits_of(size());
+    case Kind::checked: return checked(instruction);
+    case Kind::load: return load(instruction);
+    case Kind::quotient:
+    case Kind::remainder: {
+      // A divisor is 0 only if the tensor is empty.
+      const Value divisor = max(size(), size().constant(1));
+      const Value dividend = value(instruction.operands[0]);
+      const Value quotient = select(dividend < 0, dividend - divisor + 1, dividend) / divisor;
+      return instruction.kind == Kind::quotient ? quotient : dividend - quotient * divisor;
+    }
+    case Kind::elementwise: {
+      std::vector<Value> operands;
+      operands.reserve(instruction.operands.size());
+      for (const ValueId operand : instruction.operands) operands.push_back(value(operand));
+      return elementwise(instruction.op, context_->kernel[instruction.operands.back()].dtype,
+                         instruction.dtype, operands);
+    }
+    default: throw std::logic_error("a reduction is used before its sweep");
+  }
+}
+
+Value Evaluator::checked(const Instruction& instruction) {
+  Code& code = context_->code;
+  const Value& extent = context_->scalars[instruction.argument];
+  const Value index = value(instruction.operands[0]);
+  const Value position = select(index < 0, index + extent, index);
+  const Value is_valid = bits_of(position) < bits_of(extent);
+  code.when(any_lane(both(~is_valid, both(point_.mask, guard_of(instruction.guard)))), [&] {
+    code.store(context_->buffers[context_->kernel.status_buffer], code.index(0),
+               convert(context_->scalars[instruction.failure], Halide::Int(32)));
+  });
+  return select(is_valid, position, code.index(0));
+}
+
+Value Evaluator::load(const Instruction& instruction) {
+  Code& code = context_->code;
+  const Memory& memory = context_->buffers[instruction.argument];
+  const Type element = memory_type(instruction.dtype);
+  const Value guard = guard_of(instruction.guard);
+  const Location location = locate(instruction.address);
+  Value stored;
+  if (!location.is_dense && location.index.lanes() == 1) {
+    // An index that all lanes share is in range whatever the mask, unless there is only one lane.
+    const Value wanted = both(is_uniform(guard) ? guard : any_lane(guard),
+                              point_.lanes == 1 ? point_.mask : Value());
+    stored = code.load(memory, element, safe_index(location.index, wanted));
+  } else if (const Value mask = both(point_.mask, guard); location.is_dense && !code.is_gpu()) {
+    stored = code.load(memory, element.with_lanes(point_.lanes), location.index, mask);
+  } else if (location.is_dense && is_uniform(mask)) {
+    stored =
+        load_packed(memory, element.with_lanes(point_.lanes), safe_index(location.index, mask));
+  } else {
+    stored = code.gather(memory, element, safe_index(index_of(instruction.address), mask));
+  }
+  return from_memory(stored, instruction.dtype);
+}
+
+void Evaluator::accumulate(const Accumulator& accumulator, const Value& slot) {
+  std::vector<Value> operands;
+  for (const ValueId operand : context_->kernel[accumulator.reduction()].operands)
+    operands.push_back(value(operand));
+  accumulator.add(operands, point_.mask, slot);
+}
+
+void Evaluator::prepare_stores(passes::Store::Level level) {
+  for (const passes::Store& store : context_->kernel.stores) {
+    if (store.level != level) continue;
+    value(store.value);
+    guard_of(store.guard);
+    for (const passes::Address::Term& term : store.address.terms) {
+      if (term.value != none) value(term.value);
+    }
+  }
+}
+
+void Evaluator::store(passes::Store::Level level, const Value& condition) {
+  prepare_stores(level);
+  for (const passes::Store& store : context_->kernel.stores) {
+    if (store.level == level) write(store, condition);
+  }
+}
+
+void Evaluator::write(const passes::Store& store, const Value& condition) {
+  Code& code = context_->code;
+  const Memory& memory = context_->buffers[store.buffer];
+  const Value stored = to_memory(vector(store.value), context_->kernel.buffers[store.buffer]);
+  const Value mask = both(both(point_.mask, guard_of(store.guard)), condition);
+  const Location location = locate(store.address);
+  if (location.is_dense && !code.is_gpu()) return code.store(memory, location.index, stored, mask);
+  if (location.is_dense && is_uniform(mask))
+    return code.when(mask, [&] { store_packed(memory, location.index, stored); });
+  const Value indices = index_of(store.address);
+  for (int lane = 0; lane < point_.lanes; ++lane) {
+    const Value index = lanes_of(indices, lane);
+    const Value element = lanes_of(stored, lane);
+    code.store(memory, index, element, mask.is_defined() ? lanes_of(mask, lane) : Value());
+  }
+}
+
+}  // namespace sinter::codegen

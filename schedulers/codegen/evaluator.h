@@ -1,0 +1,98 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "passes/fusion/kernel.h"
+#include "schedulers/codegen/accumulator.h"
+#include "schedulers/codegen/arithmetic.h"
+#include "schedulers/rules/schedule.h"
+
+namespace sinter::codegen {
+
+using passes::none;
+using passes::ValueId;
+
+/// A kernel, its schedule, and its arguments as the code sees them.
+struct KernelContext {
+  Code& code;
+  const passes::Kernel& kernel;
+  const schedulers::Schedule& schedule;
+  std::vector<Memory> buffers;
+  std::vector<Value> scalars;
+
+  const Value& extent(int axis) const { return scalars[axis]; }
+};
+
+/// A point of the loop nest, or a vector of points along one axis.
+struct Point {
+  /// For the vector axis, the position of the first lane. Every other position must be in range.
+  std::vector<Value> axes;
+  int vector_axis = none;
+  int lanes = 1;
+  /// How far apart the lanes are; undefined if they are neighbours.
+  Value lane_stride;
+  /// The lanes that are in range; undefined if all are.
+  Value mask;
+
+  /// The single point at which every axis is 0.
+  static Point origin(const KernelContext& context) {
+    return {std::vector<Value>(context.kernel.axes(), context.code.index(0))};
+  }
+  Point with(int axis, const Value& position) const {
+    Point moved = *this;
+    moved.axes[axis] = position;
+    return moved;
+  }
+  Point vector(int axis, const Value& first, int count, const Value& in_range = {},
+               const Value& stride = {}) const {
+    return {with(axis, first).axes, axis, count, stride, in_range};
+  }
+};
+
+/// Runs `body` at each combination of the inner axes other than `skipped`.
+void for_each_inner(const KernelContext& context, const Point& point, int skipped,
+                    const std::function<void(const Point&)>& body);
+
+/// Emits a kernel's instructions at one point, each at most once and only when asked for. A value
+/// that is the same in all lanes stays a scalar, and LLVM hoists what a loop does not change.
+class Evaluator {
+ public:
+  Evaluator(const KernelContext& context, Point point);
+
+  const Point& point() const { return point_; }
+  /// Supplies a value that the template has computed: a reduction, or something that it staged.
+  void bind(ValueId id, const Value& value) { values_[id] = value; }
+  Value value(ValueId id);
+  /// The value in every lane.
+  Value vector(ValueId id) { return spread(value(id), point_.lanes); }
+  /// Where a load reads for the first lane, if that is known without reading anything.
+  Value first_address(const passes::Address& address) { return lanes_of(locate(address).index, 0); }
+
+  void accumulate(const Accumulator& accumulator, const Value& slot = {});
+  /// Emits all loads for the stores of `level` and then, where `condition` holds, the stores.
+  void store(passes::Store::Level level, const Value& condition = {});
+  /// The loads alone, for templates that overlap those of several points.
+  void prepare_stores(passes::Store::Level level);
+
+ private:
+  /// Either the first of neighbouring elements, or one index for all lanes or for each.
+  struct Location {
+    Value index;
+    bool is_dense = false;
+  };
+
+  Location locate(const passes::Address& address);
+  Value index_of(const passes::Address& address);
+  Value guard_of(ValueId guard) { return guard == none ? Value() : value(guard); }
+  Value compute(const passes::Instruction& instruction);
+  Value checked(const passes::Instruction& instruction);
+  Value load(const passes::Instruction& instruction);
+  void write(const passes::Store& store, const Value& condition);
+
+  const KernelContext* context_;
+  Point point_;
+  std::vector<Value> values_;
+};
+
+}  // namespace sinter::codegen

@@ -1,0 +1,135 @@
+#include "schedulers/codegen/numbers/elementwise.h"
+
+#include <stdexcept>
+
+#include "schedulers/codegen/numbers/formats.h"
+#include "schedulers/codegen/numbers/vector_math.h"
+
+namespace sinter::codegen {
+namespace {
+
+using ir::Op;
+
+[[noreturn]] void no_code_for(Op op) {
+  throw std::logic_error("no code for " + std::string(to_string(op)));
+}
+
+Value float_product(const Value& a, const Value& b) {
+  // The PTX back end fuses plain products into the sums that use them, even under strict floats.
+  if (!a.code().is_gpu()) return a * b;
+  return call(a.type().bits() == 32 ? "llvm.nvvm.mul.rn.f" : "llvm.nvvm.mul.rn.d", a.type(),
+              {a, b});
+}
+
+Value on_floats(Op op, const Value& a, const Value& b) {
+  const bool is_single = a.type().bits() == 32;
+  const auto function = [&](Value (*ours)(const Value&)) {
+    return is_single ? ours(a) : math::library(std::string(to_string(op)), {a});
+  };
+  switch (op) {
+    case Op::add: return a + b;
+    case Op::subtract: return a - b;
+    case Op::multiply: return float_product(a, b);
+    case Op::divide: return a / b;
+    case Op::fmod: return math::library("fmod", {a, b});
+    case Op::power: return is_single ? math::power(a, b) : math::library("pow", {a, b});
+    case Op::sqrt: return math::exact("sqrt", a);
+    case Op::exp: return function(math::exp);
+    case Op::expm1: return function(math::expm1);
+    case Op::log: return function(math::log);
+    case Op::log1p: return function(math::log1p);
+    case Op::tanh: return function(math::tanh);
+    case Op::erf: return function(math::erf);
+    case Op::sin: return function(math::sin);
+    case Op::cos: return function(math::cos);
+    default: no_code_for(op);
+  }
+}
+
+Value integer_division(Op op, const Value& a, const Value& b) {
+  // Dividing the lowest value by -1 would trap.
+  const Value is_zero = equal(b, 0);
+  const Value is_minus_one = b.type().is_int() ? equal(b, -1) : is_zero;
+  const Value divisor = select(is_zero | is_minus_one, b.constant(1), b);
+  if (op == Op::fmod) return a % divisor;
+  return select(is_zero, a.constant(0),
+                select(is_minus_one, reinterpret(0 - bits_of(a), a.type()), a / divisor));
+}
+
+Value integer_power(const Value& base, const Value& exponent) {
+  Code& code = base.code();
+  const int lanes = std::max(base.lanes(), exponent.lanes());
+  const Cell square(spread(bits_of(base), lanes));
+  const Cell product(spread(bits_of(base).constant(1), lanes));
+  code.repeat(code.index(base.type().bits()), [&](const Value& bit) {
+    const Value is_set = equal((exponent >> convert(bit, exponent.type())) & 1, 1);
+    product.set(select(is_set, product.get() * square.get(), product.get()));
+    square.set(square.get() * square.get());
+  });
+  const Value result = reinterpret(product.get(), base.type());
+  if (!base.type().is_int()) return result;
+  return select((exponent >= 0) | equal(base, 1) | equal(base, -1), result, base.constant(0));
+}
+
+Value shift(Op op, const Value& a, const Value& count) {
+  const int width = a.type().bits();
+  const Value fits = bits_of(count) < width;
+  const Value safe_count = select(fits, count, count.constant(width - 1));
+  if (op == Op::shift_right && a.type().is_int()) return a >> safe_count;
+  const Value shifted = op == Op::shift_left ? bits_of(a) << safe_count : a >> safe_count;
+  return select(fits, reinterpret(shifted, a.type()), a.constant(0));
+}
+
+/// Unsigned arithmetic wraps, where signed overflow would be undefined.
+Value on_integers(Op op, const Value& a, const Value& b) {
+  const auto signed_again = [&](const Value& bits) { return reinterpret(bits, a.type()); };
+  switch (op) {
+    case Op::negate: return signed_again(0 - bits_of(a));
+    case Op::abs: return a.type().is_int() ? select(a < 0, signed_again(0 - bits_of(a)), a) : a;
+    case Op::add: return signed_again(bits_of(a) + bits_of(b));
+    case Op::subtract: return signed_again(bits_of(a) - bits_of(b));
+    case Op::multiply: return signed_again(bits_of(a) * bits_of(b));
+    case Op::divide:
+    case Op::fmod: return integer_division(op, a, b);
+    case Op::power: return integer_power(a, b);
+    case Op::shift_left:
+    case Op::shift_right: return shift(op, a, b);
+    default: no_code_for(op);
+  }
+}
+
+Value extreme(const Value& a, const Value& b, const Value& a_wins) {
+  return select(a.type().is_float() ? a_wins | is_nan(a) : a_wins, a, b);
+}
+
+}  // namespace
+
+Value elementwise(Op op, DType from, DType to, const std::vector<Value>& operands) {
+  const Value& a = operands.front();
+  const Value& b = operands.back();
+  switch (op) {
+    case Op::cast: return cast(a, from, to);
+    case Op::bitcast: return from_memory(reinterpret(to_memory(a, from), memory_type(to)), to);
+    case Op::stop_gradient: return a;
+    case Op::select: return select(a, operands[1], b);
+    case Op::equal: return equal(a, b);
+    case Op::not_equal: return ~equal(a, b);
+    case Op::less: return a < b;
+    case Op::less_equal: return a <= b;
+    case Op::maximum: return extreme(a, b, a > b);
+    case Op::minimum: return extreme(a, b, a < b);
+    case Op::bitwise_not: return ~a;
+    case Op::bitwise_and: return a & b;
+    case Op::bitwise_or: return a | b;
+    case Op::bitwise_xor: return a ^ b;
+    case Op::floor: return math::exact("floor", a);
+    case Op::ceil: return math::exact("ceil", a);
+    case Op::round: return math::round(a);
+    default: break;
+  }
+  if (!is_floating(from)) return on_integers(op, a, b);
+  if (op == Op::negate) return flip_sign(a, a.constant(-1));
+  return op == Op::abs ? magnitude(a) : round_to(on_floats(op, a, b), to);
+}
+
+}  // namespace sinter::codegen

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <sinter/dtype.h>
+
+#include <vector>
+
+#include "graph/op.h"
+#include "schedulers/codegen/code.h"
+
+namespace sinter::codegen {
+
+/// Emits an elementwise primitive whose last operand has dtype `from` and whose result has dtype
+/// `to`. A half result is rounded and no multiplication is fused with an addition, so the bits do
+/// not depend on what else the kernel computes.
+Value elementwise(ir::Op op, DType from, DType to, const std::vector<Value>& operands);
+
+}  // namespace sinter::codegen

@@ -1,0 +1,123 @@
+#include "schedulers/codegen/numbers/formats.h"
+
+#include <cmath>
+#include <limits>
+
+#include "graph/types/dtype.h"
+
+namespace sinter::codegen {
+namespace {
+
+using Halide::Float;
+using Halide::Int;
+using Halide::UInt;
+
+/// The difference of the exponent biases of f32 and f16, in place in an f32.
+constexpr int f16_rebias = 112 << 23;
+
+Value sign_bit_of(const Value& x) {
+  const Value bits = bits_of(x);
+  return bits & (bits.constant(1) << (x.type().bits() - 1));
+}
+
+Value widen_f16(const Value& stored) {
+  const Value bits = convert(stored, UInt(32));
+  const Value shifted = (bits & 0x7fff) << 13;
+  const Value subnormal = bits_of(convert(reinterpret(bits & 0x3ff, Int(32)), Float(32)) * 0x1p-24);
+  const Value finite = select(shifted < (0x400 << 13), subnormal, shifted + f16_rebias);
+  const Value result = select(shifted < (0x7c00 << 13), finite, shifted | 0x7f800000);
+  return reinterpret(result | ((bits & 0x8000) << 16), Float(32));
+}
+
+Value narrow_f16(const Value& x) {
+  const Value bits = bits_of(magnitude(x));
+  const Value normal = (bits - f16_rebias + 0xfff + ((bits >> 13) & 1)) >> 13;
+  // Adding 0.5 leaves a unit in the last place of 2^-24, which is that of an f16 subnormal.
+  const Value subnormal = bits_of(magnitude(x) + 0.5) - 0x3f000000;
+  const Value payload = (bits >> 13) & 0x3ff;
+  const Value nan = select(equal(payload, 0), bits.constant(0x200), payload) | 0x7c00;
+  const Value finite = select(bits < (113 << 23), subnormal, min(normal, bits.constant(0x7c00)));
+  return convert(select(bits > 0x7f800000, nan, finite) | (sign_bit_of(x) >> 16), UInt(16));
+}
+
+Value round_to_bf16(const Value& x) {
+  const Value bits = bits_of(x);
+  const Value rounded = select(is_nan(x), bits | 0x400000, bits + 0x7fff + ((bits >> 16) & 1));
+  return reinterpret(rounded & 0xffff0000, Float(32));
+}
+
+Value saturate(const Value& x, Type integer) {
+  const double limit = std::ldexp(1.0, integer.bits() - (integer.is_int() ? 1 : 0));
+  const Value highest(x.code(), integer.max());
+  const Value is_too_high = x >= limit;
+  const Value in_range = max(select(is_too_high | is_nan(x), x.constant(0), x),
+                             x.constant(integer.is_int() ? -limit : 0));
+  return select(is_too_high, highest, convert(in_range, integer));
+}
+
+}  // namespace
+
+Type memory_type(DType dtype) {
+  const int bits = 8 * static_cast<int>(size_of(dtype));
+  if (dtype == f32 || dtype == f64) return Float(bits);
+  return is_signed_integer(dtype) ? Int(bits) : UInt(bits);
+}
+
+Type register_type(DType dtype) {
+  return dtype == boolean ? Halide::Bool() : memory_type(ir::compute_dtype(dtype));
+}
+
+Value from_memory(const Value& stored, DType dtype) {
+  switch (dtype) {
+    case boolean: return stored > 0;
+    case f16: return widen_f16(stored);
+    case bf16: return reinterpret(convert(stored, UInt(32)) << 16, Float(32));
+    default: return stored;
+  }
+}
+
+Value to_memory(const Value& value, DType dtype) {
+  switch (dtype) {
+    case boolean: return convert(value, UInt(8));
+    case f16: return narrow_f16(value);
+    case bf16: return convert(bits_of(value) >> 16, UInt(16));
+    default: return value;
+  }
+}
+
+Value from_bits(const Value& bits, DType dtype) {
+  const Type stored = memory_type(dtype);
+  return from_memory(reinterpret(convert(bits, UInt(stored.bits())), stored), dtype);
+}
+
+Value round_to(const Value& value, DType dtype) {
+  if (dtype == f16) return widen_f16(narrow_f16(value));
+  return dtype == bf16 ? round_to_bf16(value) : value;
+}
+
+Value cast(const Value& value, DType from, DType to) {
+  if (from == to) return value;
+  if (to == boolean) return ~equal(value, 0);
+  if (is_floating(from) && is_integer(to)) return saturate(value, register_type(to));
+  return round_to(convert(from == boolean ? convert(value, Int(32)) : value, register_type(to)),
+                  to);
+}
+
+Value is_nan(const Value& x) {
+  return ~equal(x, x);
+}
+
+Value magnitude(const Value& x) {
+  const Value bits = bits_of(x);
+  return reinterpret(bits & (~bits.constant(0) >> 1), x.type());
+}
+
+Value flip_sign(const Value& x, const Value& sign) {
+  return reinterpret(bits_of(x) ^ sign_bit_of(sign), x.type());
+}
+
+Value infinity_like(const Value& x) {
+  return x.constant(std::numeric_limits<double>::infinity());
+}
+
+}  // namespace sinter::codegen

@@ -1,0 +1,245 @@
+#include "schedulers/codegen/numbers/vector_math.h"
+
+#include <limits>
+#include <numbers>
+
+#include "schedulers/codegen/numbers/formats.h"
+
+// The polynomials are minimax fits over the ranges given beside them, weighted for relative error,
+// with each coefficient rounded to f32 before the next was fitted. Their arguments are clamped
+// first, so that `multiply_add` only ever sees finite values.
+namespace sinter::codegen::math {
+namespace {
+
+using Halide::Float;
+using Halide::Int;
+
+/// ln 2 in two parts, the first short enough that its product with an exponent is exact.
+constexpr double ln2_high = 0x1.62ep-1;
+constexpr double ln2_low = std::numbers::ln2 - ln2_high;
+
+/// Coefficients start with the constant one.
+Value polynomial(const Value& x, const std::vector<double>& coefficients) {
+  Value sum = x.constant(coefficients.back());
+  for (auto next = coefficients.rbegin() + 1; next != coefficients.rend(); ++next) {
+    sum = multiply_add(sum, x, x.constant(*next));
+  }
+  return sum;
+}
+
+/// NaN becomes `low`.
+Value clamp(const Value& x, double low, double high) {
+  return min(max(x, x.constant(low)), x.constant(high));
+}
+
+Value nan_like(const Value& x) {
+  return x.constant(std::numeric_limits<double>::quiet_NaN());
+}
+
+struct Rounded {
+  Value real;
+  Value integer;
+};
+
+/// Adding a number this large pushes the fraction out, and leaves the integer in the low bits.
+Rounded nearest_integer(const Value& x) {
+  const Type integer = Int(x.type().bits());
+  const Value offset = x.constant(integer.bits() == 32 ? 0x1.8p23 : 0x1.8p52);
+  const Value shifted = x + offset;
+  return {shifted - offset, reinterpret(shifted, integer) - reinterpret(offset, integer)};
+}
+
+Value power_of_two(const Value& exponent) {
+  const bool is_single = exponent.type().bits() == 32;
+  return reinterpret((exponent + (is_single ? 127 : 1023)) << (is_single ? 23 : 52),
+                     Float(exponent.type().bits()));
+}
+
+/// e^x is fraction * 2^exponent.
+struct Scaled {
+  Value fraction;
+  Value exponent;
+};
+
+Scaled scaled_exp(const Value& finite) {
+  const auto [n, exponent] = nearest_integer(finite * std::numbers::log2e);
+  const Value r = multiply_add(n, n.constant(-ln2_low), finite - n * ln2_high);
+  // |r| <= ln(2) / 2
+  return {
+      polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.0416682623, 0.00836867001, 0.00138210237}),
+      exponent};
+}
+
+/// A positive finite number is fraction * 2^exponent, with the fraction between sqrt(1/2) and
+/// sqrt(2).
+Scaled split_exponent(const Value& x) {
+  const int bits = x.type().bits();
+  const int fraction_bits = bits == 32 ? 23 : 52;
+  const Value whole = reinterpret(x, Int(bits));
+  const Value exponent =
+      (whole - reinterpret(x.constant(std::numbers::sqrt2 / 2), Int(bits))) >> fraction_bits;
+  return {reinterpret(bits_of(whole) - (bits_of(exponent) << fraction_bits), x.type()), exponent};
+}
+
+/// Past this, two parts of pi/2 no longer reduce an argument exactly enough.
+constexpr double largest_reduced_angle = 1e6;
+
+/// cos(x) is sin(x) a quarter turn on.
+Value sine(const Value& x, int quarter_turns, const std::string& function) {
+  const Value is_reduced = magnitude(x) < largest_reduced_angle;
+  const Value wide = convert(select(is_reduced, magnitude(x), x.constant(0)), Float(64));
+  const auto [n, turns] = nearest_integer(wide * (2 / std::numbers::pi));
+  const Value r = convert((wide - n * 0x1.921fb544p+0) - n * 0x1.0b4611a626331p-34, Float(32));
+  const Value square = r * r;
+  // |r| <= pi / 4
+  const Value odd = multiply_add(polynomial(square, {-0.166666552, 0.00833219104, -0.000195186003}),
+                                 r * square, r);
+  const Value even = polynomial(square, {1, -0.5, 0.0416666456, -0.00138873013, 2.44306611e-05});
+  const Value quadrant = convert(turns, Halide::UInt(32)) + quarter_turns;
+  Value near = flip_sign(select(equal(quadrant & 1, 0), odd, even), quadrant << 30);
+  if (quarter_turns == 0) near = flip_sign(near, x);
+
+  const Cell result(near);
+  x.code().when(any_lane(~is_reduced),
+                [&] { result.set(select(is_reduced, near, library(function, {x}))); });
+  return result.get();
+}
+
+/// |x|^y for finite y and positive finite |x|, through f64, whose spare bits absorb the error of
+/// the logarithm.
+Value power_of_magnitude(const Value& x, const Value& y) {
+  const auto [fraction, exponent] = split_exponent(convert(x, Float(64)));
+  const Value z = (fraction - 1) / (fraction + 1);
+  const Value log_fraction =
+      z * polynomial(z * z, {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13});
+  const Value log2_x =
+      log_fraction * std::numbers::log2e + convert(convert(exponent, Int(32)), Float(64));
+  const Value log2_result = clamp(convert(y, Float(64)) * log2_x, -200, 200);
+  const auto [n, scale] = nearest_integer(log2_result);
+  const Value r = (log2_result - n) * std::numbers::ln2;
+  const Value series = polynomial(
+      r, {1, 1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320});
+  return convert(series * power_of_two(scale), Float(32));
+}
+
+}  // namespace
+
+Value exp(const Value& x) {
+  constexpr double underflow = -104;
+  // Masked attention scores land here, and multiplying down to 0 is slow on some CPUs.
+  const Value is_above_zero = x > underflow;
+  const auto [fraction, exponent] =
+      scaled_exp(min(select(is_above_zero, x, x.constant(0)), x.constant(89)));
+  // Two factors reach both the subnormals and infinity.
+  const Value half = exponent >> 1;
+  const Value result = fraction * power_of_two(half) * power_of_two(exponent - half);
+  return select(is_above_zero, result, max(x.constant(0), x));
+}
+
+Value expm1(const Value& x) {
+  const Value small = clamp(x, -0.7, 0.7);
+  const Value series = polynomial(small, {1, 0.5, 0.166666731, 0.0416666679, 0.00833255425,
+                                          0.00138885237, 0.000201084709, 2.49981858e-05});
+  return select(magnitude(x) < 0.7, x * series, exp(x) - 1);
+}
+
+Value log(const Value& x) {
+  const Value is_subnormal = x < std::numeric_limits<float>::min();
+  const Value is_ordinary = (x > 0) & (x < infinity_like(x));
+  const Value normal = select(is_ordinary, select(is_subnormal, x * 0x1p24, x), x.constant(1));
+  const auto [fraction, exponent] = split_exponent(normal);
+  const Value n =
+      convert(exponent, Float(32)) - select(is_subnormal, x.constant(24), x.constant(0));
+  const Value f = fraction - 1;
+  // -0.293 <= f <= 0.415
+  const Value tail =
+      polynomial(f, {-0.499999881, 0.333333224, -0.250015467, 0.200024575, -0.166107476,
+                     0.141710564, -0.13216278, 0.129694805, -0.0777220502});
+  const Value result = (multiply_add(tail, f * f, n * ln2_low) + f) + n * ln2_high;
+  const Value special = select(equal(x, 0), 0 - infinity_like(x), select(x < 0, nan_like(x), x));
+  return select(is_ordinary, result, special);
+}
+
+Value log1p(const Value& x) {
+  const Value sum = x + 1;
+  const Value plain = log(sum);
+  // The second term restores what rounding the sum lost.
+  const Value corrected = plain + (x - (sum - 1)) / sum;
+  return select(equal(sum, 1), x, select(magnitude(plain) < infinity_like(x), corrected, plain));
+}
+
+Value tanh(const Value& x) {
+  const Value a = min(magnitude(x), x.constant(10));
+  const Value square = a * a;
+  // a <= 0.625
+  const Value series =
+      polynomial(square, {-0.333332837, 0.133314863, -0.0537431724, 0.0206497088, -0.00571620278});
+  const Value small = multiply_add(series, a * square, a);
+  const auto [fraction, exponent] = scaled_exp(a + a);
+  const Value large = 1 - 2 / (fraction * power_of_two(exponent) + 1);
+  return select(is_nan(x), x, flip_sign(select(a < 0.625, small, large), x));
+}
+
+Value erf(const Value& x) {
+  const Value a = min(magnitude(x), x.constant(3.95));
+  // a <= 0.95
+  const Value series = polynomial(a * a, {0.128379151, -0.376124769, 0.112815589, -0.0267557278,
+                                          0.00497580832, -0.000589773234});
+  const Value small = a + a * series;
+  // log2(1 - erf(a)) for 0.95 <= a <= 3.95
+  const Value log2_rest = polynomial(a, {-0.000369960355, -1.62653208, -0.91986233, -0.149415493,
+                                         0.0318143107, -0.00432741456, 0.000276279956});
+  const auto [n, exponent] = nearest_integer(log2_rest);
+  // 2^r for |r| <= 1/2
+  const Value fraction = polynomial(
+      log2_rest - n, {1, 0.693147242, 0.240222394, 0.0555028245, 0.00967165735, 0.00134132919});
+  const Value large = 1 - fraction * power_of_two(exponent);
+  return select(is_nan(x), x, flip_sign(select(a < 0.95, small, large), x));
+}
+
+Value sin(const Value& x) {
+  return sine(x, 0, "sin");
+}
+Value cos(const Value& x) {
+  return sine(x, 1, "cos");
+}
+
+Value power(const Value& x, const Value& y) {
+  constexpr double largest = std::numeric_limits<float>::max();
+  const Value infinity = infinity_like(x);
+  const Value a = magnitude(x);
+  const Value is_ordinary = (a > 0) & (a < infinity);
+  Value result =
+      power_of_magnitude(select(is_ordinary, a, a.constant(1)), clamp(y, -largest, largest));
+  result = select(is_ordinary, result, select((a > 1) ^ (y < 0), infinity, a.constant(0)));
+
+  const Value is_integer = equal(exact("floor", y), y);
+  const Value is_odd = is_integer & ~equal(exact("floor", y * 0.5), y * 0.5);
+  result = select(is_odd, flip_sign(result, x), result);
+  result =
+      select(is_nan(x) | is_nan(y) | ((x < 0) & is_ordinary & ~is_integer), nan_like(x), result);
+  return select(equal(x, 1) | equal(y, 0), x.constant(1), result);
+}
+
+Value exact(const std::string& function, const Value& x) {
+  const std::string type = "f" + std::to_string(x.type().bits());
+  return call(x.code().is_gpu() ? "llvm." + function + "." + type : function + "_" + type, x.type(),
+              {x});
+}
+
+Value round(const Value& x) {
+  const Value a = magnitude(x);
+  const Value no_fraction = x.constant(x.type().bits() == 32 ? 0x1p23 : 0x1p52);
+  return select(a < no_fraction, flip_sign((a + no_fraction) - no_fraction, x), x);
+}
+
+Value library(const std::string& function, const std::vector<Value>& arguments) {
+  std::vector<Value> wide;
+  wide.reserve(arguments.size());
+  for (const Value& argument : arguments) wide.push_back(convert(argument, Float(64)));
+  const Value& first = arguments[0];
+  return convert(call(first.code().is_gpu() ? "__nv_" + function : function, Float(64), wide),
+                 first.type());
+}
+
+}  // namespace sinter::codegen::math

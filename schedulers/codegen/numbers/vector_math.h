@@ -1,0 +1,25 @@
+#pragma once
+
+#include "schedulers/codegen/arithmetic.h"
+
+/// Math functions on f32 vectors, within 4 ulp and right for NaN, infinities, signed zeros and
+/// subnormals. Halide's own are wrong at the edges, or call libm for each lane.
+namespace sinter::codegen::math {
+
+Value exp(const Value& x);
+Value expm1(const Value& x);
+Value log(const Value& x);
+Value log1p(const Value& x);
+Value tanh(const Value& x);
+Value erf(const Value& x);
+Value sin(const Value& x);
+Value cos(const Value& x);
+Value power(const Value& x, const Value& y);
+
+/// For f32 and f64: "sqrt", "floor" or "ceil", and rounding to even.
+Value exact(const std::string& function, const Value& x);
+Value round(const Value& x);
+/// A function of the platform's math library, called on each lane in f64.
+Value library(const std::string& function, const std::vector<Value>& arguments);
+
+}  // namespace sinter::codegen::math

@@ -1,0 +1,197 @@
+#include <algorithm>
+
+#include "graph/types/dtype.h"
+#include "passes/fusion/kernel_analysis.h"
+#include "schedulers/rules/device_rules.h"
+#include "schedulers/rules/loop_template.h"
+
+namespace sinter::schedulers {
+namespace {
+
+using passes::Kernel;
+using passes::LoweredGroup;
+using passes::ValueId;
+
+/// Less work than this, in additions, is done sooner than another thread starts on it.
+constexpr std::int64_t work_for_a_thread = 200'000;
+constexpr int memory_access_cost = 3;
+/// A task of a pointwise kernel is at most this many elements.
+constexpr int pointwise_span = 4096;
+constexpr int transposing_tile = 128;
+/// A strip of a column reduction reads whole pages, while its accumulators stay in the first cache.
+constexpr int widest_strip = 1024;
+/// A value is kept between sweeps if computing it costs this much, and a row of it fits the cache.
+constexpr int cost_worth_keeping = 12;
+constexpr std::int64_t longest_kept_row = 1 << 17;
+
+int cost_of_a_point(const Kernel& kernel) {
+  int cost = memory_access_cost * static_cast<int>(kernel.buffers.size());
+  for (const passes::Instruction& instruction : kernel.instructions)
+    cost += passes::cost_of(instruction);
+  return cost;
+}
+
+Dim grain_for(const Dim& work_of_a_task) {
+  return ir::ceil_divide(work_for_a_thread, max(work_of_a_task, 1));
+}
+
+/// Costly values that one sweep computes and a later one needs again.
+std::vector<ValueId> values_to_keep(const Kernel& kernel) {
+  const std::vector<passes::AxisSet> varying = passes::varying_axes(kernel);
+  std::vector<int> cost(kernel.instructions.size());
+  for (std::size_t value = 0; value < cost.size(); ++value) {
+    if ((varying[value] & passes::inner_axes_of(kernel)) == 0) continue;
+    int total = passes::cost_of(kernel.instructions[value]);
+    kernel.instructions[value].for_each_source([&](ValueId source) { total += cost[source]; });
+    cost[value] = std::min(total, cost_worth_keeping);
+  }
+  std::vector<ValueId> kept;
+  std::vector<bool> was_computed(cost.size());
+  for (const passes::Sweep& sweep : passes::sweeps_of(kernel)) {
+    const std::vector<bool> computed = passes::values_in(kernel, sweep, [&](ValueId value) {
+      const bool keeps = was_computed[value] && cost[value] == cost_worth_keeping;
+      if (keeps && std::count(kept.begin(), kept.end(), value) == 0) kept.push_back(value);
+      return keeps;
+    });
+    for (std::size_t value = 0; value < cost.size(); ++value)
+      was_computed[value] = was_computed[value] || computed[value];
+  }
+  return kept;
+}
+
+class CpuRules final : public DeviceRules {
+ public:
+  explicit CpuRules(const DeviceDescription& device) : workers_(device.workers) {
+    if (device.architecture == Architecture::x86_64_avx2) lanes_ = 8;
+    if (device.architecture == Architecture::x86_64_avx512) lanes_ = 16;
+  }
+
+  Costs costs() const override { return {1e-6, 1e10 * workers_, 3e9 * lanes_ * workers_}; }
+  std::optional<passes::Refusal> refuse(const LoweredGroup& /*group*/) const override {
+    return std::nullopt;
+  }
+  passes::VectorProducts vector_products() const override { return passes::VectorProducts::reduce; }
+
+  std::int64_t reduction_parts(const passes::ReductionSize& size) const override {
+    constexpr std::int64_t least_part = 1 << 16;
+    constexpr std::int64_t narrowest_strip = 64;
+    const std::int64_t tasks =
+        size.is_along_columns ? size.outputs / narrowest_strip : size.outputs;
+    if (tasks >= workers_ || workers_ == 1) return 1;
+    return std::min<std::int64_t>(std::int64_t{4} * workers_,
+                                  size.terms * size.outputs / least_part);
+  }
+
+  std::variant<ScheduledKernel, LibraryMatmul> schedule(LoweredGroup& group) const override {
+    if (const ValueId dot = passes::find_dot(group.kernel); dot != passes::none)
+      return matmul(group, dot);
+    ScheduledKernel result{choose_loop_template(group)};
+    result.schedule.lanes = lanes_;
+    Dim points;
+    switch (result.schedule.kind) {
+      case Template::transposing: points = transposing(group, result); break;
+      case Template::row_reduction: points = rows(group, result); break;
+      default: points = strips(group, result);
+    }
+    result.grain = grain_for(points * cost_of_a_point(group.kernel));
+    return result;
+  }
+
+ private:
+  // Each of these three returns the points that one task covers.
+
+  Dim strips(LoweredGroup& group, ScheduledKernel& result) const {
+    Schedule& schedule = result.schedule;
+    const Dim extent = group.dim(schedule.vector_axis);
+    const Dim others = outer_points_without(group, schedule.vector_axis);
+    Dim span = pointwise_span;
+    if (schedule.kind == Template::column_reduction) {
+      schedule.tile = widest_strip;
+      // Equal strips, and enough of them for every worker.
+      Dim count = ir::ceil_divide(extent, widest_strip);
+      if (ir::estimate(others) < 4 * workers_) count = ir::round_up(count, workers_);
+      span = max(ir::round_up(ir::ceil_divide(extent, max(count, 1)), 16), 16);
+      if (extent == 1) schedule.lanes = 1;
+    }
+    schedule.span = group.add_scalar(span);
+    result.tasks = others * ir::ceil_divide(extent, span);
+    return min(span, extent) * group.points(group.kernel.outer_axes, group.kernel.axes());
+  }
+
+  static Dim transposing(const LoweredGroup& group, ScheduledKernel& result) {
+    Schedule& schedule = result.schedule;
+    schedule.tile = transposing_tile;
+    const Dim width = group.dim(schedule.vector_axis);
+    const Dim height = group.dim(schedule.second_axis);
+    result.tasks = outer_points_without(group, schedule.vector_axis, schedule.second_axis) *
+                   ir::ceil_divide(width, schedule.tile) * ir::ceil_divide(height, schedule.tile);
+    result.scratch_bytes =
+        Dim(schedule.staged.size()) * schedule.tile * padded_row(schedule.tile) * 8;
+    return min(width, schedule.tile) * min(height, schedule.tile);
+  }
+
+  Dim rows(const LoweredGroup& group, ScheduledKernel& result) const {
+    const Kernel& kernel = group.kernel;
+    Schedule& schedule = result.schedule;
+    const Dim length = group.dim(schedule.vector_axis);
+    // Two vectors at a time hide the latency of accumulating.
+    if (!ir::known_at_most(length, 16)) schedule.lanes *= 2;
+    if (kernel.inner_axes == 1 && ir::estimate(length) <= longest_kept_row)
+      schedule.staged = values_to_keep(kernel);
+    result.scratch_bytes = ir::round_up(length, schedule.lanes) * schedule.staged.size() * 8;
+    result.tasks = group.points(0, kernel.outer_axes);
+    return group.points(kernel.outer_axes, kernel.axes()) + schedule.lanes;
+  }
+
+  ScheduledKernel matmul(LoweredGroup& group, ValueId dot) const {
+    using Blocking = MatmulBlocking;
+    const int column_axis = group.kernel.outer_axes - 1;
+    const Dim rows = group.dim(column_axis - 1);
+    const Dim columns = group.dim(column_axis);
+    const Dim batches = group.points(0, column_axis - 1);
+    const auto element_bytes =
+        static_cast<int>(size_of(ir::compute_dtype(group.kernel[dot].dtype)));
+
+    // Accumulators fill three quarters of the vector registers.
+    Schedule schedule{
+        .kind = Template::matmul, .vector_axis = column_axis, .lanes = lanes_ * 4 / element_bytes};
+    schedule.tile_rows = 6;
+    schedule.tile_columns = schedule.lanes * (lanes_ == 16 ? 4 : 2);
+
+    const auto span_for = [](const Dim& extent, const Dim& blocks, int multiple) {
+      return max(ir::round_up(ir::ceil_divide(extent, max(blocks, 1)), multiple), multiple);
+    };
+    Dim row_blocks = ir::ceil_divide(rows, Blocking::max_rows);
+    Dim column_blocks = ir::ceil_divide(columns, Blocking::max_columns);
+    // With few blocks, their number decides how evenly the workers are loaded.
+    if (ir::estimate(batches * row_blocks * column_blocks) < 8 * workers_ &&
+        ir::estimate(batches * row_blocks) % workers_ != 0) {
+      if (ir::estimate(columns) >= 2 * workers_ * schedule.tile_columns) {
+        column_blocks = ir::round_up(column_blocks, workers_);
+      } else {
+        row_blocks = ir::round_up(row_blocks, workers_);
+      }
+    }
+    const Dim row_span = span_for(rows, row_blocks, schedule.tile_rows);
+    const Dim column_span = span_for(columns, column_blocks, schedule.tile_columns);
+    schedule.span = group.add_scalar(column_span);
+    schedule.row_span = group.add_scalar(row_span);
+    const Dim work =
+        row_span * column_span * (group.dim(column_axis + 1) + cost_of_a_point(group.kernel));
+    return {schedule,
+            batches * ir::ceil_divide(rows, row_span) * ir::ceil_divide(columns, column_span),
+            grain_for(work), 1,
+            (Blocking::left_size + Blocking::right_size + Blocking::result_size) * element_bytes};
+  }
+
+  int workers_;
+  int lanes_ = 4;
+};
+
+}  // namespace
+
+std::unique_ptr<DeviceRules> cpu_rules(const DeviceDescription& device) {
+  return std::make_unique<CpuRules>(device);
+}
+
+}  // namespace sinter::schedulers

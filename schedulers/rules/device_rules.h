@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <variant>
+
+#include "passes/fusion/fusion_rules.h"
+#include "passes/legalize.h"
+#include "passes/split_reductions.h"
+#include "schedulers/rules/device_description.h"
+#include "schedulers/rules/library_matmul.h"
+#include "schedulers/rules/schedule.h"
+
+namespace sinter::schedulers {
+
+/// A schedule and the size of its launch. `KernelLaunch` says what the sizes mean.
+struct ScheduledKernel {
+  Schedule schedule;
+  Dim tasks;
+  Dim grain = 1;
+  Dim threads = 1;
+  Dim scratch_bytes;
+};
+
+/// All choices that depend on the device.
+class DeviceRules : public passes::FusionRules {
+ public:
+  virtual passes::VectorProducts vector_products() const = 0;
+  virtual std::int64_t reduction_parts(const passes::ReductionSize& size) const = 0;
+  /// How to run a group that was not refused. Adds the schedule's own scalar arguments to it.
+  virtual std::variant<ScheduledKernel, LibraryMatmul> schedule(
+      passes::LoweredGroup& group) const = 0;
+};
+
+std::unique_ptr<DeviceRules> cpu_rules(const DeviceDescription& device);
+std::unique_ptr<DeviceRules> gpu_rules(const DeviceDescription& device);
+
+inline std::unique_ptr<DeviceRules> rules_for(const DeviceDescription& device) {
+  return device.is_gpu() ? gpu_rules(device) : cpu_rules(device);
+}
+
+}  // namespace sinter::schedulers

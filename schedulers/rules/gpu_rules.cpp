@@ -1,0 +1,177 @@
+#include <algorithm>
+#include <bit>
+
+#include "passes/fusion/kernel_analysis.h"
+#include "schedulers/rules/device_rules.h"
+#include "schedulers/rules/loop_template.h"
+
+namespace sinter::schedulers {
+namespace {
+
+using passes::Instruction;
+using passes::Kernel;
+using passes::LoweredGroup;
+using passes::none;
+
+/// Four lanes of f32 are the widest load.
+constexpr int lanes = 4;
+constexpr int resident_steps = 4;
+/// Unrolling larger kernels would cost more registers than reading a row again costs time.
+constexpr std::size_t max_resident_instructions = 96;
+/// Enough threads on a multiprocessor to keep its memory requests in flight.
+constexpr std::int64_t threads_to_fill = 1024;
+/// The most bytes that one lane's accumulator has: a value and a position.
+constexpr int accumulator_bytes = 16;
+
+std::int64_t power_of_two_from(std::int64_t wanted, std::int64_t most) {
+  return static_cast<std::int64_t>(
+      std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(wanted, 1, most))));
+}
+
+/// Too many threads for a row waste less than too few, so a symbolic extent counts as its bound.
+std::int64_t longest(const Dim& extent) {
+  constexpr std::int64_t assumed = 4096;
+  const std::int64_t bound = extent.upper_bound();
+  return bound == Dim::unbounded ? std::max(assumed, ir::estimate(extent)) : bound;
+}
+
+int count_reductions(const Kernel& kernel) {
+  return static_cast<int>(
+      std::count_if(kernel.instructions.begin(), kernel.instructions.end(),
+                    [](const Instruction& step) { return step.is_reduction(); }));
+}
+
+/// Whether every dense access along `axis` starts on a multiple of the vector's size.
+bool is_aligned(const LoweredGroup& group, int axis) {
+  const auto is_multiple = [&](int scalar) {
+    return ir::exact_quotient(group.dim(scalar), lanes).has_value();
+  };
+  const std::vector<passes::AxisSet> varying = passes::varying_axes(group.kernel);
+  const auto fits = [&](const passes::Address& address) {
+    if (passes::access_along(address, axis, varying) != passes::Access::dense) return true;
+    return (address.offset == none || is_multiple(address.offset)) &&
+           std::all_of(
+               address.terms.begin(), address.terms.end(), [&](const passes::Address::Term& term) {
+                 return term.axis == axis || (term.stride != none && is_multiple(term.stride));
+               });
+  };
+  const Kernel& kernel = group.kernel;
+  return is_multiple(axis) &&
+         std::all_of(kernel.instructions.begin(), kernel.instructions.end(),
+                     [&](const Instruction& step) {
+                       return step.kind != Instruction::Kind::load || fits(step.address);
+                     }) &&
+         std::all_of(kernel.stores.begin(), kernel.stores.end(),
+                     [&](const passes::Store& store) { return fits(store.address); });
+}
+
+class GpuRules final : public DeviceRules {
+ public:
+  explicit GpuRules(const DeviceDescription& device)
+      : full_device_(device.workers * threads_to_fill) {}
+
+  Costs costs() const override { return {3e-6, 3e12, 2e13}; }
+  passes::VectorProducts vector_products() const override { return passes::VectorProducts::keep; }
+
+  std::optional<passes::Refusal> refuse(const LoweredGroup& group) const override {
+    if (passes::find_dot(group.kernel) != none) {
+      auto match = match_library_matmul(group);
+      if (auto* refusal = std::get_if<passes::Refusal>(&match)) return std::move(*refusal);
+    }
+    return std::nullopt;
+  }
+
+  std::int64_t reduction_parts(const passes::ReductionSize& size) const override {
+    // A second launch costs about as much as this many steps of a thread.
+    constexpr std::int64_t least_steps = 16;
+    const std::int64_t sharing =
+        size.is_along_columns ? gpu_block_threads / warp_threads : gpu_block_threads;
+    const std::int64_t threads =
+        (size.is_along_columns ? (size.outputs + lanes - 1) / lanes : size.outputs) * sharing;
+    const std::int64_t steps = size.terms / sharing / (size.is_along_columns ? 1 : lanes);
+    if (threads == 0 || 2 * threads > full_device_ || steps < 4 * least_steps) return 1;
+    return static_cast<std::int64_t>(std::bit_floor(
+        static_cast<std::uint64_t>(std::min(2 * full_device_ / threads, steps / least_steps))));
+  }
+
+  std::variant<ScheduledKernel, LibraryMatmul> schedule(LoweredGroup& group) const override {
+    if (passes::find_dot(group.kernel) != none)
+      return std::get<LibraryMatmul>(match_library_matmul(group));
+    ScheduledKernel result{.schedule = choose_loop_template(group), .threads = gpu_block_threads};
+    Schedule& schedule = result.schedule;
+    if (schedule.kind == Template::transposing) {
+      transposing(group, result);
+    } else {
+      schedule.lanes = group.dim(schedule.vector_axis) == 1 ? 1 : lanes;
+      schedule.is_packed = is_aligned(group, schedule.vector_axis);
+      if (schedule.kind == Template::row_reduction) {
+        rows(group, result);
+      } else {
+        columns(group, result);
+      }
+    }
+    return result;
+  }
+
+ private:
+  static void transposing(const LoweredGroup& group, ScheduledKernel& result) {
+    Schedule& schedule = result.schedule;
+    schedule.tile = warp_threads;
+    result.tasks = outer_points_without(group, schedule.vector_axis, schedule.second_axis) *
+                   ir::ceil_divide(group.dim(schedule.vector_axis), schedule.tile) *
+                   ir::ceil_divide(group.dim(schedule.second_axis), schedule.tile);
+    result.scratch_bytes = Dim(schedule.staged.size()) * schedule.tile * (schedule.tile + 1) * 8;
+  }
+
+  static void rows(LoweredGroup& group, ScheduledKernel& result) {
+    const Kernel& kernel = group.kernel;
+    Schedule& schedule = result.schedule;
+    const Dim length = group.dim(schedule.vector_axis);
+    constexpr int elements_of_a_thread = lanes * resident_steps;
+    const std::int64_t sharing =
+        power_of_two_from((longest(length) - 1) / elements_of_a_thread + 1, gpu_block_threads);
+    if (kernel.inner_axes == 1 && kernel.instructions.size() <= max_resident_instructions &&
+        ir::known_at_most(length, sharing * schedule.lanes * resident_steps)) {
+      schedule.resident_steps = resident_steps;
+    }
+    schedule.span = group.add_scalar(Dim(sharing));
+    result.tasks = ir::ceil_divide(group.points(0, kernel.outer_axes), gpu_block_threads / sharing);
+    result.scratch_bytes =
+        count_reductions(kernel) * (gpu_block_threads / warp_threads) * accumulator_bytes;
+  }
+
+  /// Also pointwise kernels, in which no threads share anything.
+  void columns(LoweredGroup& group, ScheduledKernel& result) const {
+    const Kernel& kernel = group.kernel;
+    Schedule& schedule = result.schedule;
+    const Dim vectors = outer_points_without(group, schedule.vector_axis) *
+                        ir::ceil_divide(group.dim(schedule.vector_axis), schedule.lanes);
+    std::int64_t sharing = 1;
+    if (kernel.inner_axes > 0) schedule.second_axis = kernel.axes() - 1;
+    if (count_reductions(kernel) > 0) {
+      for (int axis = kernel.outer_axes; axis < kernel.axes(); ++axis) {
+        if (longest(group.dim(axis)) > longest(group.dim(schedule.second_axis)))
+          schedule.second_axis = axis;
+      }
+      constexpr std::int64_t least_steps = 4;
+      constexpr std::int64_t most_sharing = 32;
+      sharing = power_of_two_from(
+          std::min(2 * full_device_ / std::max<std::int64_t>(ir::estimate(vectors), 1),
+                   longest(group.dim(schedule.second_axis)) / least_steps),
+          most_sharing);
+      schedule.span = group.add_scalar(Dim(sharing));
+      result.scratch_bytes = gpu_block_threads * schedule.lanes * accumulator_bytes;
+    }
+    result.tasks = ir::ceil_divide(vectors, gpu_block_threads / sharing);
+  }
+
+  std::int64_t full_device_;
+};
+
+}  // namespace
+
+std::unique_ptr<DeviceRules> gpu_rules(const DeviceDescription& device) {
+  return std::make_unique<GpuRules>(device);
+}
+
+}  // namespace sinter::schedulers

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "passes/fusion/kernel.h"
+
+namespace sinter::schedulers {
+
+enum class Template : std::uint8_t {
+  /// Vectors run along an outer axis, and there is no inner one.
+  pointwise,
+  /// Pointwise, with some operands laid out across the result: they pass through square tiles.
+  transposing,
+  /// Vectors run along an inner axis, and are folded at the end of each sweep.
+  row_reduction,
+  /// Vectors run along an outer axis; each lane goes through the inner axes. Also an ordered
+  /// scatter.
+  column_reduction,
+  /// Packed panels and a register tile, with the rest of the kernel as an epilogue.
+  matmul,
+};
+
+constexpr std::string_view to_string(Template kind) {
+  constexpr std::array names{"pointwise", "transposing", "row_reduction", "column_reduction",
+                             "matmul"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
+/// A template and its parameters. Whatever follows from exact sizes is not here but in scalar
+/// arguments, so that a kernel is compiled once for a whole class of shapes.
+struct Schedule {
+  Template kind = Template::pointwise;
+  int vector_axis = 0;
+  int lanes = 1;
+  /// transposing: the axis along which the `staged` loads are dense.
+  /// column_reduction on a GPU: the inner axis that threads share.
+  int second_axis = passes::none;
+  /// transposing: the loads that pass through a tile.
+  /// row_reduction on a CPU: values kept in scratch from one sweep to the next.
+  std::vector<passes::ValueId> staged;
+  /// transposing: the side of a tile. column_reduction on a CPU: the widest strip.
+  int tile = 0;
+  /// matmul: the register tile.
+  int tile_rows = 0;
+  int tile_columns = 0;
+  /// GPU: a thread's lanes are neighbours and aligned, so one instruction moves them. Otherwise
+  /// they lie a whole row of threads apart.
+  bool is_packed = false;
+  /// row_reduction on a GPU: if not 0, a thread holds this many vectors of its row in registers.
+  int resident_steps = 0;
+
+  /// The numbers of scalar arguments. CPU: the piece of the vector axis that one task covers.
+  /// GPU: how many threads share a reduction.
+  int span = passes::none;
+  /// matmul: the rows that one task covers.
+  int row_span = passes::none;
+};
+
+/// Rows in a CPU's scratch are padded so that they do not all fall into one cache set.
+constexpr int padded_row(int elements) {
+  return elements + 16;
+}
+
+/// Sizes that the CPU's matmul template and its rule agree on, in elements.
+struct MatmulBlocking {
+  static constexpr int max_rows = 192;
+  static constexpr int max_columns = 256;
+  static constexpr int depth = 256;
+  static constexpr int left_stride = padded_row(depth);
+  static constexpr int result_stride = padded_row(max_columns);
+  /// Staging writes whole square blocks, of up to 16 rows.
+  static constexpr int left_size = (max_rows + 16) * left_stride;
+  static constexpr int right_size = depth * max_columns;
+  static constexpr int result_size = max_rows * result_stride;
+};
+
+/// Every GPU block has this many threads, which any use of registers allows.
+inline constexpr int gpu_block_threads = 256;
+inline constexpr int warp_threads = 32;
+
+inline void hash_into(Hasher& hasher, const Schedule& s) {
+  hasher.add_all(s.kind, s.vector_axis, s.lanes, s.second_axis, s.staged, s.tile, s.tile_rows,
+                 s.tile_columns, s.is_packed, s.resident_steps, s.span, s.row_span);
+}
+
+}  // namespace sinter::schedulers
