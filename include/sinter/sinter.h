@@ -9,6 +9,7 @@
 #include <sinter/dtype.h>
 #include <sinter/error.h>
 #include <sinter/graph.h>
+#include <sinter/graph_file.h>
 #include <sinter/ops.h>
 #include <sinter/runtime.h>
 #include <sinter/scope.h>

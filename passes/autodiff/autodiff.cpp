@@ -28,4 +28,16 @@ ir::Graph vjp(const ir::Graph& graph, std::span<const int> chosen) {
   return remove_dead_code(std::move(result));
 }
 
+void forbid_derivatives(ir::Graph& graph, const char* what) {
+  Builder builder(graph, {{}, what});
+  for (ir::Output& output : graph.outputs) {
+    const DType dtype = builder.dtype(output.node);
+    if (!is_floating(dtype)) continue;
+    const DType bits = dtype == f64 ? u64 : dtype == f32 ? u32 : u16;
+    for (const DType target : {bits, dtype}) {
+      output.node = builder.add(ir::Op::bitcast, {output.node}, ir::CastAttributes{target});
+    }
+  }
+}
+
 }  // namespace sinter::passes

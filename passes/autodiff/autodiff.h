@@ -18,4 +18,8 @@ ir::Graph jvp(const ir::Graph& graph, std::span<const int> chosen);
 /// Outputs: those of `graph`, then a gradient for each chosen input.
 ir::Graph vjp(const ir::Graph& graph, std::span<const int> chosen);
 
+/// Makes differentiation through any output of `graph` throw, naming the literal string `what`. The
+/// nodes that this adds change no value, and `simplify` removes them.
+void forbid_derivatives(ir::Graph& graph, const char* what);
+
 }  // namespace sinter::passes

@@ -55,8 +55,8 @@ std::vector<bool> active_nodes(const ir::Graph& graph, std::span<const int> chos
     if (!active[id]) continue;
     const ir::Node& node = graph[id];
     if (node.op == Op::bitcast && graph[node.operands[0]].type.dtype != node.type.dtype) {
-      fail("{}: a bitcast to {} has no derivative; use stop_gradient to treat it as a constant",
-           ir::describe(node), node.type.dtype);
+      fail("{} has no derivative: it makes {} values from bits", ir::describe(node),
+           node.type.dtype);
     }
     for (const NodeId operand : node.operands) reach(operand);
   }

@@ -46,8 +46,12 @@ NodeId drop_identity(Simplifier& graph, const ir::Node& node) {
   const NodeId first = node.operands[0];
   switch (node.op) {
     case Op::stop_gradient: return first;
-    case Op::cast:
-    case Op::bitcast: return graph[first].type.dtype == node.type.dtype ? first : ir::no_node;
+    case Op::bitcast:
+      if (graph[first].op == Op::bitcast) {
+        return graph.add(Op::bitcast, graph[first].operands, node.attributes);
+      }
+      [[fallthrough]];
+    case Op::cast: return graph[first].type.dtype == node.type.dtype ? first : ir::no_node;
     case Op::negate:
     case Op::bitwise_not:
       return graph[first].op == node.op ? graph[first].operands[0] : ir::no_node;
