@@ -10,7 +10,7 @@ target_compile_options(sinter_tests PRIVATE -O0)
 if(TARGET sinter_codegen)
   add_dependencies(sinter_tests sinter_codegen)
 endif()
-set_property(SOURCE layering_test.cpp PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE layering_test.cpp graph/io/graph_json_test.cpp PROPERTY COMPILE_DEFINITIONS
   SINTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # A process for each test would load LLVM each time. Shards keep every core busy without that.
