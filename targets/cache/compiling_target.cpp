@@ -11,9 +11,6 @@
 #include "targets/plan/build_plan.h"
 
 namespace sinter::targets {
-
-[[gnu::weak]] BuiltPlan build_plan(const ir::Graph&, const schedulers::DeviceDescription&);
-
 namespace {
 
 constexpr std::size_t max_executables = 1024;
