@@ -35,9 +35,8 @@ void seed(std::uint64_t value) {
 namespace frontend {
 namespace {
 
-/// Unlike what `record` gives, the result belongs to no device.
 Tensor combine(ir::Op op, const Tensor& word, std::uint64_t operand) {
-  return TensorAccess::make(make_node(op, {word, literal(ir::Scalar::of(operand))}, {}, {u64, {}}));
+  return record(op, {word, literal(ir::Scalar::of(operand))});
 }
 
 Tensor low_half(const Tensor& word) {

@@ -29,13 +29,13 @@ ir::TensorType result_type(Op op, const std::vector<Tensor>& operands,
   }
 }
 
-/// For a node that has no placed operand.
+/// For a node that has no placed operand. An update is placed so that it can be done in place.
 Placement placement_of(const LazyNode& node) {
-  if (node.operands.empty() || ir::is_view(node.op)) return Placement::unplaced;
-  if (node.op == Op::cast || node.op == Op::bitcast) return Placement::unplaced;
-  const bool stays_weak = ir::is_elementwise(node.op) &&
+  if (ir::info(node.op).op_class == ir::OpClass::update) return Placement::placed;
+  const bool stays_weak = ir::is_elementwise(node.op) && node.op != Op::cast &&
+                          node.op != Op::bitcast &&
                           std::all_of(node.operands.begin(), node.operands.end(), is_weak);
-  return stays_weak ? Placement::weak : Placement::placed;
+  return stays_weak ? Placement::weak : Placement::unplaced;
 }
 
 NodePtr copy_literal(const LazyNode& source, DType dtype, Placement placement) {

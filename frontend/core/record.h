@@ -31,7 +31,8 @@ const char* current_function();
 
 /// Records one primitive. Throws if the operands do not fit it or are on different devices; the
 /// message starts with `current_function()`. The result is weak if all operands are weak and the op
-/// is elementwise but not a cast. With no placed operand, the result is on the default device.
+/// is elementwise but not a cast. With no placed operand, the result belongs to no device
+/// either, unless the op is an update: that puts it on the default device.
 Tensor record(ir::Op op, std::vector<Tensor> operands, ir::Attributes attributes = {});
 
 /// A weak tensor is a C++ number, a Dim, an arithmetic argument of a compiled function, or

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "frontend/core/lazy_node.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
 #include "graph/infer_type.h"
@@ -24,6 +25,10 @@ Tensor filled(const Shape& shape, const Tensor& value, const TensorOptions& opti
               DType default_dtype) {
   const Tensor converted = as_dtype(value, options.dtype.value_or(default_dtype));
   return placed(broadcast(converted, shape, "a value"), options.device);
+}
+
+std::optional<Device> device_if_placed(const Tensor& x) {
+  return node_of(x).is_placed() ? std::optional(x.device()) : std::nullopt;
 }
 
 /// Column minus row, for each element of a matrix.
@@ -100,7 +105,7 @@ Tensor ones(const Shape& shape, const TensorOptions& options, SourceLocation loc
 
 Tensor full_like(const Operand& x, const Operand& value, const TensorOptions& options) {
   const OpCall call("full_like", x);
-  const TensorOptions like(options.dtype, options.device ? options.device : x.device());
+  const TensorOptions like(options.dtype, options.device ? options.device : device_if_placed(x));
   return filled(x.shape(), value, like, strong(x).dtype());
 }
 

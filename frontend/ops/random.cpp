@@ -17,12 +17,16 @@ using namespace frontend;
 /// The top two bits of a counter, which keep the uses of one key apart.
 enum class Stream : std::uint8_t { values, more_values, keys };
 
-Tensor key_for(const random::Options& options) {
-  if (!options.key.is_defined()) return placed(next_random_key(), options.device);
-  if (type_of(options.key) != ir::TensorType{u32, {2}}) {
-    refuse("expected a key of u32[2], got {}", type_of(options.key));
+Tensor checked_key(const Tensor& key) {
+  if (type_of(key) != ir::TensorType{u32, {2}}) {
+    refuse("expected a key of u32[2], got {}", type_of(key));
   }
-  return placed(options.key, options.device);
+  return key;
+}
+
+Tensor key_for(const random::Options& options) {
+  const Tensor key = options.key.is_defined() ? checked_key(options.key) : next_random_key();
+  return placed(key, options.device);
 }
 
 /// 64 random bits for each element of `shape`.
@@ -89,7 +93,7 @@ Tensor key(std::uint64_t seed, std::optional<Device> device, SourceLocation loca
 std::vector<Tensor> split(const Operand& key, int count) {
   const OpCall call("random::split", key);
   if (count < 0) refuse("expected a count of 0 or more, got {}", count);
-  const Words words = draw(key_for({.key = key}), {count, 1}, Stream::keys);
+  const Words words = draw(checked_key(key), {count, 1}, Stream::keys);
   const Tensor table = where(iota(2) == 0, words[0], words[1]);
   std::vector<Tensor> keys;
   keys.reserve(count);

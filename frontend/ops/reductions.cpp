@@ -49,7 +49,7 @@ Tensor extreme(Reduction kind, const Tensor& x, const Axes& axes, KeepDims keep)
 
 Tensor position_of_extreme(Reduction kind, const Tensor& x, const Axes& axes, KeepDims keep) {
   const std::vector<int> chosen = resolve_axes(axes, x.shape());
-  if (chosen.size() == 1) return extreme(kind, x, axes, keep);
+  if (chosen.size() == 1 || count_over(x.shape(), axes) == 0) return extreme(kind, x, axes, keep);
   // The primitive takes one axis, so the chosen ones are moved to the end and merged.
   std::vector<int> order;
   for (int axis = 0; axis < x.rank(); ++axis) {
