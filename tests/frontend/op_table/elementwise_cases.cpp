@@ -29,7 +29,7 @@ OpCase conversion(DType target) {
           .dtypes = every_dtype,
           .inputs = {{{case_extent()}}},
           .apply = [=](const Tensors& x) { return astype(x[0], target); },
-          .follows_differences = target == f64};
+          .derivative = target == f64 ? OpCase::Derivative::checked : OpCase::Derivative::none};
 }
 
 DType other_kind_of_same_width(DType dtype) {
@@ -62,8 +62,8 @@ std::vector<OpCase> random_cases() {
        [=](const Tensors& x) { return random::uniform(x[0].shape(), like(x)); }},
       {"random_normal", floats, keyed,
        [=](const Tensors& x) { return random::normal(x[0].shape(), x[0], 0.5, like(x)); }, summed},
-      {"random_bernoulli", floats, keyed,
-       [](const Tensors& x) { return random::bernoulli(x[0].shape(), x[0], {x[1]}); }},
+      values_only({"random_bernoulli", floats, keyed,
+                   [](const Tensors& x) { return random::bernoulli(x[0].shape(), x[0], {x[1]}); }}),
       {"dropout", floats, keyed, [](const Tensors& x) { return dropout(x[0], 0.3, x[1]); }},
   };
 }
@@ -93,10 +93,10 @@ std::vector<OpCase> elementwise() {
       unary("erf", erf, floats, rounded),
       unary("sin", sin, floats, rounded),
       unary("cos", cos, floats, rounded),
-      unary("isnan", isnan, floats),
-      unary("isinf", isinf, floats),
-      unary("isfinite", isfinite, floats),
-      unary("logical_not", logical_not, widths),
+      values_only(unary("isnan", isnan, floats)),
+      values_only(unary("isinf", isinf, floats)),
+      values_only(unary("isfinite", isfinite, floats)),
+      values_only(unary("logical_not", logical_not, widths)),
       unary("bitwise_not", bitwise_not, bit_types),
       unary("relu", relu, numbers),
       unary("sigmoid", sigmoid, floats, rounded),
@@ -118,15 +118,15 @@ std::vector<OpCase> elementwise() {
       binary("pow_integers", pow, integers, exact, Fill::any, Fill::small),
       binary("maximum", maximum, every_dtype),
       binary("minimum", minimum, every_dtype),
-      binary("equal", equal, every_dtype),
-      binary("not_equal", not_equal, every_dtype),
-      binary("less", less, every_dtype),
-      binary("less_equal", less_equal, every_dtype),
-      binary("greater", greater, widths),
-      binary("greater_equal", greater_equal, widths),
-      binary("logical_and", logical_and, widths),
-      binary("logical_or", logical_or, widths),
-      binary("logical_xor", logical_xor, widths),
+      values_only(binary("equal", equal, every_dtype)),
+      values_only(binary("not_equal", not_equal, every_dtype)),
+      values_only(binary("less", less, every_dtype)),
+      values_only(binary("less_equal", less_equal, every_dtype)),
+      values_only(binary("greater", greater, widths)),
+      values_only(binary("greater_equal", greater_equal, widths)),
+      values_only(binary("logical_and", logical_and, widths)),
+      values_only(binary("logical_or", logical_or, widths)),
+      values_only(binary("logical_xor", logical_xor, widths)),
       binary("bitwise_and", bitwise_and, bit_types),
       binary("bitwise_or", bitwise_or, bit_types),
       binary("bitwise_xor", bitwise_xor, bit_types),
@@ -161,12 +161,13 @@ std::vector<OpCase> elementwise() {
        .dtypes = {f32, f64, f16, bf16, i8, u16, i32, i64},
        .inputs = one,
        .apply =
-           [](const Tensors& x) { return bitcast(x[0], other_kind_of_same_width(x[0].dtype())); }},
+           [](const Tensors& x) { return bitcast(x[0], other_kind_of_same_width(x[0].dtype())); },
+       .derivative = OpCase::Derivative::none},
       {.name = "stop_gradient",
        .dtypes = floats,
        .inputs = one,
        .apply = [](const Tensors& x) { return stop_gradient(x[0]) * x[0]; },
-       .follows_differences = false},
+       .derivative = OpCase::Derivative::none},
   };
   for (const DType target : every_dtype) rows.push_back(conversion(target));
   for (OpCase& row : random_cases()) rows.push_back(std::move(row));

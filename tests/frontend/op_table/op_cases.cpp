@@ -75,6 +75,15 @@ const std::vector<const OpCase*>& op_cases() {
   return table;
 }
 
+std::vector<TensorSpec> input_specs(const OpCase& op_case, DType dtype) {
+  std::vector<TensorSpec> specs;
+  specs.reserve(op_case.inputs.size());
+  for (const CaseInput& input : op_case.inputs) {
+    specs.push_back({"x" + std::to_string(specs.size()), input.dtype.value_or(dtype), input.shape});
+  }
+  return specs;
+}
+
 Tensors make_inputs(const OpCase& op_case, DType dtype, std::int64_t extent, Device device,
                     Specials specials) {
   ir::Bindings bindings;

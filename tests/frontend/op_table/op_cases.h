@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sinter/graph.h>
 #include <sinter/ops.h>
 
 #include <array>
@@ -51,6 +52,10 @@ struct OpCase {
     summed,   ///< To the roundings of a sum whose order may differ.
   };
 
+  /// Cases that take f64 are differentiated, unless they say `none`: the result is not an f64, or
+  /// its derivative is on purpose not the one that finite differences find.
+  enum class Derivative : std::uint8_t { checked, none };
+
   std::string name;
   /// The first is the one that a quick run always uses.
   std::vector<DType> dtypes;
@@ -59,8 +64,7 @@ struct OpCase {
   Accuracy accuracy = Accuracy::exact;
   /// 1 for a case that is an error without elements.
   std::int64_t least_extent = 0;
-  /// False where the derivative is on purpose not the one that finite differences find.
-  bool follows_differences = true;
+  Derivative derivative = Derivative::checked;
 };
 
 // NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks for this name.
@@ -70,6 +74,9 @@ inline void PrintTo(const OpCase* op_case, std::ostream* stream) {
 
 /// Every case. Each name is unique, and fit to name a test.
 const std::vector<const OpCase*>& op_cases();
+
+/// What to trace a case with: its inputs, with the extent left symbolic.
+std::vector<TensorSpec> input_specs(const OpCase& op_case, DType dtype);
 
 /// Seeded values, the same on every device. With `Specials::included`, NaN, infinities, zeros and
 /// very small and large numbers are among the floats.
@@ -97,6 +104,12 @@ inline const std::vector<DType> widths{f32, f64, bf16, i64, u8, boolean};
 inline constexpr OpCase::Accuracy exact = OpCase::Accuracy::exact;
 inline constexpr OpCase::Accuracy rounded = OpCase::Accuracy::rounded;
 inline constexpr OpCase::Accuracy summed = OpCase::Accuracy::summed;
+
+/// `row`, not to be differentiated.
+inline OpCase values_only(OpCase row) {
+  row.derivative = OpCase::Derivative::none;
+  return row;
+}
 
 std::vector<OpCase> elementwise();
 std::vector<OpCase> rearranging();

@@ -12,6 +12,7 @@ struct Reduction {
   OpCase::Accuracy accuracy = exact;
   std::int64_t least_extent = 0;
   Fill fill = Fill::any;
+  OpCase::Derivative derivative = OpCase::Derivative::checked;
 };
 
 /// Each layout has a schedule of its own: long rows, short rows, columns, and everything.
@@ -26,7 +27,8 @@ void add_layouts(std::vector<OpCase>& rows, const Reduction& reduction) {
                       return function(x[0], axes, KeepDims::no);
                     },
                     reduction.accuracy,
-                    least});
+                    least,
+                    reduction.derivative});
   };
   add("_rows", {3, n}, 1, reduction.least_extent);
   add("_short_rows", {n, 5}, 1, 0);
@@ -55,17 +57,20 @@ std::vector<OpCase> reduction_cases() {
        [](const Tensors& x) { return std(x[0], 1, keep_dims, {.correction = 1}); },
        summed},
       {"min", every_dtype, wide, [](const Tensors& x) { return min(x[0], 1); }, exact, 1},
-      {"argmin", every_dtype, wide, [](const Tensors& x) { return argmin(x[0], 1); }, exact, 1},
-      {"argmin_outer_and_inner", widths, block,
-       [](const Tensors& x) { return argmin(x[0], {0, 2}); }, exact, 1},
-      {"any", floats, {{{19, n}}}, [](const Tensors& x) { return any(x[0] > 1.9995, 1); }},
-      {"all", floats, {{{n, 19}}}, [](const Tensors& x) { return all(x[0] < 1.9995, 0); }},
+      values_only({"argmin", every_dtype, wide, [](const Tensors& x) { return argmin(x[0], 1); },
+                   exact, 1}),
+      values_only({"argmin_outer_and_inner", widths, block,
+                   [](const Tensors& x) { return argmin(x[0], {0, 2}); }, exact, 1}),
+      values_only(
+          {"any", floats, {{{19, n}}}, [](const Tensors& x) { return any(x[0] > 1.9995, 1); }}),
+      values_only(
+          {"all", floats, {{{n, 19}}}, [](const Tensors& x) { return all(x[0] < 1.9995, 0); }}),
       {"logsumexp", floats, wide, [](const Tensors& x) { return logsumexp(x[0], 1); }, summed},
   };
   add_layouts(rows, {"sum", sum, every_dtype, summed});
   add_layouts(rows, {"prod", prod, {f32, f64, bf16, i32, u64}, summed, 0, Fill::near_one});
   add_layouts(rows, {"max", max, every_dtype, exact, 1});
-  add_layouts(rows, {"argmax", argmax, every_dtype, exact, 1});
+  add_layouts(rows, {"argmax", argmax, every_dtype, exact, 1, Fill::any, OpCase::Derivative::none});
   return rows;
 }
 

@@ -12,17 +12,17 @@
 
 namespace sinter::tests {
 
+/// A seeded choice below `count`, for the sample that a quick run takes.
+inline std::size_t sample_for(const OpCase& op_case, std::size_t count) {
+  std::seed_seq seed(op_case.name.begin(), op_case.name.end());
+  return std::mt19937(seed)() % count;
+}
+
 /// A test for each case on each device that is compared with the reference.
 class TableTest : public ::testing::TestWithParam<std::tuple<Device, const OpCase*>> {
  protected:
   static Device device() { return std::get<0>(GetParam()); }
   static const OpCase& op_case() { return *std::get<1>(GetParam()); }
-
-  /// A seeded choice below `count`, for the sample that a quick run takes.
-  static std::size_t sample(std::size_t count) {
-    std::seed_seq seed(op_case().name.begin(), op_case().name.end());
-    return std::mt19937(seed)() % count;
-  }
 
   void SetUp() override {
     if (!is_available(device())) GTEST_SKIP() << to_string(device()) << " is not available";

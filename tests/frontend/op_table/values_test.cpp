@@ -63,7 +63,7 @@ TEST_P(OpValues, MatchTheReference) {
     return;
   }
   compare_at_each_extent(dtypes[0]);
-  if (dtypes.size() > 1) compare_longest(dtypes[1 + sample(dtypes.size() - 1)]);
+  if (dtypes.size() > 1) compare_longest(dtypes[1 + sample_for(op_case(), dtypes.size() - 1)]);
 }
 
 INSTANTIATE_TEST_SUITE_P(OpTable, OpValues, on_each_device(op_cases()), name_with_device);
