@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <exception>
 #include <filesystem>
+#include <shared_mutex>
 #include <vector>
 
 #include "graph/support/fail.h"
@@ -29,6 +31,34 @@ std::string find_module(const std::filesystem::path& folder) {
       "install it beside the library",
       schedulers::codegen_module_name, folder.string());
 }
+
+/// At exit Halide destroys its statics, and would crash if it were running or were used again.
+class ExitGuard {
+ public:
+  ExitGuard() : lock_(mutex()) {
+    if (has_exited_) {
+      fail("cannot compile a kernel while the program exits: evaluate tensors before main returns");
+    }
+  }
+  ExitGuard(const ExitGuard&) = delete;
+  ExitGuard& operator=(const ExitGuard&) = delete;
+  /// Handlers run in reverse order, and any compilation may make new statics, so each adds one.
+  ~ExitGuard() {
+    std::atexit([] {
+      has_exited_ = true;
+      const std::unique_lock wait_for_compilations(mutex());
+    });
+  }
+
+ private:
+  static std::shared_mutex& mutex() {
+    static auto& instance = *new std::shared_mutex;
+    return instance;
+  }
+
+  static inline std::atomic<bool> has_exited_ = false;
+  std::shared_lock<std::shared_mutex> lock_;
+};
 
 struct Tasks {
   std::size_t count;
@@ -75,6 +105,7 @@ schedulers::Generate CodeGenerator::load() {
 }
 
 std::string CodeGenerator::generate(const schedulers::KernelSource& source) {
+  const ExitGuard guard;
   std::string output;
   if (!load()(&source, &output)) fail_internal("cannot compile a kernel: {}", output);
   return output;

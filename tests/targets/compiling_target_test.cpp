@@ -120,6 +120,22 @@ TEST_F(Caching, ASecondProcessCompilesNothingAndNeverLoadsHalide) {
   EXPECT_THAT(report(), HasSubstr(text("{}; without Halide", from_disk)));
 }
 
+TEST_F(Caching, DuringExitCachedKernelsRunAndCompilingIsRefused) {
+  if (is_child_process()) {
+    // Registered before Halide is loaded, and so run after it has shut down.
+    std::atexit([] {
+      std::cout << work_of([] { square(target_for(Device::cpu())); }) << "\n"
+                << error_from([] { square(*make_cpu_target(describe(Device::cpu()), "")); });
+    });
+    square(target_for(Device::cpu()));
+    return;
+  }
+  const Exit exit = run_in_child_process({"SINTER_CACHE_DIR=" + folder.path().string()});
+  EXPECT_EQ(exit.status, 0) << exit.output;
+  EXPECT_THAT(exit.output,
+              HasSubstr(text("{}\ncannot compile a kernel while the program exits", from_memory)));
+}
+
 TEST(CodeGenerator, AMissingOrBrokenModuleIsNamed) {
   const test::TemporaryFolder folder;
   const fs::path programs = folder / "prefix" / "bin";
