@@ -15,6 +15,7 @@ namespace {
 
 using frontend::LazyNode;
 using frontend::node_of;
+using frontend::Placement;
 using frontend::TensorAccess;
 using frontend::TensorVisitor;
 using ir::InputKind;
@@ -136,7 +137,7 @@ class Invocation {
   void add_argument(int position, const Tensor& tensor) {
     add_type(tensor, position);
     if (!tensor.is_defined()) return;
-    signature_.push_back(static_cast<std::int64_t>(node_of(tensor).placement));
+    signature_.push_back(node_of(tensor).is_weak() ? 1 : 0);
     tensors_.push_back(tensor);
   }
 
@@ -193,8 +194,10 @@ class Invocation {
       if (const Dim* symbol = symbol_for(position, axis, type.shape)) type.shape[axis] = *symbol;
     }
     const InputKind kind = node.is_weak() ? InputKind::scalar : InputKind::argument;
+    // An unplaced argument is tied to the call's device, so that it shares a placed one's trace.
+    const Placement placement = node.is_weak() ? Placement::weak : Placement::placed;
     TensorAccess::node(tensor) =
-        TensorAccess::node(tracer.add_input("", kind, std::move(type), node.placement));
+        TensorAccess::node(tracer.add_input("", kind, std::move(type), placement));
     TensorAccess::epoch(tensor) = frontend::context.epoch;
   }
 

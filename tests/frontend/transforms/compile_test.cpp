@@ -18,6 +18,7 @@ TEST_F(Compile, TracesAgainOnlyForANewType) {
   });
   EXPECT_TRUE(holds(twice(floats({1, 2})), {2}, {2, 4}));
   EXPECT_TRUE(holds(twice(floats({3, 4}) + 1), {2}, {8, 10}));
+  EXPECT_TRUE(holds(twice(ones({2})), {2}, {2, 2}));
   EXPECT_EQ(traces, 1);
   EXPECT_TRUE(holds(twice(floats({1, 2, 3})), {3}, {2, 4, 6}));
   EXPECT_EQ(twice(tensor({1, 2})).dtype(), i32);
@@ -108,7 +109,7 @@ TEST_F(Compile, ChecksSymbolicDimensions) {
   EXPECT_TRUE(holds(f(ones({3}), ones({3})), {3}, {2, 2, 2}));
   EXPECT_TRUE(fails_with([&] { f(ones({4}), ones({4})); }, {"batch is 4", "1..3"}));
   EXPECT_TRUE(fails_with([&] { f(ones({2}), ones({3})); }, {"batch is both 2 and 3"}));
-  const Tensor x = ones({2});
+  const Tensor x = floats({1, 2});
   const auto declare = [&](const SymbolicDim& dim) { compile(sum_of, {.dims = {dim}})(x, x); };
   EXPECT_TRUE(fails_with([&] { declare({2, 0, batch}); }, {"argument 2", "2 arguments"}));
   EXPECT_TRUE(fails_with([&] { declare({0, 1, batch}); }, {"axis 1", "[2]"}));
