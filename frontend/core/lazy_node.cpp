@@ -106,6 +106,7 @@ NodePtr make_node(ir::Op op, std::vector<Tensor> operands, ir::Attributes attrib
   if (!node.is_placed()) node.device = default_device();
   node.is_symbolic = node.is_symbolic || (!ir::is_elementwise(op) && has_symbols(attributes));
   node.epoch = context.epoch;
+  node.recorded_at = evaluation_count.load(std::memory_order_relaxed);
   node.origin = current_origin();
   node.type = std::move(type);
   node.attributes = std::move(attributes);

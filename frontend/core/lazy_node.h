@@ -27,6 +27,9 @@ enum class Placement : std::uint8_t {
   weak,      ///< Unplaced, and does not widen a tensor of its kind.
 };
 
+/// The number of the latest evaluation on any thread. The first is 1.
+inline constinit std::atomic<std::uint64_t> evaluation_count = 0;
+
 /// What a Tensor points to: one recorded primitive, and its value once that is computed.
 struct LazyNode {
   LazyNode() = default;
@@ -45,9 +48,10 @@ struct LazyNode {
   bool is_symbolic = false;  ///< It depends on a symbolic dimension.
   bool is_fixed = false;     ///< A literal that a pass made, and that no loop will vary.
   Device device;
-  std::uint32_t trace = 0;  ///< The trace whose inputs it depends on, or 0.
-  std::uint32_t epoch = 0;  ///< The trace during which it was recorded, or 0.
-  std::uint32_t depth = 0;  ///< The longest path of pending nodes to it when it was recorded.
+  std::uint32_t trace = 0;        ///< The trace whose inputs it depends on, or 0.
+  std::uint32_t epoch = 0;        ///< The trace during which it was recorded, or 0.
+  std::uint32_t depth = 0;        ///< The longest path of pending nodes to it when it was recorded.
+  std::uint64_t recorded_at = 0;  ///< `evaluation_count` when it was recorded.
   ir::TensorType type;
   ir::Attributes attributes;
   ir::Origin origin;
@@ -65,9 +69,9 @@ struct LazyNode {
 
   // These need the graph lock.
   std::vector<Tensor> operands;
-  bool was_computed = false;  ///< An evaluation computed it without keeping it.
-  bool is_lent = false;       ///< A running evaluation took `storage`, to update it in place.
-  ir::NodeId slot = 0;        ///< Its position in the walk numbered `walk`.
+  std::uint64_t computed_at = 0;  ///< The last evaluation that computed it without keeping it.
+  bool is_lent = false;           ///< A running evaluation took `storage`, to update it in place.
+  ir::NodeId slot = 0;            ///< Its position in the walk numbered `walk`.
   std::uint64_t walk = 0;
 };
 

@@ -54,17 +54,21 @@ class Retention {
     }
   }
 
-  /// Keeping a held value spoils fusion, so it waits until work is seen to repeat. Then all that
-  /// the user holds downstream is kept, and a loop reaches the same plan at every step.
+  /// Keeping a held value spoils fusion, so it waits until work is seen to repeat. Then what a loop
+  /// carries from step to step is kept all at once, so that every step has the same plan.
   void keep_held(std::size_t keep_bytes) {
-    const auto repeats = [](const LazyNode& node) { return node.was_computed; };
-    if (keep_bytes == 0 && count_pending(repeats) == 0) return;
+    std::uint64_t repeated_evaluation = 0;
+    for (const Visit& visit : walk_.visits()) {
+      if (!visit.is_leaf)
+        repeated_evaluation = std::max(repeated_evaluation, visit.node().computed_at);
+    }
+    if (keep_bytes == 0 && repeated_evaluation == 0) return;
     find_holders();
     for (NodeId id = 0; id < walk_.size(); ++id) {
       if (walk_[id].is_leaf) continue;
       const LazyNode& node = walk_[id].node();
       Role& role = roles_[id];
-      role.follows_repeat = role.needs_repeat = node.was_computed;
+      role.follows_repeat = role.needs_repeat = node.computed_at != 0;
       for (const Tensor& operand : node.operands) {
         const Role& earlier = roles_[Walk::id_of(operand)];
         role.follows_repeat |= earlier.follows_repeat;
@@ -72,9 +76,10 @@ class Retention {
       }
       if (role.holder == Holder::none || !is_computation(node.op)) continue;
       const auto bytes = static_cast<std::size_t>(node.type.bytes().value());
-      role.is_kept |=
-          role.needs_repeat || bytes <= keep_bytes ||
-          (role.holder == Holder::user && (role.follows_repeat || bytes <= trivial_bytes));
+      // The user may already have rebound a handle to the next step's value, which holds this one.
+      const bool is_carried = role.holder == Holder::user || node.recorded_at < repeated_evaluation;
+      role.is_kept |= role.needs_repeat || bytes <= keep_bytes ||
+                      (is_carried && (role.follows_repeat || bytes <= trivial_bytes));
     }
   }
 
@@ -97,13 +102,14 @@ class Retention {
   }
 
   std::vector<Kept> finish() const {
+    const std::uint64_t evaluation = ++evaluation_count;
     std::vector<Kept> kept;
     for (NodeId id = 0; id < walk_.size(); ++id) {
       LazyNode& node = walk_[id].node();
       if (roles_[id].is_kept) {
         kept.push_back({id, roles_[id].base});
       } else if (!walk_[id].is_leaf && is_computation(node.op)) {
-        node.was_computed = true;
+        node.computed_at = evaluation;
       }
     }
     return kept;

@@ -127,22 +127,25 @@ TEST_F(LazyOnCpu, ManyLengthsShareFewKernels) {
 TEST_F(LazyOnCpu, ATrainingLoopThatReadsOnlyItsLossReachesOnePlan) {
   const Tensor target = floats(std::vector<float>(100, 3));
   const auto step = value_and_grad([&](const Tensor& w) { return sum(square(w - target)); });
-  Tensor weights = floats(std::vector<float>(100, 0));
-  Tensor velocity = weights;
-  Tensor count = tensor(0);
-  std::int64_t plans = 0;
-  float last = 0;
-  for (int i = 0; i < 40; ++i) {
-    if (i == 4) plans = new_plans();
-    const auto [loss, slope] = step(weights);
-    count = count + 1;
-    velocity = velocity * 0.1 + slope;
-    weights = weights - velocity * 0.2 * (count > 0);
-    last = loss.item<float>();
-    ASSERT_LT(pending_nodes(weights), 100);
+  for (const bool reads_first : {false, true}) {
+    Tensor weights = floats(std::vector<float>(100, 0));
+    Tensor velocity = weights;
+    Tensor count = tensor(0);
+    std::int64_t plans = 0;
+    float last = 0;
+    for (int i = 0; i < 40; ++i) {
+      if (i == 3) plans = new_plans();
+      const auto [loss, slope] = step(weights);
+      if (reads_first) eval({loss});
+      count = count + 1;
+      velocity = velocity * 0.1 + slope;
+      weights = weights - velocity * 0.2 * (count > 0);
+      last = loss.item<float>();
+      ASSERT_LT(pending_nodes(weights), 100);
+    }
+    EXPECT_EQ(new_plans(), plans);
+    EXPECT_LT(last, 1e-6);
   }
-  EXPECT_EQ(new_plans(), plans);
-  EXPECT_LT(last, 1e-6);
 }
 
 TEST_F(LazyOnCpu, AnUpdateIsInPlaceOnlyIfNothingSeesTheOldValue) {
