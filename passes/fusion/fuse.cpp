@@ -165,16 +165,22 @@ class Fuser {
     return costs_.launch_seconds + larger + smaller / 4;
   }
 
+  bool is_product(int group) const { return find_dot(groups_[group].fused.lowered.kernel) != none; }
+
   void offer(int group) {
     std::set<int> partners = dependencies_.producers(group);
     partners.insert(dependencies_.consumers(group).begin(), dependencies_.consumers(group).end());
+    // A matrix product reads its operands in an order of its own, so it can share no read.
+    const auto add_sibling = [&](int sibling) {
+      if (!is_product(group) && !is_product(sibling)) partners.insert(sibling);
+    };
     for (const auto& [node, bytes] : groups_[group].bytes_read) {
       const std::set<int>& readers = readers_[node];
       auto before = readers.lower_bound(group);
       auto after = readers.upper_bound(group);
       for (int i = 0; i < max_siblings; ++i) {
-        if (before != readers.begin()) partners.insert(*--before);
-        if (after != readers.end()) partners.insert(*after++);
+        if (before != readers.begin()) add_sibling(*--before);
+        if (after != readers.end()) add_sibling(*after++);
       }
     }
     const double alone = seconds(group, group);

@@ -74,7 +74,8 @@ Value operator<(const Value& a, const Value& b) {
   return comparison<hi::LT>(Call::strict_lt, a, b);
 }
 Value operator<=(const Value& a, const Value& b) {
-  return comparison<hi::LE>(Call::strict_le, a, b);
+  // Halide's x86 back end turns a <= b into !(a > b), which is wrong for NaN.
+  return a.type().is_float() ? (a < b) | equal(a, b) : ~(b < a);
 }
 Value operator>(const Value& a, const Value& b) {
   return b < a;

@@ -63,7 +63,8 @@ struct Scaled {
 
 Scaled scaled_exp(const Value& finite) {
   const auto [n, exponent] = nearest_integer(finite * std::numbers::log2e);
-  const Value r = multiply_add(n, n.constant(-ln2_low), finite - n * ln2_high);
+  // The last step is strict, or the compiler would add the two parts of ln 2 first.
+  const Value r = multiply_add(n, n.constant(-ln2_high), finite) - n * ln2_low;
   // |r| <= ln(2) / 2
   return {
       polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.0416682623, 0.00836867001, 0.00138210237}),

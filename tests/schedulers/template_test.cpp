@@ -1,0 +1,157 @@
+#include <sinter/sinter.h>
+
+#include "tests/support/compare.h"
+
+// Each template at sizes that reach its tails, blocks and splits. Small whole numbers keep every
+// sum exact, so most results must equal the reference's.
+namespace sinter::tests {
+namespace {
+
+class Templates : public DeviceTest {};
+SINTER_ON_COMPILING_DEVICES(Templates);
+
+std::vector<DType> dtypes_to_try(std::vector<DType> all) {
+  if (!is_full_run()) all.resize(1);
+  return all;
+}
+
+TEST_P(Templates, Pointwise) {
+  const auto f = [](const Tensors& in) { return Tensors{in[0] * in[1] + in[2], flip(in[0], 1)}; };
+  for (const DType dtype : dtypes_to_try({f32, f64, bf16, i8})) {
+    for (const Shape& shape : {Shape{3, 5}, Shape{64, 128}, Shape{37, 9001}}) {
+      EXPECT_TRUE(
+          matches_reference(f, {small_integers(shape, dtype), small_integers({shape[1]}, dtype),
+                                small_integers({shape[0], 1}, dtype)}));
+    }
+  }
+}
+
+TEST_P(Templates, Transposing) {
+  const auto f = [](const Tensors& in) {
+    return Tensors{in[0] + swapaxes(in[1], 0, 2) * swapaxes(in[2], 0, 2)};
+  };
+  for (const DType dtype : dtypes_to_try({f32, f64, f16, u8, boolean})) {
+    for (const Shape& shape : {Shape{3, 2, 5}, Shape{256, 1, 128}, Shape{131, 3, 301}}) {
+      const Shape turned{shape[2], shape[1], shape[0]};
+      EXPECT_TRUE(matches_reference(f, {small_integers(shape), small_integers(turned, dtype, 2),
+                                        small_integers(turned, f32, 3)}));
+    }
+  }
+}
+
+TEST_P(Templates, RowAndColumnReductions) {
+  for (const DType dtype : dtypes_to_try({f32, f64, i16, i64})) {
+    for (const int axis : {0, 1}) {
+      const auto f = [=](const Tensors& in) {
+        const Tensor total = sum(in[0], axis, keep_dims);
+        return Tensors{in[0] - total, min(in[0] * total, axis), argmax(in[0], axis),
+                       any(in[0] > 3, axis)};
+      };
+      for (const Shape& shape : {Shape{5, 3}, Shape{300, 64}, Shape{37, 1031}, Shape{8, 4096},
+                                 Shape{2500, 20}, Shape{12, 9000}}) {
+        EXPECT_TRUE(matches_reference(f, {small_integers(shape, dtype)}))
+            << shape << " over " << axis;
+      }
+    }
+  }
+}
+
+TEST_P(Templates, ReductionsOverSeveralAxes) {
+  for (const std::vector<int>& axes : {std::vector{0, 2}, {1, 3}, {0, 2, 3}}) {
+    const auto f = [&](const Tensors& in) { return Tensors{in[0] - sum(in[0], axes, keep_dims)}; };
+    EXPECT_TRUE(matches_reference(f, {small_integers({6, 5, 13, 44})}));
+  }
+}
+
+TEST_P(Templates, SplitReductions) {
+  const auto whole = [](const Tensors& in) {
+    return Tensors{sum(in[0]), argmax(in[0] * in[1]), min(in[0])};
+  };
+  for (const int length : {1 << 19, 500'009}) {
+    EXPECT_TRUE(matches_reference(
+        whole, {small_integers({length}),
+                tensor(1.0F) + (arange(length) == length - 5) * small_integers({length})}));
+  }
+  const auto columns = [](const Tensors& in) { return Tensors{sum(in[0], 0), argmin(in[0], 0)}; };
+  EXPECT_TRUE(matches_reference(columns, {small_integers({30'011, 12})}));
+}
+
+TEST_P(Templates, LongSumsAreAsAccurateAsPairwiseOnes) {
+  const Tensor tenths = full({2, 1 << 21}, 0.1F);
+  eval({tenths});
+  const double row = 0.1F * (1 << 21);
+  EXPECT_TRUE(holds(sum(tenths, 1), {2}, {row, row}, {5e-7}));
+  EXPECT_TRUE(holds(max(sum(reshape(tenths, {-1, 128}), 0)), {}, {row / 64}, {5e-7}));
+}
+
+TEST_P(Templates, Matmul) {
+  struct Size {
+    int rows;
+    int depth;
+    int columns;
+  };
+  for (const DType dtype : dtypes_to_try({f32, f64, bf16})) {
+    for (const auto [rows, depth, columns] : {Size{2, 3, 2}, Size{1, 300, 1100}, Size{70, 40, 1},
+                                              Size{199, 261, 270}, Size{7, 513, 65}}) {
+      const auto f = [](const Tensors& in) {
+        return Tensors{matmul(in[0], in[1]), matmul(transpose(in[2]), transpose(in[3])) + 1};
+      };
+      EXPECT_TRUE(matches_reference(
+          f,
+          {small_integers({rows, depth}, dtype), small_integers({depth, columns}, dtype, 2),
+           small_integers({depth, rows}, dtype, 3), small_integers({columns, depth}, dtype, 4)}));
+    }
+  }
+}
+
+TEST_P(Templates, MatmulOfViews) {
+  const auto f = [](const Tensors& in) {
+    const Tensor heads = permute(reshape(in[0], {2, 9, 3, 8}), {0, 2, 1, 3});
+    return Tensors{matmul(heads, swapaxes(heads, 2, 3)),
+                   matmul(flip(in[0], 2)[{ellipsis, Slice{1, 20, 2}}], in[1]),
+                   matmul(broadcast_to(in[1][0], {5, 6}), transpose(in[1]))};
+  };
+  EXPECT_TRUE(matches_reference(f, {small_integers({2, 9, 24}), small_integers({10, 6})}));
+}
+
+TEST_P(Templates, MatmulKeepsNanAndInfinityForItsEpilogue) {
+  const float infinity = std::numeric_limits<float>::infinity();
+  const Tensor left = tensor({{infinity, 1.0F}, {std::nanf(""), 1.0F}});
+  const auto f = [](const Tensors& in) {
+    const Tensor product = matmul(in[0], in[1]);
+    return Tensors{isnan(product), isinf(product), maximum(product, 0)};
+  };
+  EXPECT_TRUE(matches_reference(f, {left, tensor({{0.0F, 1.0F}, {1.0F, 1.0F}})}));
+}
+
+TEST_P(Templates, GatherAndScatter) {
+  for (const int axis : {0, 1}) {
+    const auto f = [=](const Tensors& in) {
+      return Tensors{take_along_axis(in[0], in[1], axis), take(in[0], in[1][0], axis),
+                     scatter_add(in[0], in[1], in[2], axis),
+                     put_along_axis(in[0], in[1], in[2], axis)};
+    };
+    for (const Shape& shape : {Shape{5, 7}, Shape{70, 132}}) {
+      EXPECT_TRUE(matches_reference(f, {small_integers(shape), small_integers(shape, i32, 2),
+                                        small_integers(shape, f32, 3)}));
+    }
+  }
+}
+
+TEST_P(Templates, SymbolicExtents) {
+  const auto f = [](const Tensor& x) {
+    return Tensors{x - max(x, 1, keep_dims), sum(x, 0), sum(x), matmul(x, transpose(x)),
+                   transpose(x) * 2};
+  };
+  const auto compiled = compile(f, {.dims = {{0, 0, Dim("rows")}, {0, 1, Dim("columns", 1)}}});
+  for (const Shape& shape : {Shape{0, 4}, Shape{1, 1}, Shape{3, 5000}, Shape{260, 35}}) {
+    const Tensor x = small_integers(shape);
+    const Tensors actual = compiled(x);
+    const Tensors expected = f(x.to(Device::reference()));
+    for (std::size_t i = 0; i < actual.size(); ++i)
+      EXPECT_TRUE(is_equal(actual[i], expected[i])) << shape << ", result " << i;
+  }
+}
+
+}  // namespace
+}  // namespace sinter::tests

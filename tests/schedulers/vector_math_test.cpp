@@ -1,0 +1,102 @@
+#include <sinter/sinter.h>
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "tests/support/compare.h"
+
+namespace sinter::tests {
+namespace {
+
+using Limits = std::numeric_limits<float>;
+
+class VectorMath : public DeviceTest {};
+SINTER_ON_COMPILING_DEVICES(VectorMath);
+
+std::vector<float> special_values() {
+  std::vector<float> values{Limits::quiet_NaN()};
+  for (const float value :
+       {0.0F, Limits::denorm_min(), 1e-40F, Limits::min(), 0.5F, 1.0F, 2.0F, 2.5F, 3.0F, 88.7F,
+        103.9F, 16777215.0F, 1e10F, Limits::max(), Limits::infinity()}) {
+    values.insert(values.end(), {value, -value});
+  }
+  return values;
+}
+
+/// Bit patterns spread evenly over all of f32.
+std::vector<float> sweep() {
+  std::vector<float> values = special_values();
+  const std::uint64_t step = is_full_run() ? 251 : 8191;
+  for (std::uint64_t bits = 0; bits < (std::uint64_t{1} << 32); bits += step) {
+    values.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+  }
+  return values;
+}
+
+/// NaN, infinities and zeros must be exact, signs included.
+double ulp_error(float actual, double exact) {
+  const auto rounded = static_cast<float>(exact);
+  if (std::isnan(exact)) return std::isnan(actual) ? 0 : Limits::infinity();
+  if (std::isnan(actual) || std::signbit(actual) != std::signbit(exact)) return Limits::infinity();
+  if (std::isinf(rounded) || exact == 0) return actual == rounded ? 0 : Limits::infinity();
+  return std::fabs(actual - exact) /
+         std::ldexp(1.0, std::max(std::ilogb(exact), Limits::min_exponent - 1) - 23);
+}
+
+TEST_P(VectorMath, FunctionsStayWithinFourUlp) {
+  struct Function {
+    const char* name;
+    Tensor (*ours)(const Operand&);
+    double (*exact)(double);
+  };
+  const std::vector<Function> functions{
+      {"exp", exp, std::exp},       {"expm1", expm1, std::expm1}, {"log", log, std::log},
+      {"log1p", log1p, std::log1p}, {"tanh", tanh, std::tanh},    {"erf", erf, std::erf},
+      {"sin", sin, std::sin},       {"cos", cos, std::cos},       {"sqrt", sqrt, std::sqrt}};
+  const std::vector<float> inputs = sweep();
+  const Tensor x = tensor(inputs);
+  for (const Function& function : functions) {
+    const std::vector<float> results = function.ours(x).to_vector<float>();
+    double worst = 0;
+    float worst_input = 0;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const double error = ulp_error(results[i], function.exact(inputs[i]));
+      if (error > worst) std::tie(worst, worst_input) = std::pair(error, inputs[i]);
+    }
+    EXPECT_LE(worst, 4) << function.name << " at " << worst_input;
+    RecordProperty(function.name, std::to_string(worst));
+  }
+}
+
+TEST_P(VectorMath, PowerFollowsLibm) {
+  std::vector<float> values = special_values();
+  for (int i = 1; i < 200; ++i)
+    values.push_back(std::pow(1.03F, static_cast<float>(i - 60)) * (i % 5 == 0 ? -1.0F : 1.0F));
+  const Tensor x = tensor(values);
+  const std::vector<float> results = pow(expand_dims(x, 1), x).to_vector<float>();
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const double base = values[i / values.size()];
+    const double exponent = values[i % values.size()];
+    ASSERT_LE(ulp_error(results[i], std::pow(base, exponent)), 1) << base << " to the " << exponent;
+  }
+}
+
+TEST_P(VectorMath, ConversionsAndRoundingMatchTheReference) {
+  const auto f = [](const Tensors& in) {
+    const Tensor& x = in[0];
+    Tensors results{floor(x), ceil(x), round(x), astype(bitcast(in[1], f16), f32),
+                    astype(bitcast(in[1], bf16), f32)};
+    for (const DType dtype : {f16, bf16, i8, u8, i32, u32, i64, u64, boolean})
+      results.push_back(astype(x, dtype));
+    return results;
+  };
+  std::vector<float> values = sweep();
+  values.resize(std::min<std::size_t>(values.size(), 1 << 20));
+  for (int i = -3000; i < 3000; ++i)
+    values.insert(values.end(), {static_cast<float>(i) / 2, 65500 + static_cast<float>(i) / 64});
+  EXPECT_TRUE(matches_reference(f, {tensor(values), astype(arange(65536), u16)}));
+}
+
+}  // namespace
+}  // namespace sinter::tests
