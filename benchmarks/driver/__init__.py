@@ -1,0 +1,1 @@
+"""Decides what to run, talks to the engines, and reports."""

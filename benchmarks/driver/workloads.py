@@ -1,0 +1,155 @@
+"""The shapes and data of every workload. What each computes is written once for each engine."""
+
+import math
+from dataclasses import dataclass, replace
+
+VARIANTS = ("base", "awkward", "symbolic_leading", "symbolic_reduced")
+ELEMENT_BYTES = {"f32": 4, "bf16": 2}
+
+
+@dataclass(frozen=True)
+class Input:
+    """Uniform in [low, low + span). The span is a power of two, so every engine rounds alike."""
+
+    shape: tuple[int, ...]
+    low: float = -2.0
+    span: float = 4.0
+    # Sinter compiles for any extent of these axes. Peers always get fixed shapes, their best.
+    symbolic_axes: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    inputs: tuple[Input, ...]
+    variant: str = "base"
+    dtype: str = "f32"
+    fewest_bytes: int = 0
+    operations: int = 0
+    in_mean: bool = True
+    is_model: bool = False
+
+    def with_fixed_shapes(self) -> "Case":
+        inputs = tuple(replace(item, symbolic_axes=()) for item in self.inputs)
+        return replace(self, inputs=inputs, variant="base")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A workload over named axes: r for rows, c for columns, k for centres."""
+
+    name: str
+    extents: dict[str, int]
+    inputs: tuple[str, ...]
+    # How often it must read or write a tensor of the first input's size.
+    passes: int
+    # For a workload that reduces nothing, its last axis.
+    reduced: str = "c"
+    operations_per_point: int = 0
+    # Inputs that must be positive.
+    positive: tuple[int, ...] = ()
+    in_mean: bool = True
+
+
+def kernels(rows: int) -> list[Kernel]:
+    wide = {"r": rows, "c": 4096}
+    points = {"r": 16 * rows, "c": 16, "k": 64}
+    return [
+        Kernel("bias_gelu_add", wide, ("rc", "c", "rc"), 3),
+        Kernel("softmax_4096", wide, ("rc",), 2),
+        Kernel("softmax_64", {"r": 64 * rows, "c": 64}, ("rc",), 2),
+        Kernel("layernorm", wide, ("rc", "c", "c"), 2),
+        Kernel("layernorm_bwd", wide, ("rc", "c", "c", "rc"), 3),
+        Kernel("logsumexp_grad", {"r": rows // 4, "c": 50257}, ("rc",), 2),
+        Kernel("adam", wide, ("rc", "rc", "rc", "rc"), 7, positive=(3,)),
+        Kernel("sum_columns", wide, ("rc",), 1, reduced="r"),
+        Kernel("sum_all", wide, ("rc",), 1),
+        Kernel("transpose_add", wide, ("rc", "cr"), 3),
+        Kernel("nearest_centre", points, ("rc", "kc"), 1, operations_per_point=3),
+        Kernel("tiny_chain", {"r": 1024}, ("r",), 0, reduced="r", in_mean=False),
+    ]
+
+
+def next_prime(number: int) -> int:
+    number += 1
+    while any(number % divisor == 0 for divisor in range(2, math.isqrt(number) + 1)):
+        number += 1
+    return number
+
+
+def kernel_case(kernel: Kernel, variant: str) -> Case:
+    extents = kernel.extents
+    if variant == "awkward":
+        extents = {axis: next_prime(extent) for axis, extent in extents.items()}
+    symbol = {"symbolic_leading": "r", "symbolic_reduced": kernel.reduced}.get(variant)
+    inputs = []
+    for index, axes in enumerate(kernel.inputs):
+        item = Input(
+            tuple(extents[axis] for axis in axes),
+            symbolic_axes=tuple(at for at, axis in enumerate(axes) if axis == symbol),
+        )
+        inputs.append(replace(item, low=0.5, span=1.0) if index in kernel.positive else item)
+    return Case(
+        kernel.name,
+        tuple(inputs),
+        variant,
+        fewest_bytes=kernel.passes * ELEMENT_BYTES["f32"] * math.prod(inputs[0].shape),
+        operations=kernel.operations_per_point * math.prod(extents.values()),
+        in_mean=kernel.in_mean,
+    )
+
+
+def model_cases(device: str, dtype: str) -> list[Case]:
+    def tokens(*shape: int) -> Input:
+        return Input(shape, low=0.0, span=32768.0)
+
+    # The matrices of GPT-2: twelve blocks, and the output layer.
+    weights = 12 * 12 * 768 * 768 + 50257 * 768
+    weight_bytes = weights * ELEMENT_BYTES[dtype]
+    batch, length = (1, 128) if device == "cpu" else (8, 1024)
+    model = Case("", (), dtype=dtype, in_mean=False, is_model=True)
+    return [
+        replace(
+            model,
+            name="gpt2_forward",
+            inputs=(tokens(batch, length),),
+            fewest_bytes=weight_bytes,
+            operations=2 * weights * batch * length,
+        ),
+        # Each step reads its best token back, but is fed a given one, so that engines stay
+        # comparable when rounding breaks a tie differently.
+        replace(
+            model,
+            name="gpt2_decode",
+            inputs=(tokens(32), tokens(256)),
+            fewest_bytes=(1 + 256) * weight_bytes,
+        ),
+    ]
+
+
+def rows_for(device: str) -> int:
+    return 2048 if device == "cpu" else 16384
+
+
+def all_cases(device: str, variants: list[str], model_dtype: str) -> list[Case]:
+    cases = []
+    for variant in variants:
+        cases += [kernel_case(kernel, variant) for kernel in kernels(rows_for(device))]
+        if variant == "base":
+            cases += model_cases(device, model_dtype)
+    return cases
+
+
+def bandwidth_probes(device: str) -> list[Case]:
+    tensor = Input((rows_for(device), 4096))
+    size = ELEMENT_BYTES["f32"] * math.prod(tensor.shape)
+    return [
+        Case("negate", (tensor,), fewest_bytes=2 * size),
+        Case("add", (tensor, tensor), fewest_bytes=3 * size),
+    ]
+
+
+def rate_probe(device: str, dtype: str) -> Case:
+    side = 2048 if device == "cpu" else 8192
+    matrix = Input((side, side))
+    return Case("matmul", (matrix, matrix), dtype=dtype, operations=2 * side**3)
