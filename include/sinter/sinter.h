@@ -12,6 +12,7 @@
 #include <sinter/graph_file.h>
 #include <sinter/ops.h>
 #include <sinter/runtime.h>
+#include <sinter/safetensors.h>
 #include <sinter/scope.h>
 #include <sinter/shape.h>
 #include <sinter/state.h>

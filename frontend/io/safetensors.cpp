@@ -1,0 +1,72 @@
+#include <sinter/runtime.h>
+#include <sinter/safetensors.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "frontend/core/record.h"
+#include "graph/io/safetensors.h"
+#include "graph/support/fail.h"
+
+namespace sinter {
+namespace {
+
+/// The characters that two names share at their two ends. Names mostly differ by a prefix, such as
+/// "model.", or by one part in the middle.
+std::size_t likeness(const std::string& a, const std::string& b) {
+  const auto front = std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
+  const auto back = std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin();
+  return std::min({static_cast<std::size_t>(front + back), a.size(), b.size()});
+}
+
+}  // namespace
+
+const Tensor& Safetensors::at(const std::string& name) const {
+  if (const auto found = tensors.find(name); found != tensors.end()) return found->second;
+  if (tensors.empty()) fail("there is no tensor named '{}': the file has none", name);
+  const auto nearest =
+      std::max_element(tensors.begin(), tensors.end(), [&](const auto& a, const auto& b) {
+        return likeness(a.first, name) < likeness(b.first, name);
+      });
+  fail("there is no tensor named '{}' among the {} in the file; the nearest name is '{}'", name,
+       tensors.size(), nearest->first);
+}
+
+Safetensors load_safetensors(const std::filesystem::path& path, std::optional<Device> device) {
+  ir::Safetensors stored = ir::read_safetensors(path);
+  const Device destination = device ? *device : default_device();
+  Safetensors loaded{.metadata = std::move(stored.metadata)};
+  // Tied weights move to the device once, and stay tied.
+  std::map<const ir::Storage*, Tensor> moved;
+  for (const auto& [name, tensor] : stored.tensors) {
+    auto found = moved.find(tensor.storage.get());
+    if (found == moved.end()) {
+      const Tensor on_host = frontend::from_storage(tensor.type, tensor.storage, Device::cpu());
+      found = moved.emplace(tensor.storage.get(), on_host.to(destination)).first;
+    }
+    loaded.tensors.emplace(name, found->second);
+  }
+  return loaded;
+}
+
+void save_safetensors(const std::filesystem::path& path,
+                      const std::map<std::string, Tensor>& tensors,
+                      const std::map<std::string, std::string>& metadata) {
+  std::vector<Tensor> all;
+  for (const auto& [name, tensor] : tensors) {
+    if (!tensor.is_defined()) fail("save_safetensors: tensor '{}' is an empty handle", name);
+    all.push_back(tensor);
+  }
+  eval(all);
+
+  ir::Safetensors stored{.metadata = metadata};
+  std::map<ir::StoragePtr, ir::StoragePtr> on_host;
+  for (const auto& [name, tensor] : tensors) {
+    ir::StoragePtr& copy = on_host[frontend::storage_of(tensor)];
+    if (!copy) copy = frontend::storage_of(tensor.to(Device::cpu()));
+    stored.tensors[name] = {{tensor.dtype(), tensor.shape()}, copy};
+  }
+  ir::write_safetensors(path, stored);
+}
+
+}  // namespace sinter

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sinter/device.h>
+#include <sinter/export.h>
+#include <sinter/tensor.h>
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+namespace sinter {
+
+/// What a safetensors file holds.
+struct SINTER_API Safetensors {
+  std::map<std::string, Tensor> tensors;
+  std::map<std::string, std::string> metadata;
+
+  /// The tensor called `name`. If there is none, throws, and suggests the nearest name.
+  const Tensor& at(const std::string& name) const;
+};
+
+/// Loads onto `device`, or onto the default one. On the host the file is mapped, not copied: while
+/// its tensors live, it may be removed or saved over, but not edited in place by another program.
+/// A weight that the file records as tied to another appears under both names.
+SINTER_API Safetensors load_safetensors(const std::filesystem::path& path,
+                                        std::optional<Device> device = std::nullopt);
+
+/// Evaluates the tensors, and replaces the file in one step: a failure leaves the old one. A tensor
+/// that is given under several names is stored once, with the ties in the file's metadata.
+SINTER_API void save_safetensors(const std::filesystem::path& path,
+                                 const std::map<std::string, Tensor>& tensors,
+                                 const std::map<std::string, std::string>& metadata = {});
+
+}  // namespace sinter
