@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+if(NOT SINTER_BUILD_EXAMPLES)
+  list(FILTER test_sources EXCLUDE REGEX "/tests/examples/[^/]*$")
+endif()
 add_executable(sinter_tests ${test_sources})
 target_link_libraries(sinter_tests PRIVATE sinter_objects GTest::gmock GTest::gtest)
 set_property(SOURCE main.cpp PROPERTY COMPILE_DEFINITIONS
@@ -21,3 +24,11 @@ foreach(number RANGE 1 ${shards})
   set_tests_properties(shard_${number} PROPERTIES
     ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${index}")
 endforeach()
+
+if(SINTER_BUILD_EXAMPLES)
+  target_link_libraries(sinter_tests PRIVATE sinter_gpt2)
+  add_test(NAME demo COMMAND demo ${PROJECT_BINARY_DIR}/demo)
+  set_tests_properties(demo PROPERTIES
+    ENVIRONMENT SINTER_CACHE_DIR=${PROJECT_BINARY_DIR}/cache
+    PASS_REGULAR_EXPRESSION "labels (9[5-9]|100)[.][0-9]% of")
+endif()

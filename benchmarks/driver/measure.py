@@ -20,6 +20,8 @@ class Row:
     first_result_s: dict[str, float] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     floor_us: float | None = None
+    # That Sinter launches in one call.
+    kernels: int | None = None
     # Of Sinter against the first peer that ran.
     relative_error: float | None = None
 
@@ -88,6 +90,7 @@ class Bench:
     def run(self, case: Case) -> Row:
         row = Row(case, floor_us=self._floor_us(case))
         answers = {"sinter": self._ask(self._sinter, case)} | self._ask_peers(case)
+        row.kernels = answers["sinter"].get("kernels")
         reference = next((p.name for p in self._peers if "outputs" in answers[p.name]), None)
         for name, answer in answers.items():
             if "error" in answer:

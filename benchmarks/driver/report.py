@@ -14,7 +14,7 @@ def table_line(cells: list[str]) -> str:
 
 def table_head(engines: list[str]) -> str:
     figures = [f"{TITLES[name]} µs" for name in engines]
-    figures += ["Floor µs", "Best peer ÷ Sinter", "Sinter ÷ floor", "Error"]
+    figures += ["Floor µs", "Best peer ÷ Sinter", "Sinter ÷ floor", "Kernels", "Error"]
     titles = table_line(["Workload", "Variant", "Shape", *figures])
     return titles + "\n" + table_line(["---"] * 3 + ["---:"] * len(figures))
 
@@ -39,6 +39,7 @@ def table_row(row: Row, engines: list[str]) -> str:
             microseconds(row.floor_us),
             ratio(row.speedup()),
             ratio(ours / row.floor_us if ours and row.floor_us else None),
+            str(row.kernels or "–"),
             "unchecked" if row.relative_error is None else f"{row.relative_error:.0e}",
         ]
     )

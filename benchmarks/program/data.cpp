@@ -1,0 +1,39 @@
+#include "data.h"
+
+namespace bench {
+
+using sn::Tensor;
+
+Tensor uniform(const sn::Shape& shape, std::uint32_t seed, double low, double span) {
+  static const auto fill = sn::compile(
+      [](const sn::Dim& count, const Tensor& offset, const Tensor& start, const Tensor& step) {
+        Tensor x = sn::astype(sn::arange(count) + offset, sn::u32);
+        x = (x ^ (x >> 16)) * 0x45D9F3B;
+        x = (x ^ (x >> 16)) * 0x45D9F3B;
+        return sn::astype((x ^ (x >> 16)) & 0xFFFF, sn::f32) * step + start;
+      });
+  const std::int64_t offset = std::int64_t{seed} * 0x3779B1;
+  Tensor values = sn::reshape(fill(shape.elements(), offset, low, span / 65536), shape);
+  sn::eval({values});
+  return values;
+}
+
+gpt2::Model seeded_gpt2(sn::DType dtype) {
+  return gpt2::make_model({}, [&](const std::string& name, const sn::Shape& shape) {
+    std::uint32_t seed = 0;
+    for (const char letter : name) seed = 31 * seed + static_cast<unsigned char>(letter);
+    const double middle = shape.rank() == 1 && name.ends_with(".weight") ? 1 : 0;
+    return sn::astype(uniform(shape, seed, middle - 1.0 / 32, 1.0 / 16), dtype);
+  });
+}
+
+std::vector<double> samples_of(const Tensor& output) {
+  const std::int64_t elements = output.elements().value();
+  std::vector<std::int64_t> positions;
+  for (std::int64_t i = 0; i < 2048; ++i) {
+    positions.push_back(elements - 1 - (i * 2654435761) % elements);
+  }
+  return sn::take(output, sn::tensor(positions)).to_vector<double>();
+}
+
+}  // namespace bench

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <sinter/sinter.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "examples/gpt2/model.h"
+
+/// The same inputs and samples as benchmarks/peers/serve.py gives the peers.
+namespace bench {
+
+namespace sn = sinter;
+
+/// Evaluated f32 values in [low, low + span).
+sn::Tensor uniform(const sn::Shape& shape, std::uint32_t seed, double low, double span);
+gpt2::Model seeded_gpt2(sn::DType dtype);
+std::vector<double> samples_of(const sn::Tensor& output);
+
+}  // namespace bench
