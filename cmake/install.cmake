@@ -4,9 +4,7 @@ include(GNUInstallDirs)
 # Everything is found from the library's own folder, so a prefix can be moved.
 install(TARGETS sinter EXPORT sinter LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-if(TARGET sinter_codegen)
 install(TARGETS sinter_codegen LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
-endif()
 install(IMPORTED_RUNTIME_ARTIFACTS sinter_halide LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/sinter DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 

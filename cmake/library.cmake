@@ -30,11 +30,9 @@ set_target_properties(sinter PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 file(GLOB_RECURSE sinter_codegen_sources CONFIGURE_DEPENDS schedulers/codegen/*.cpp)
-if(sinter_codegen_sources)
 add_library(sinter_codegen MODULE ${sinter_codegen_sources})
 target_include_directories(sinter_codegen PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(sinter_codegen PRIVATE sinter_warnings sinter_halide)
 target_link_options(sinter_codegen PRIVATE LINKER:--build-id=sha1 LINKER:--no-undefined)
 set_target_properties(sinter_codegen PROPERTIES BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN)
 add_dependencies(sinter sinter_codegen)
-endif()

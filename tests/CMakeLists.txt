@@ -10,9 +10,7 @@ set_property(SOURCE main.cpp PROPERTY COMPILE_DEFINITIONS
   SINTER_TEST_CACHE_DIR="${PROJECT_BINARY_DIR}/cache")
 # Test code only records and compares, and builds several times faster unoptimized.
 target_compile_options(sinter_tests PRIVATE -O0)
-if(TARGET sinter_codegen)
-  add_dependencies(sinter_tests sinter_codegen)
-endif()
+add_dependencies(sinter_tests sinter_codegen)
 set_property(SOURCE layering_test.cpp graph/io/graph_json_test.cpp PROPERTY COMPILE_DEFINITIONS
   SINTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
