@@ -36,7 +36,7 @@ struct TestGraph {
   /// The bytes of each output of `other`, which has the same inputs.
   std::vector<std::string> output_bytes(const ir::Graph& other) const;
 
-  std::mt19937 generator{1};
+  std::mt19937 generator{1};  // NOLINT(bugprone-random-generator-seed): tests must repeat.
 };
 
 ir::StoragePtr store(DType dtype, const Numbers& numbers);
