@@ -65,6 +65,8 @@ struct OpCase {
   /// 1 for a case that is an error without elements.
   std::int64_t least_extent = 0;
   Derivative derivative = Derivative::checked;
+  /// 1 for a case that takes a maximum along the extent, unless that is the constant 0.
+  std::int64_t least_symbolic_extent = 0;
 };
 
 // NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks for this name.

@@ -5,6 +5,11 @@ namespace {
 
 using Reducer = Tensor (*)(const Operand&, const Axes&, KeepDims);
 
+OpCase shifted_by_maximum(OpCase row) {
+  row.least_symbolic_extent = 1;
+  return row;
+}
+
 struct Reduction {
   std::string name;
   Reducer function;
@@ -65,7 +70,8 @@ std::vector<OpCase> reduction_cases() {
           {"any", floats, {{{19, n}}}, [](const Tensors& x) { return any(x[0] > 1.9995, 1); }}),
       values_only(
           {"all", floats, {{{n, 19}}}, [](const Tensors& x) { return all(x[0] < 1.9995, 0); }}),
-      {"logsumexp", floats, wide, [](const Tensors& x) { return logsumexp(x[0], 1); }, summed},
+      shifted_by_maximum(
+          {"logsumexp", floats, wide, [](const Tensors& x) { return logsumexp(x[0], 1); }, summed}),
   };
   add_layouts(rows, {"sum", sum, every_dtype, summed});
   add_layouts(rows, {"prod", prod, {f32, f64, bf16, i32, u64}, summed, 0, Fill::near_one});
@@ -112,18 +118,20 @@ std::vector<OpCase> network_cases() {
   const std::vector<CaseInput> wide{{{3, n}}};
   const CaseInput channel{{3}};
   return {
-      {"softmax", floats, wide, [](const Tensors& x) { return softmax(x[0]); }, summed},
+      shifted_by_maximum(
+          {"softmax", floats, wide, [](const Tensors& x) { return softmax(x[0]); }, summed}),
       {"softmax_short_rows",
        floats,
        {{{n, 5}}},
        [](const Tensors& x) { return softmax(x[0]); },
        summed},
-      {"softmax_columns",
-       floats,
-       {{{n, 5}}},
-       [](const Tensors& x) { return softmax(x[0], 0); },
-       summed},
-      {"log_softmax", floats, wide, [](const Tensors& x) { return log_softmax(x[0]); }, summed},
+      shifted_by_maximum({"softmax_columns",
+                          floats,
+                          {{{n, 5}}},
+                          [](const Tensors& x) { return softmax(x[0], 0); },
+                          summed}),
+      shifted_by_maximum({"log_softmax", floats, wide,
+                          [](const Tensors& x) { return log_softmax(x[0]); }, summed}),
       {"layer_norm",
        floats,
        {{{3, n}}, {{n}}, {{n}}},
@@ -144,11 +152,12 @@ std::vector<OpCase> network_cases() {
        {{{2, 3, n}}, channel, {{3}, Fill::positive}, channel, channel},
        [](const Tensors& x) { return batch_norm(x[0], x[1], x[2], x[3], x[4]); },
        summed},
-      {"attention",
-       floats,
-       {{{2, 3, 4}}, {{2, n, 4}}, {{2, n, 5}}},
-       [](const Tensors& x) { return scaled_dot_product_attention(x[0], x[1], x[2]); },
-       summed},
+      shifted_by_maximum(
+          {"attention",
+           floats,
+           {{{2, 3, 4}}, {{2, n, 4}}, {{2, n, 5}}},
+           [](const Tensors& x) { return scaled_dot_product_attention(x[0], x[1], x[2]); },
+           summed}),
       {"attention_causal",
        floats,
        {{{n, 4}}, {{5, 4}}, {{5, 3}}},

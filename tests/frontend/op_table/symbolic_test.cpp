@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 #include <sinter/sinter.h>
 
+#include <algorithm>
+
 #include "tests/frontend/op_table/table_test.h"
 
 namespace sinter::tests {
@@ -12,6 +14,7 @@ void check_symbolic(const OpCase& op_case, Device device,
   const DType dtype = op_case.dtypes[0];
   const Graph graph = trace(op_case.apply, input_specs(op_case, dtype), {.device = device});
   for (const std::int64_t extent : extents) {
+    if (extent < std::max(op_case.least_extent, op_case.least_symbolic_extent)) continue;
     SCOPED_TRACE(describe_run(dtype, extent));
     const Tensor expected = op_case.apply(make_inputs(op_case, dtype, extent, Device::reference()));
     const Tensor actual = graph(make_inputs(op_case, dtype, extent, device))[0];
@@ -24,7 +27,7 @@ class SymbolicOps : public ::testing::TestWithParam<const OpCase*> {};
 TEST_P(SymbolicOps, TraceOnceForEveryExtent) {
   // The default device is another one, so nothing that an op makes may be tied to it.
   const DefaultDevice elsewhere(Device::cpu());
-  check_symbolic(*GetParam(), Device::reference(), {1, 2, 7});
+  check_symbolic(*GetParam(), Device::reference(), {0, 1, 2, 7});
 }
 
 INSTANTIATE_TEST_SUITE_P(OpTable, SymbolicOps, ::testing::ValuesIn(op_cases()), name_of_case);
@@ -32,7 +35,7 @@ INSTANTIATE_TEST_SUITE_P(OpTable, SymbolicOps, ::testing::ValuesIn(op_cases()), 
 class SymbolicKernels : public TableTest {};
 
 TEST_P(SymbolicKernels, MatchTheReference) {
-  check_symbolic(op_case(), device(), {1, 7, case_extents.back()});
+  check_symbolic(op_case(), device(), {case_extents.begin(), case_extents.end()});
 }
 
 std::vector<const OpCase*> sampled_cases() {

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <limits>
+#include <tuple>
 #include <utility>
 
 #include "tests/support/devices.h"
@@ -136,6 +137,19 @@ TEST_P(EdgeCases, CachesTellConstantsApart) {
   }
 }
 
+TEST_P(EdgeCases, ChangingNumbersBuildNothingNew) {
+  const Tensor x = tensor({-2.0F, 0.5F, 3.0F});
+  const auto run = [&](double number) {
+    const Tensor padded = pad(clip(x, -number, number), {{1, 0}}, number);
+    return (padded * number + full({4}, number) + dropout(zeros({4}), number)).to_vector<double>();
+  };
+  run(0.25);
+  const Stats before = stats();
+  EXPECT_EQ(run(0), std::vector<double>({0, 0, 0, 0}));
+  EXPECT_EQ(run(1), std::vector<double>({2, 0, 1.5, 2}));
+  EXPECT_EQ(stats().plans_built + stats().plans_loaded, before.plans_built + before.plans_loaded);
+}
+
 TEST_P(EdgeCases, LongSumsStayAccurate) {
   // Adding 1 to an f32 stops having any effect at 2^24.
   EXPECT_EQ(sum(ones({1 << 25})).item<float>(), 33'554'432);
@@ -158,7 +172,7 @@ TEST_P(EdgeCases, RowsBeyondTwoGigabytesAreReached) {
   eval({table});
   std::vector<double> expected(width);
   for (int i = 0; i < width; ++i) expected[i] = (wanted % 251 + i) % 256;
-  // The first of these rows straddles 2^31.
+  // This row straddles byte 2^31.
   EXPECT_TRUE(holds(table[wanted], {width}, expected));
   EXPECT_TRUE(holds(take(table, tensor({wanted}), 0), {1, width}, expected));
   EXPECT_TRUE(holds(table[{-1, -1}], {}, {((rows - 1) % 251 + width - 1) % 256}));
