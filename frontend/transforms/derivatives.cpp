@@ -105,6 +105,7 @@ class Differentiation::Run {
     std::vector<Tensor> forward;
     const ir::Graph graph = flatten(outputs, forward);
     std::vector<Tensor> inputs;
+    inputs.reserve(graph.inputs.size() + seeds.size());
     for (const ir::Input& input : graph.inputs) inputs.push_back(forward[input.node]);
     inputs.insert(inputs.end(), seeds.begin(), seeds.end());
     std::vector<int> chosen(markers_.size());

@@ -145,6 +145,7 @@ Traced Tracer::finish(const std::vector<Tensor>& results,
 
   // Inputs are walked first, so they keep their order, used or not.
   std::vector<Tensor> roots;
+  roots.reserve(inputs_.size() + parameters.size() + outputs.size());
   for (const Input& input : inputs_) roots.push_back(input.stand_in);
   std::unordered_map<const LazyNode*, std::string> parameter_names;
   for (const auto& [name, tensor] : parameters) {

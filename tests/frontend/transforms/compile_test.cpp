@@ -28,12 +28,13 @@ TEST_F(Compile, TracesAgainOnlyForANewType) {
 }
 
 TEST_F(Compile, TakesAndReturnsTrees) {
-  const auto f = compile([](const std::vector<Tensor>& parts, std::pair<Tensor, Tensor> pair) {
-    std::vector<Tensor> shifted;
-    shifted.reserve(parts.size());
-    for (const Tensor& part : parts) shifted.push_back(part + pair.first);
-    return std::tuple(shifted, std::array{pair.second, Tensor(), pair.first});
-  });
+  const auto f =
+      compile([](const std::vector<Tensor>& parts, const std::pair<Tensor, Tensor>& pair) {
+        std::vector<Tensor> shifted;
+        shifted.reserve(parts.size());
+        for (const Tensor& part : parts) shifted.push_back(part + pair.first);
+        return std::tuple(shifted, std::array{pair.second, Tensor(), pair.first});
+      });
   const std::pair pair(floats({10}), floats({20}));
   for (const int count : {2, 0, 3, 2}) {
     const auto [shifted, rest] = f(std::vector<Tensor>(count, floats({1})), pair);

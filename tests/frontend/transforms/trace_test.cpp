@@ -17,7 +17,8 @@ std::int64_t count_constants(const Graph& graph) {
 
 TEST_P(TraceOnDevice, RunsAtEverySizeWithinItsBounds) {
   const Dim batch("batch", 1, 64);
-  const Graph graph = trace([](Tensor v) { return sum(v * v, {1}); }, {{"v", f32, {batch, 3}}});
+  const Graph graph =
+      trace([](const Tensor& v) { return sum(v * v, {1}); }, {{"v", f32, {batch, 3}}});
   EXPECT_EQ(graph.inputs(), (std::vector<TensorSpec>{{"v", f32, {batch, 3}}}));
   EXPECT_EQ(graph.outputs(), (std::vector<TensorSpec>{{"output", f32, {batch}}}));
   EXPECT_EQ(graph.symbols(), std::vector{batch});
@@ -46,8 +47,9 @@ TEST_P(TraceOnDevice, CarriesItsOwnState) {
 TEST_F(Trace, SpreadsInputsOrPassesThemWhole) {
   const std::vector<TensorSpec> specs{{"a", f32, {}}, {"unused", i32, {}}, {"b", f32, {}}};
   const std::vector arguments{tensor(5.0F), tensor(0), tensor(2.0F)};
-  const Graph spread = trace([](auto a, auto, auto b) { return std::pair(a - b, b); }, specs,
-                             {.output_names = {"gap", "b"}});
+  const Graph spread =
+      trace([](const auto& a, const auto&, const auto& b) { return std::pair(a - b, b); }, specs,
+            {.output_names = {"gap", "b"}});
   const Graph whole = trace([](const std::vector<Tensor>& all) { return all[0] - all[2]; }, specs);
   EXPECT_EQ(spread.inputs(), specs);
   EXPECT_EQ(spread.outputs()[0].name, "gap");
