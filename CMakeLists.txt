@@ -9,6 +9,8 @@ option(SINTER_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
+# A project that includes Sinter and names no build type still gets a fast library.
+add_compile_options($<$<CONFIG:>:-O2>)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -31,7 +31,7 @@ def texts_to_tokenize() -> list[str]:
 
 
 def check_gpt2(sinter: Engine, folder: Path) -> bool:
-    texts = texts_to_tokenize()
+    texts = [PROMPT, *texts_to_tokenize()]
     with tempfile.TemporaryDirectory() as scratch:
         logits_file = Path(scratch) / "logits.safetensors"
         request = {"folder": str(folder), "logits_file": str(logits_file), "texts": texts}
@@ -47,6 +47,7 @@ def check_gpt2(sinter: Engine, folder: Path) -> bool:
 
         logits = safetensors.torch.load(logits_file.read_bytes())["logits"]
 
+    transformers.logging.disable_progress_bar()
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     wrong = [t for t, got in zip(texts, ours["encoded"], strict=True) if tokenizer.encode(t) != got]
     print(f"Texts tokenized alike: {len(texts) - len(wrong)} of {len(texts)}")
@@ -54,18 +55,18 @@ def check_gpt2(sinter: Engine, folder: Path) -> bool:
         print(f"  not {text!a}")
 
     model = transformers.GPT2LMHeadModel.from_pretrained(folder, dtype=torch.float32).eval()
-    tokens = tokenizer.encode(PROMPT)
+    tokens = ours["tokens"]
     with torch.inference_mode():
-        for _ in range(NEW_TOKENS):
-            tokens.append(int(model(torch.tensor([tokens])).logits[0, -1].argmax()))
-        expected = model(torch.tensor([ours["tokens"]])).logits
+        expected = model(torch.tensor([tokens])).logits
     error = float(((logits - expected).abs().amax(-1) / expected.abs().amax(-1)).max())
     print(f"Relative error of the logits, at the worst of {len(tokens)} positions: {error:.1e}")
 
-    pairs = zip(tokens[-NEW_TOKENS:], ours["tokens"][-NEW_TOKENS:], strict=True)
-    same = sum(a == b for a, b in pairs)
+    # If PyTorch chooses each of our tokens after those before it, its own text is the same.
+    start = len(tokenizer.encode(PROMPT))
+    choices = expected[0, start - 1 : -1].argmax(-1).tolist()
+    same = sum(a == b for a, b in zip(choices, tokens[start:], strict=True))
     print(f"Greedy tokens alike: {same} of {NEW_TOKENS}")
-    print(tokenizer.decode(ours["tokens"]))
+    print(tokenizer.decode(tokens))
 
     passed = not wrong and error <= TOLERANCE and same == NEW_TOKENS
     print("Passed" if passed else "FAILED")

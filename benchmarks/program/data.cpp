@@ -29,10 +29,9 @@ gpt2::Model seeded_gpt2(sn::DType dtype) {
 
 std::vector<double> samples_of(const Tensor& output) {
   const std::int64_t elements = output.elements().value();
-  std::vector<std::int64_t> positions;
-  for (std::int64_t i = 0; i < 2048; ++i) {
-    positions.push_back(elements - 1 - (i * 2654435761) % elements);
-  }
+  constexpr std::int64_t count = 2048;
+  std::vector<std::int64_t> positions(count);
+  for (std::int64_t i = 0; i < count; ++i) positions[i] = elements - 1 - i * 2654435761 % elements;
   return sn::take(output, sn::tensor(positions)).to_vector<double>();
 }
 
