@@ -86,8 +86,13 @@ class RootChooser {
         node.op == Op::broadcast || node.op == Op::window || node.op == Op::overlap_add ||
         (node.op == Op::gather && ir::estimate(node.type.shape.elements()) >
                                       ir::estimate(graph_[source].type.shape.elements()));
-    // One value is hoisted out of the loops, so repeating it costs nothing.
-    if (repeats && expression(source).cost > cost_worth_broadcasting &&
+    // What stays the same along the last axis is hoisted out of the innermost loop, and one value
+    // out of all.
+    const Shape& shape = graph_[node.operands[0]].type.shape;
+    const bool is_hoisted =
+        node.op == Op::broadcast && !shape.empty() && shape[shape.size() - 1] == 1;
+    if (repeats &&
+        expression(source).cost > (is_hoisted ? cost_worth_repeating : cost_worth_broadcasting) &&
         graph_[source].type.shape.elements() != 1) {
       mark(source);
     }
