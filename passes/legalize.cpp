@@ -42,6 +42,13 @@ NodeId fill_in_parts(Builder& builder, const ir::Node& node, std::span<const Nod
   return whole;
 }
 
+NodeId scatter_in_f32(Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
+  const NodeId base = builder.cast(operands[0], f32);
+  const NodeId sums = builder.add(Op::scatter, {base, operands[1], builder.cast(operands[2], f32)},
+                                  node.attributes);
+  return builder.cast(sums, node.type.dtype);
+}
+
 }  // namespace
 
 ir::Graph legalize(const ir::Graph& graph, VectorProducts vector_products) {
@@ -49,6 +56,11 @@ ir::Graph legalize(const ir::Graph& graph, VectorProducts vector_products) {
                  [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
                    if (node.op == Op::concatenate && operands.size() > max_fused_parts)
                      return fill_in_parts(builder, node, operands);
+                   if (node.op == Op::scatter && ir::is_half(node.type.dtype)) {
+                     const auto& scatter = node.get<ir::ScatterAttributes>();
+                     if (scatter.accumulate && !scatter.unique)
+                       return scatter_in_f32(builder, node, operands);
+                   }
                    if (node.op != Op::matmul) return ir::no_node;
                    const Shape& shape = node.type.shape;
                    const int rank = shape.rank();
