@@ -77,10 +77,10 @@ std::optional<Tensor> small_power(const Tensor& base, const Tensor& exponent, DT
   const double count = known->to_double();
   const bool inverts = count == -1 && is_floating(dtype);
   if (!inverts && count != 1 && count != 2 && count != 3 && count != 4) return std::nullopt;
-  const Tensor x = as_result(base, ir::compute_dtype(dtype));
+  Tensor x = as_result(base, ir::compute_dtype(dtype));
   if (inverts) return 1 / x;
   if (count == 1) return x;
-  const Tensor squared = x * x;
+  Tensor squared = x * x;
   if (count == 2) return squared;
   return squared * (count == 3 ? x : squared);
 }

@@ -3,7 +3,7 @@
 #include <sinter/ops/axes.h>
 #include <sinter/tensor.h>
 
-#include <cstdint>
+#include <concepts>
 #include <initializer_list>
 #include <vector>
 
@@ -49,9 +49,10 @@ SINTER_API std::vector<Tensor> split(const Operand& x, int sections, int axis = 
 /// Cuts `axis` before each of `positions`, which are read as the bounds of slices.
 SINTER_API std::vector<Tensor> split(const Operand& x, const std::vector<Dim>& positions,
                                      int axis = 0);
-inline std::vector<Tensor> split(const Operand& x, std::initializer_list<Dim> positions,
-                                 int axis = 0) {
-  return split(x, std::vector<Dim>(positions), axis);
+/// The same. Without this overload, `{2}` would mean two sections.
+template <std::integral T>
+std::vector<Tensor> split(const Operand& x, std::initializer_list<T> positions, int axis = 0) {
+  return split(x, std::vector<Dim>(positions.begin(), positions.end()), axis);
 }
 
 /// Repeats the whole of `x` along each axis; `counts` lines up with the last axes.
