@@ -150,7 +150,7 @@ TEST_F(Gpt2Text, StopsAtTheEndTokenAndAtTheLastPosition) {
 }
 
 TEST_F(Gpt2Text, LoadsAFolderOrNamesWhatIsWrongWithIt) {
-  const test::TemporaryFolder folder;
+  const tests::TemporaryFolder folder;
   const auto load = [&] { return gpt2::load_model(folder.path()); };
   const auto configure = [&](const std::string& more) {
     std::ofstream(folder / "config.json")

@@ -44,7 +44,7 @@ class Gpt2Tokenizer : public ::testing::Test {
     return result;
   }
 
-  test::TemporaryFolder folder;
+  tests::TemporaryFolder folder;
 };
 
 TEST_F(Gpt2Tokenizer, MergesByRankAndThenFromTheLeft) {

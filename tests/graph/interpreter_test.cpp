@@ -10,10 +10,10 @@
 namespace sinter::ir {
 namespace {
 
-using test::error_of;
-using test::Numbers;
-using test::TestGraph;
 using testing::HasSubstr;
+using tests::error_of;
+using tests::Numbers;
+using tests::TestGraph;
 
 constexpr double inf = std::numeric_limits<double>::infinity();
 constexpr double nan = std::numeric_limits<double>::quiet_NaN();
@@ -195,7 +195,7 @@ TEST(Interpreter, ChecksRequirementsAndInputs) {
   EXPECT_EQ(sum_of_first(0), 0);
   EXPECT_EQ(sum_of_first(3), 60);
   EXPECT_THAT(error_of([&] { sum_of_first(5); }), HasSubstr("n = 5"));
-  g.values[0] = test::store(f32, {1});
+  g.values[0] = tests::store(f32, {1});
   EXPECT_THAT(error_of([&] { sum_of_first(1); }), HasSubstr("expected 16 bytes for input 0"));
 }
 

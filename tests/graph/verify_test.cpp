@@ -7,16 +7,16 @@
 namespace sinter::ir {
 namespace {
 
-using test::error_of;
 using testing::HasSubstr;
+using tests::error_of;
 
 /// Nodes 0 to 2 are the inputs x, w and total; node 3 is x * w; node 4 replaces total.
 Graph accumulator() {
   Graph graph;
   const TensorType type{f32, {2}};
   const NodeId x = graph.add_input("x", InputKind::argument, type);
-  const NodeId w = graph.add_input("w", InputKind::parameter, type, test::store(f32, {1, 2}));
-  const NodeId total = graph.add_input("total", InputKind::state, type, test::store(f32, {0, 0}));
+  const NodeId w = graph.add_input("w", InputKind::parameter, type, tests::store(f32, {1, 2}));
+  const NodeId total = graph.add_input("total", InputKind::state, type, tests::store(f32, {0, 0}));
   graph.add_output("total", graph.add(Op::add, {total, graph.add(Op::multiply, {x, w})}), 2);
   return graph;
 }
@@ -38,7 +38,7 @@ Graph nested(int levels, int calls) {
 TEST(Verify, AcceptsEveryOp) {
   EXPECT_NO_THROW(verify(accumulator()));
   std::vector<bool> is_used(op_table.size(), false);
-  for (const test::GraphCase& each : test::graph_cases(f32)) {
+  for (const tests::GraphCase& each : tests::graph_cases(f32)) {
     EXPECT_NO_THROW(verify(each.test.graph)) << each.name;
     for (const Node& node : each.test.graph.nodes) is_used[static_cast<int>(node.op)] = true;
   }
@@ -61,7 +61,7 @@ TEST(Verify, NamesEachFault) {
   expect("to be an input node", [](Graph& g) { g.inputs.push_back({"extra", {}, 3, {}}); });
   expect("scalar of rank 0", [](Graph& g) { g.inputs[0].kind = InputKind::scalar; });
   expect("(\"w\"): expected a stored value", [](Graph& g) { g.inputs[1].value = nullptr; });
-  expect("expected 8 bytes", [](Graph& g) { g.inputs[1].value = test::store(f32, {1}); });
+  expect("expected 8 bytes", [](Graph& g) { g.inputs[1].value = tests::store(f32, {1}); });
   expect("there is no node 9", [](Graph& g) { g.add_output("far", 9); });
   expect("which is not state", [](Graph& g) { g.outputs[0].replaces = 1; });
   expect("replace this state, got 0", [](Graph& g) { g.outputs[0].replaces.reset(); });

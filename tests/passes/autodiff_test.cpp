@@ -15,10 +15,10 @@ namespace sinter::passes {
 namespace {
 
 using namespace ir;
-using test::count_ops;
-using test::Numbers;
-using test::TestGraph;
 using testing::HasSubstr;
+using tests::count_ops;
+using tests::Numbers;
+using tests::TestGraph;
 
 std::vector<int> floating_inputs(const Graph& graph) {
   std::vector<int> chosen;
@@ -43,7 +43,7 @@ std::vector<Numbers> outputs_of(const TestGraph& g) {
   std::vector<Numbers> outputs;
   for (const StoragePtr& storage : interpret(g.graph, g.values, g.bindings)) {
     const NodeId node = g.graph.outputs[outputs.size()].node;
-    outputs.push_back(test::numbers_of(*storage, g.graph[node].type.dtype));
+    outputs.push_back(tests::numbers_of(*storage, g.graph[node].type.dtype));
   }
   return outputs;
 }
@@ -51,11 +51,11 @@ std::vector<Numbers> outputs_of(const TestGraph& g) {
 /// Column `element` of the Jacobian for `input`, by central differences. All floats are f64.
 std::vector<Numbers> slopes(TestGraph g, int input, std::size_t element) {
   constexpr double step = 1e-6;
-  const Numbers start = test::numbers_of(*g.values[input], f64);
+  const Numbers start = tests::numbers_of(*g.values[input], f64);
   const auto outputs_at = [&](double offset) {
     Numbers moved = start;
     moved[element] += offset;
-    g.values[input] = test::store(f64, moved);
+    g.values[input] = tests::store(f64, moved);
     return outputs_of(g);
   };
   std::vector<Numbers> result = outputs_at(step);
@@ -85,13 +85,13 @@ void check_derivatives(const TestGraph& g, int order) {
   EXPECT_TRUE(std::equal(primal.begin(), primal.end(), unexplained.begin()));
   EXPECT_TRUE(std::equal(primal.begin(), primal.end(), gradients.begin()));
   for (std::size_t c = 0; c < chosen.size(); ++c) {
-    const Numbers direction = test::numbers_of(*forward.values[inputs + c], f64);
+    const Numbers direction = tests::numbers_of(*forward.values[inputs + c], f64);
     for (std::size_t element = 0; element < direction.size(); ++element) {
       const std::vector<Numbers> column = slopes(g, chosen[c], element);
       double gradient = 0;
       for (std::size_t o = 0; o < outputs; ++o) {
         if (g.graph[g.graph.outputs[o].node].type.dtype != f64) continue;
-        const Numbers cotangent = test::numbers_of(*reverse.values[inputs + o], f64);
+        const Numbers cotangent = tests::numbers_of(*reverse.values[inputs + o], f64);
         for (std::size_t k = 0; k < cotangent.size(); ++k) {
           gradient += column[o][k] * cotangent[k];
           unexplained[outputs + o][k] -= column[o][k] * direction[element];
@@ -122,7 +122,7 @@ std::vector<Numbers> gradients(TestGraph g, NodeId node) {
 }
 
 TEST(Autodiff, MatchesFiniteDifferencesToSecondOrder) {
-  for (const test::GraphCase& each : test::graph_cases(f64)) {
+  for (const tests::GraphCase& each : tests::graph_cases(f64)) {
     if (each.name == "stop_gradient") continue;
     SCOPED_TRACE(each.name);
     check_derivatives(each.test, 2);
@@ -130,16 +130,16 @@ TEST(Autodiff, MatchesFiniteDifferencesToSecondOrder) {
 }
 
 TEST(Autodiff, GivesHalfTypesTheGradientsOfWiderOnes) {
-  for (const test::GraphCase& each : test::graph_cases(f16)) {
+  for (const tests::GraphCase& each : tests::graph_cases(f16)) {
     SCOPED_TRACE(each.name);
     const TestGraph narrow = gradient_of(each.test, floating_inputs(each.test.graph));
-    std::vector<test::GraphCase> wider = test::graph_cases(f64);
-    TestGraph& wide = std::find_if(wider.begin(), wider.end(), [&](const test::GraphCase& other) {
+    std::vector<tests::GraphCase> wider = tests::graph_cases(f64);
+    TestGraph& wide = std::find_if(wider.begin(), wider.end(), [&](const tests::GraphCase& other) {
                         return other.name == each.name;
                       })->test;
     const std::vector<int> chosen = floating_inputs(wide.graph);
     for (const int i : chosen) {
-      wide.values[i] = test::store(f64, test::numbers_of(*narrow.values[i], f16));
+      wide.values[i] = tests::store(f64, tests::numbers_of(*narrow.values[i], f16));
     }
     const std::vector<Numbers> expected = outputs_of(gradient_of(wide, chosen));
     const std::vector<Numbers> actual = outputs_of(narrow);
@@ -207,20 +207,20 @@ TEST(Autodiff, ThrowsWhereItHasNoDerivative) {
   const NodeId x = g.input({f32, {2}}, {1, -2});
   const NodeId bits = g.add(Op::bitcast, {x}, CastAttributes{i32});
   const NodeId back = g.add(Op::bitcast, {g.add(Op::bitwise_not, {bits})}, CastAttributes{f32});
-  EXPECT_THAT(test::error_of([&] { gradients(g, back); }), HasSubstr("has no derivative"));
+  EXPECT_THAT(tests::error_of([&] { gradients(g, back); }), HasSubstr("has no derivative"));
   EXPECT_EQ(gradients(g, g.add(Op::stop_gradient, {back}))[0], (Numbers{0, 0}));
   const NodeId is_negative = g.add(Op::less, {bits, g.full({i32, {2}}, 0)});
   EXPECT_EQ(gradients(g, g.add(Op::select, {is_negative, x, g.add(Op::negate, {x})}))[0],
             (Numbers{-1, 1}));
   g.input({i32, {}}, {1});
-  EXPECT_THAT(test::error_of([&] { vjp(g.graph, std::vector{1}); }), HasSubstr("got i32[]"));
+  EXPECT_THAT(tests::error_of([&] { vjp(g.graph, std::vector{1}); }), HasSubstr("got i32[]"));
 }
 
 TEST(Autodiff, ReportsABadIndexFromTheGradientAlone) {
   TestGraph g;
   const NodeId picked =
       g.add(Op::gather, {g.random({f32, {3}}), g.input({i32, {1}}, {3})}, AxisAttributes{0});
-  EXPECT_THAT(test::error_of([&] { gradients(g, picked); }), HasSubstr("out of range"));
+  EXPECT_THAT(tests::error_of([&] { gradients(g, picked); }), HasSubstr("out of range"));
 }
 
 TEST(Autodiff, EmitsALeanBackwardPassForALayer) {

@@ -15,10 +15,10 @@ namespace sinter::passes {
 namespace {
 
 using namespace ir;
-using test::count_ops;
-using test::TestGraph;
+using tests::count_ops;
+using tests::TestGraph;
 
-const test::Numbers special{0.0, -0.0, 1.5, -std::numeric_limits<double>::infinity(), NAN, 1e-45};
+const tests::Numbers special{0.0, -0.0, 1.5, -std::numeric_limits<double>::infinity(), NAN, 1e-45};
 
 /// Checks all that the header promises, and gives the result.
 Graph checked_simplify(const TestGraph& g) {
@@ -50,7 +50,7 @@ std::string ops_for(TestGraph g, NodeId node) {
   } while (false)
 
 TEST(Simplify, KeepsTheResultOfEveryOp) {
-  for (const test::GraphCase& each : test::graph_cases(f32)) {
+  for (const tests::GraphCase& each : tests::graph_cases(f32)) {
     SCOPED_TRACE(each.name);
     checked_simplify(each.test);
     const Graph inlined = inline_composites(each.test.graph);
@@ -155,7 +155,7 @@ TEST(Simplify, RemovesEmptyTensors) {
   const NodeId indices = g.full({i32, {2, 3}}, 0);
   for (const NodeId bad : {g.add(Op::gather, {none, indices}, AxisAttributes{1}),
                            g.add(Op::scatter, {none, indices, x}, ScatterAttributes{1})}) {
-    EXPECT_THAT(test::error_of([&] { ops_for(g, bad); }), testing::HasSubstr("out of range"));
+    EXPECT_THAT(tests::error_of([&] { ops_for(g, bad); }), testing::HasSubstr("out of range"));
   }
 }
 

@@ -1,7 +1,7 @@
 #include "graph/support/fail.h"
 #include "tests/support/test_graph.h"
 
-namespace sinter::test {
+namespace sinter::tests {
 namespace {
 
 using namespace ir;
@@ -174,4 +174,4 @@ std::vector<GraphCase> graph_cases(DType floating) {
   return Cases(floating).build();
 }
 
-}  // namespace sinter::test
+}  // namespace sinter::tests

@@ -6,7 +6,7 @@
 #include <string>
 #include <system_error>
 
-namespace sinter::test {
+namespace sinter::tests {
 
 /// A new, empty folder that is removed with all that it holds.
 class TemporaryFolder {
@@ -30,4 +30,4 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
-}  // namespace sinter::test
+}  // namespace sinter::tests

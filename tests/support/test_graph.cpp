@@ -6,7 +6,7 @@
 
 #include "graph/interpreter.h"
 
-namespace sinter::test {
+namespace sinter::tests {
 
 using ir::NodeId;
 using ir::Op;
@@ -95,4 +95,4 @@ std::string error_of(const std::function<void()>& action) {
   return "no error";
 }
 
-}  // namespace sinter::test
+}  // namespace sinter::tests

@@ -8,7 +8,7 @@
 #include "graph/graph.h"
 
 /// Building and running graphs by hand, for the tests of the layers below the frontend.
-namespace sinter::test {
+namespace sinter::tests {
 
 using Numbers = std::vector<double>;
 
@@ -53,4 +53,4 @@ struct GraphCase {
 /// Small graphs with one output that between them use every op, away from ties and kinks.
 std::vector<GraphCase> graph_cases(DType floating);
 
-}  // namespace sinter::test
+}  // namespace sinter::tests

@@ -43,7 +43,7 @@ TEST(MemoryCache, OneThreadMakesAValueAndAFailureIsNotKept) {
 
 class DiskCacheTest : public testing::Test {
  protected:
-  test::TemporaryFolder folder;
+  tests::TemporaryFolder folder;
   DiskCache cache{folder / "not yet" / "made"};
   const Hash key = hash_of(1);
   const fs::path file = cache.path_of(key);

@@ -61,7 +61,7 @@ class Caching : public testing::Test {
     return {};
   }
 
-  test::TemporaryFolder folder;
+  tests::TemporaryFolder folder;
 };
 
 TEST_F(Caching, MemoryServesFirstAndThenTheDisk) {
@@ -137,7 +137,7 @@ TEST_F(Caching, DuringExitCachedKernelsRunAndCompilingIsRefused) {
 }
 
 TEST(CodeGenerator, AMissingOrBrokenModuleIsNamed) {
-  const test::TemporaryFolder folder;
+  const tests::TemporaryFolder folder;
   const fs::path programs = folder / "prefix" / "bin";
   const auto open = [&] { return CodeGenerator(programs).build(); };
   EXPECT_THAT(error_from(open), HasSubstr("cannot find libsinter_codegen.so"));

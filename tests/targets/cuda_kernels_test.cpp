@@ -100,7 +100,7 @@ TEST_P(CudaKernels, Assemble) {
   run_on_large_stacks(built.sources.size(), [&](std::size_t i) {
     const std::string ptx = code_generator().generate(built.sources[i]);
     EXPECT_THAT(ptx, testing::HasSubstr(std::string(".entry ") + schedulers::kernel_symbol + "("));
-    const test::TemporaryFolder folder;
+    const tests::TemporaryFolder folder;
     ir::write_file(folder / "kernel.ptx", ptx, ir::Durability::unflushed);
     const Exit exit = run_program(
         {ptxas, "--gpu-name=sm_90", "-o", folder / "kernel.cubin", folder / "kernel.ptx"});

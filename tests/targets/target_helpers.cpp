@@ -50,7 +50,7 @@ Exit run_program(std::vector<std::string> arguments, std::vector<std::string> va
     const auto has_name = [&](const std::string& other) { return other.starts_with(name); };
     if (std::none_of(variables.begin(), variables.end(), has_name)) variables.push_back(variable);
   }
-  const test::TemporaryFolder folder;
+  const tests::TemporaryFolder folder;
   const std::string log = folder / "output";
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

@@ -33,7 +33,7 @@ Graph small_model() {
 
 class GraphFile : public DeviceTest {
  protected:
-  test::TemporaryFolder folder_;
+  tests::TemporaryFolder folder_;
   std::filesystem::path path_ = folder_ / "model.json";
 };
 SINTER_ON_EVERY_DEVICE(GraphFile);
@@ -76,7 +76,7 @@ class GraphStages : public ReferenceTest {
     return ir::read_file(path_);
   }
 
-  test::TemporaryFolder folder_;
+  tests::TemporaryFolder folder_;
   std::filesystem::path path_ = folder_ / "model.json";
 };
 

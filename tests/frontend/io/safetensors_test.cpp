@@ -8,7 +8,7 @@ namespace {
 
 class SavedWeights : public DeviceTest {
  protected:
-  test::TemporaryFolder folder;
+  tests::TemporaryFolder folder;
   std::filesystem::path path = folder / "weights.safetensors";
 };
 SINTER_ON_EVERY_DEVICE(SavedWeights);

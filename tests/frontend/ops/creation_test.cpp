@@ -55,7 +55,8 @@ TEST_F(Creation, Matrices) {
 
 TEST_F(Creation, GoesToTheChosenDevice) {
   const Device cpu = Device::cpu();
-  for (const Tensor& made : {tensor({1}, cpu), tensor(1, cpu), zeros({1}, cpu), arange(1, cpu), linspace(0, 1, 1, cpu),
+  for (const Tensor& made :
+       {tensor({1}, cpu), tensor(1, cpu), zeros({1}, cpu), arange(1, cpu), linspace(0, 1, 1, cpu),
         eye(1, cpu), ones_like(tensor({1}, cpu)), random::normal({1}, {.device = cpu})}) {
     EXPECT_EQ(made.device(), cpu);
     EXPECT_TRUE(fails_with([&] { made + tensor({1}); }, {"add", "cpu", "reference"}));

@@ -19,9 +19,9 @@ using Operators = ReferenceTest;
 
 TEST_F(Promotion, TensorsWithAxesFollowPyTorch) {
   const std::vector<std::array<DType, 3>> table{
-      {boolean, u8, u8}, {u8, i8, i16},    {u8, i32, i32},  {i16, i64, i64}, {i64, f16, f16},
-      {f16, bf16, f32},  {bf16, f32, f32}, {f32, f64, f64}, {u16, i16, i32}, {u32, i8, i64},
-      {u8, u64, u64},    {u64, f32, f32}};
+      {boolean, u8, u8}, {u8, i8, i16},    {u8, i32, i32},   {i16, i64, i64},
+      {i64, f16, f16},   {f16, bf16, f32}, {bf16, f32, f32}, {f32, f64, f64},
+      {u16, i16, i32},   {u32, i8, i64},   {u8, u64, u64},   {u64, f32, f32}};
   for (const auto& [a, b, expected] : table) {
     EXPECT_EQ((ones({2}, a) + ones({2}, b)).dtype(), expected);
     EXPECT_EQ((ones({2}, b) + ones({2}, a)).dtype(), expected);
@@ -65,10 +65,20 @@ TEST_F(Promotion, IntegersCompareExactlyWithNumbersOutOfTheirRange) {
 TEST_F(ElementwiseOps, UnaryFunctionsAgreeWithTheStandardLibrary) {
   using Scalar = double (*)(double);
   const std::vector<std::pair<Tensor (*)(const Operand&), Scalar>> table{
-      {abs, std::fabs},   {floor, std::floor},     {ceil, std::ceil}, {trunc, std::trunc},
-      {sqrt, std::sqrt},  {round, std::nearbyint}, {exp, std::exp},   {expm1, std::expm1},
-      {log, std::log},    {log1p, std::log1p},     {tanh, std::tanh}, {erf, std::erf},
-      {sin, std::sin},    {cos, std::cos},
+      {abs, std::fabs},
+      {floor, std::floor},
+      {ceil, std::ceil},
+      {trunc, std::trunc},
+      {sqrt, std::sqrt},
+      {round, std::nearbyint},
+      {exp, std::exp},
+      {expm1, std::expm1},
+      {log, std::log},
+      {log1p, std::log1p},
+      {tanh, std::tanh},
+      {erf, std::erf},
+      {sin, std::sin},
+      {cos, std::cos},
       {negative, [](double x) { return -x; }},
       {square, [](double x) { return x * x; }},
       {reciprocal, [](double x) { return 1 / x; }},
@@ -172,7 +182,7 @@ TEST_F(ElementwiseOps, RefusesWhatDoesNotFit) {
   EXPECT_TRUE(fails_with([&] { -(x > 0); }, {"negative", "bool"}));
   EXPECT_TRUE(fails_with([&] { where(x, 1, 2); }, {"where", "boolean", "f32[2, 3]"}));
   EXPECT_TRUE(fails_with([&] { bitcast(x, i64); }, {"bitcast", "f32", "i64"}));
-  EXPECT_TRUE(fails_with([&] { x * Tensor(); }, {"multiply", "empty handle"}));
+  EXPECT_TRUE(fails_with([&] { x* Tensor(); }, {"multiply", "empty handle"}));
 }
 
 }  // namespace

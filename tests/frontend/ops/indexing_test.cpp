@@ -14,7 +14,8 @@ class Indexing : public ReferenceTest {
 };
 
 /// The positions that Python's `range(length)[start:stop:step]` holds.
-std::vector<double> python_slice(int length, std::optional<int> start, std::optional<int> stop, int step) {
+std::vector<double> python_slice(int length, std::optional<int> start, std::optional<int> stop,
+                                 int step) {
   const int low = step > 0 ? 0 : -1;
   const int high = step > 0 ? length : length - 1;
   const auto adjusted = [&](std::optional<int> bound, int otherwise) {

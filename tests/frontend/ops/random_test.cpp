@@ -16,8 +16,10 @@ constexpr int draws = 10'000;
 
 /// The known answers that the generator's authors publish with Random123.
 TEST_P(RandomBits, ThreefryGivesItsKnownAnswers) {
-  const frontend::Words key{tensor({0U, 0xffffffffU, 0x13198a2eU}), tensor({0U, 0xffffffffU, 0x03707344U})};
-  const frontend::Words counter{tensor({0U, 0xffffffffU, 0x243f6a88U}), tensor({0U, 0xffffffffU, 0x85a308d3U})};
+  const frontend::Words key{tensor({0U, 0xffffffffU, 0x13198a2eU}),
+                            tensor({0U, 0xffffffffU, 0x03707344U})};
+  const frontend::Words counter{tensor({0U, 0xffffffffU, 0x243f6a88U}),
+                                tensor({0U, 0xffffffffU, 0x85a308d3U})};
   const frontend::Words words = frontend::threefry(key, counter);
   eval({words[0], words[1]});
   EXPECT_TRUE(is_equal(words[0], tensor({0x6b200159U, 0x1cb996fcU, 0xc4923a9cU})));
@@ -28,7 +30,8 @@ TEST_F(RandomOps, ValuesDependOnlyOnKeyAndPosition) {
   const Tensor key = random::key(0);
   EXPECT_TRUE(is_equal(random::key(0x100000002), tensor({1U, 2U})));
   EXPECT_EQ(random::bits({}, {key, u64}).item<std::uint64_t>(), 0x6b20015999ba4efeU);
-  EXPECT_TRUE(is_equal(flatten(random::normal({2, 3}, {key})), random::normal({9}, {key})[Slice{0, 6}]));
+  EXPECT_TRUE(
+      is_equal(flatten(random::normal({2, 3}, {key})), random::normal({9}, {key})[Slice{0, 6}]));
 }
 
 TEST_F(RandomOps, KeysAndDrawsDoNotRepeat) {
@@ -37,7 +40,8 @@ TEST_F(RandomOps, KeysAndDrawsDoNotRepeat) {
   keys.insert(keys.end(), {key, random::key(8), Tensor(), Tensor()});
   std::set<std::uint32_t> seen;
   for (const Tensor& each : keys) {
-    for (const std::uint32_t word : random::bits({4}, {each}).to_vector<std::uint32_t>()) seen.insert(word);
+    for (const std::uint32_t word : random::bits({4}, {each}).to_vector<std::uint32_t>())
+      seen.insert(word);
   }
   // A key that was split off is not among its parent's values.
   for (const std::uint32_t word : keys[0].to_vector<std::uint32_t>()) seen.insert(word);
@@ -82,7 +86,8 @@ TEST_F(RandomOps, BernoulliAndDropoutKeepTheirRates) {
 }
 
 TEST_F(RandomOps, RefusesWhatDoesNotFit) {
-  EXPECT_TRUE(fails_with([] { random::normal({2}, {tensor({1, 2})}); }, {"normal", "u32[2]", "i32[2]"}));
+  EXPECT_TRUE(
+      fails_with([] { random::normal({2}, {tensor({1, 2})}); }, {"normal", "u32[2]", "i32[2]"}));
   EXPECT_TRUE(fails_with([] { random::uniform({2}, {.dtype = i32}); }, {"uniform", "i32"}));
   EXPECT_TRUE(fails_with([] { random::bits({2}, {.dtype = f32}); }, {"bits", "f32"}));
   EXPECT_TRUE(fails_with([] { random::normal({2}, ones({3}), 1); }, {"normal", "mean", "[3]"}));

@@ -65,8 +65,10 @@ TEST_F(ReductionOps, AnyAndAll) {
 }
 
 TEST_F(ReductionOps, LogSumExpSurvivesExtremes) {
-  const Tensor x = tensor({{1000.0, 1000.0}, {-1000.0, -inf}, {-inf, -inf}, {inf, 0.0}, {nan, 0.0}});
-  EXPECT_TRUE(holds(logsumexp(x, 1), {5}, {1000 + std::numbers::ln2, -1000, -inf, inf, nan}, close));
+  const Tensor x =
+      tensor({{1000.0, 1000.0}, {-1000.0, -inf}, {-inf, -inf}, {inf, 0.0}, {nan, 0.0}});
+  EXPECT_TRUE(
+      holds(logsumexp(x, 1), {5}, {1000 + std::numbers::ln2, -1000, -inf, inf, nan}, close));
   EXPECT_TRUE(holds(logsumexp(ones({2, 0}), 1, keep_dims), {2, 1}, {-inf, -inf}));
 }
 
@@ -99,7 +101,8 @@ TEST_F(MatrixProducts, RefuseWhatDoesNotFit) {
   const Tensor x = ones({2, 3});
   EXPECT_TRUE(fails_with([&] { matmul(x, x); }, {"matmul", "[2, 3] and [2, 3]"}));
   EXPECT_TRUE(fails_with([&] { matmul(x, 2); }, {"matmul", "[2, 3] and []"}));
-  EXPECT_TRUE(fails_with([] { matmul(ones({2, 1, 1}), ones({3, 1, 1})); }, {"matmul", "[3, 1, 1]"}));
+  EXPECT_TRUE(
+      fails_with([] { matmul(ones({2, 1, 1}), ones({3, 1, 1})); }, {"matmul", "[3, 1, 1]"}));
   EXPECT_TRUE(fails_with([&] { linear(x, ones({3, 4})); }, {"linear", "[out, in]", "[3, 4]"}));
   EXPECT_TRUE(fails_with([&] { linear(x, x, ones({3})); }, {"linear", "bias of [2]", "[3]"}));
 }

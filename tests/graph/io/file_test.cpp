@@ -10,7 +10,7 @@ namespace sinter::ir {
 namespace {
 
 namespace fs = std::filesystem;
-using test::TemporaryFolder;
+using tests::TemporaryFolder;
 
 auto fails_with(const std::string& words) {
   return ::testing::ThrowsMessage<Error>(::testing::HasSubstr(words));

@@ -23,9 +23,9 @@ namespace sinter::ir {
 namespace {
 
 namespace fs = std::filesystem;
-using test::error_of;
-using test::Numbers;
 using testing::HasSubstr;
+using tests::error_of;
+using tests::Numbers;
 
 const fs::path source_folder = SINTER_SOURCE_DIR;
 const fs::path version_1 = source_folder / "tests/graph/io/graph_version_1.json";
@@ -42,12 +42,12 @@ std::string replaced(std::string contents, std::string_view from, std::string_vi
 Graph with_weights(const Numbers& weight) {
   Graph graph;
   const TensorType type{f32, {weight.size()}};
-  const StoragePtr stored = test::store(f32, weight);
+  const StoragePtr stored = tests::store(f32, weight);
   const NodeId w = graph.add_input("layer.weight", InputKind::parameter, type, stored);
   graph.add_input("head.weight", InputKind::parameter, type, stored);
-  const NodeId total = graph.add_input("total", InputKind::state, type, test::store(f32, weight));
-  graph.add_input("", InputKind::constant, {bf16, {}}, test::store(bf16, {3}));
-  graph.add_input("", InputKind::constant, {boolean, {0}}, test::store(boolean, {}));
+  const NodeId total = graph.add_input("total", InputKind::state, type, tests::store(f32, weight));
+  graph.add_input("", InputKind::constant, {bf16, {}}, tests::store(bf16, {3}));
+  graph.add_input("", InputKind::constant, {boolean, {0}}, tests::store(boolean, {}));
   graph.add_input("rate", InputKind::scalar, {f64, {}});
   graph.add_input("x", InputKind::argument, {u8, {Dim("n")}});
   graph.add_output("total", graph.add(Op::add, {total, w}), 2);
@@ -71,18 +71,18 @@ class GraphJson : public testing::Test {
     return error_of([&] { read_graph_json(path_); });
   }
   Numbers saved_weight() {
-    return test::numbers_of(*read_graph_json(path_).graph.inputs[0].value, f32);
+    return tests::numbers_of(*read_graph_json(path_).graph.inputs[0].value, f32);
   }
   std::ptrdiff_t files() { return std::distance(fs::directory_iterator(folder_.path()), {}); }
 
-  test::TemporaryFolder folder_;
+  tests::TemporaryFolder folder_;
   fs::path path_ = folder_ / "mön modèle.json";
   fs::path weights_ = folder_ / "mön modèle.json.safetensors";
   std::string sample_ = read_file(version_1);
 };
 
 TEST_F(GraphJson, RoundTripsEveryOp) {
-  for (const test::GraphCase& each : test::graph_cases(f32)) {
+  for (const tests::GraphCase& each : tests::graph_cases(f32)) {
     const Graph loaded = round_trip(each.test.graph);
     EXPECT_EQ(hash_of(loaded), hash_of(each.test.graph)) << each.name;
     EXPECT_EQ(each.test.output_bytes(loaded), each.test.output_bytes(each.test.graph)) << each.name;
@@ -117,9 +117,9 @@ TEST_F(GraphJson, KeepsEveryBitOfALiteral) {
 }
 
 TEST_F(GraphJson, StillReadsAndWritesVersion1) {
-  test::TestGraph g;
+  tests::TestGraph g;
   g.graph = read_graph_json(version_1).graph;
-  g.values = {test::store(f32, {1, 2, 3})};
+  g.values = {tests::store(f32, {1, 2, 3})};
   g.bindings.bind(Dim("n", 1, 8), 3);
   EXPECT_EQ(g.evaluate(g.graph.outputs[0].node), Numbers{5.25});
   EXPECT_EQ(describe(passes::inline_composites(g.graph)[3]), "square in tête at model.cpp:12");
@@ -195,7 +195,7 @@ TEST_F(GraphJson, KeepsStoredValuesBesideIt) {
     EXPECT_EQ(loaded.inputs[i].name, graph.inputs[i].name);
   }
   EXPECT_EQ(loaded.inputs[0].value, loaded.inputs[1].value);
-  EXPECT_EQ(test::numbers_of(*loaded.inputs[3].value, bf16), Numbers{3});
+  EXPECT_EQ(tests::numbers_of(*loaded.inputs[3].value, bf16), Numbers{3});
   EXPECT_TRUE(read_safetensors(weights_).tensors.contains("layer.weight"));
   round_trip(loaded);  // Over the very file that it is mapped from.
   EXPECT_EQ(saved_weight(), (Numbers{1, 2}));
@@ -204,7 +204,7 @@ TEST_F(GraphJson, KeepsStoredValuesBesideIt) {
 
 TEST_F(GraphJson, FollowsALinkToItsWeights) {
   round_trip(with_weights({1, 2}));
-  const test::TemporaryFolder elsewhere;
+  const tests::TemporaryFolder elsewhere;
   fs::create_symlink(path_, elsewhere / "latest.json");
   write_graph_json(elsewhere / "latest.json", with_weights({3, 4}));
   EXPECT_EQ(saved_weight(), (Numbers{3, 4}));
@@ -259,7 +259,7 @@ TEST_F(GraphJson, KeepsToItsSchema) {
     write_graph_json(path, graph, notes);
     command.insert(command.end(), {"--instance", path});
   };
-  for (const test::GraphCase& each : test::graph_cases(f32)) add(each.test.graph, {});
+  for (const tests::GraphCase& each : tests::graph_cases(f32)) add(each.test.graph, {});
   add(load(sample_), {});
   const FusedGroup group{{7}, {0, 2}, {7}, "pointwise", {{"lanes", "8"}}};
   add(with_weights({1}), {Stage::fused, "cpu", {group, group}, {{0, 1, "a cycle"}}});

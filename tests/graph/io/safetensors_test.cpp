@@ -42,7 +42,7 @@ class SafetensorsFile : public ::testing::Test {
     return read_safetensors(path);
   }
 
-  test::TemporaryFolder folder;
+  tests::TemporaryFolder folder;
   std::filesystem::path path = folder / "weights.safetensors";
 };
 
