@@ -26,6 +26,11 @@ struct Address {
   };
   std::vector<Term> terms;
   int offset = none;  ///< `none` means 0.
+  /// True if it takes more than the loop axes to know it.
+  bool is_computed() const {
+    return std::any_of(terms.begin(), terms.end(),
+                       [](const Term& term) { return term.value != none; });
+  }
   friend bool operator==(const Address&, const Address&) = default;
 };
 
@@ -67,9 +72,7 @@ struct Instruction {
   bool is_reduction() const { return kind == Kind::reduce || kind == Kind::dot; }
   /// A load whose address follows from the loop axes alone, with no guard.
   bool is_plain_load() const {
-    return kind == Kind::load && guard == none &&
-           std::none_of(address.terms.begin(), address.terms.end(),
-                        [](const Address::Term& term) { return term.value != none; });
+    return kind == Kind::load && guard == none && !address.is_computed();
   }
   /// Calls `visit` with each value that this one is computed from.
   void for_each_source(auto&& visit) const {

@@ -103,6 +103,12 @@ void Code::store(const Memory& memory, const Value& index, const Value& value, c
   });
 }
 
+void Code::prefetch(const Memory& memory, Type element, const Value& index) {
+  const Expr base = hi::Variable::make(Halide::Handle(), memory.name);
+  emit(hi::Evaluate::make(hi::Call::make(element, hi::Call::prefetch, {base, index.expr(), 1, 1},
+                                         hi::Call::Intrinsic)));
+}
+
 Value Code::gather(const Memory& memory, Type element, const Value& indices) {
   const int lanes = indices.lanes();
   return let(hi::Load::make(element.with_lanes(lanes), memory.name, indices.expr(), {}, {},

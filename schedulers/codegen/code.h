@@ -87,6 +87,8 @@ class Code {
   /// are not touched.
   Value load(const Memory& memory, Type type, const Value& index, const Value& mask = {});
   void store(const Memory& memory, const Value& index, const Value& value, const Value& mask = {});
+  /// Asks for the cache line of an element, which need not exist.
+  void prefetch(const Memory& memory, Type element, const Value& index);
   /// One element for each lane of `indices`.
   Value gather(const Memory& memory, Type element, const Value& indices);
 

@@ -1,5 +1,6 @@
 #include "schedulers/codegen/evaluator.h"
 
+#include <algorithm>
 #include <bit>
 #include <stdexcept>
 
@@ -169,6 +170,31 @@ Value Evaluator::load(const Instruction& instruction) {
     stored = code.gather(memory, element, safe_index(index_of(instruction.address), mask));
   }
   return from_memory(stored, instruction.dtype);
+}
+
+void Evaluator::prefetch(int buffer, const passes::Address& address, int axis) {
+  constexpr int line_bytes = 64;
+  const auto follows_axis = [&](const passes::Address::Term& term) { return term.axis == axis; };
+  if (address.is_computed() ||
+      std::none_of(address.terms.begin(), address.terms.end(), follows_axis))
+    return;
+  const Location location = locate(address);
+  const Type element = memory_type(context_->kernel.buffers[buffer]);
+  for (int lane = 0; location.is_dense && lane < point_.lanes;
+       lane += line_bytes / element.bytes()) {
+    context_->code.prefetch(context_->buffers[buffer], element, location.index + lane);
+  }
+}
+
+void Evaluator::prefetch_loads(int axis) {
+  for (const Instruction& load : context_->kernel.instructions) {
+    if (load.kind == Kind::load) prefetch(load.argument, load.address, axis);
+  }
+}
+
+void Evaluator::prefetch_stores() {
+  for (const passes::Store& store : context_->kernel.stores)
+    prefetch(store.buffer, store.address, point_.vector_axis);
 }
 
 void Evaluator::accumulate(const Accumulator& accumulator, const Value& slot) {

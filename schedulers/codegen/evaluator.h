@@ -66,8 +66,10 @@ class Evaluator {
   Value value(ValueId id);
   /// The value in every lane.
   Value vector(ValueId id) { return spread(value(id), point_.lanes); }
-  /// Where a load reads for the first lane, if that is known without reading anything.
-  Value first_address(const passes::Address& address) { return lanes_of(locate(address).index, 0); }
+  /// Asks for the memory of the dense loads that vary along `axis`, or of the dense inner stores.
+  /// The point need not be in range.
+  void prefetch_loads(int axis);
+  void prefetch_stores();
 
   void accumulate(const Accumulator& accumulator, const Value& slot = {});
   /// Emits all loads for the stores of `level` and then, where `condition` holds, the stores.
@@ -83,6 +85,7 @@ class Evaluator {
   };
 
   Location locate(const passes::Address& address);
+  void prefetch(int buffer, const passes::Address& address, int axis);
   Value index_of(const passes::Address& address);
   Value guard_of(ValueId guard) { return guard == none ? Value() : value(guard); }
   Value compute(const passes::Instruction& instruction);

@@ -18,6 +18,8 @@ constexpr int memory_access_cost = 3;
 /// A task of a pointwise kernel is at most this many elements.
 constexpr int pointwise_span = 4096;
 constexpr int transposing_tile = 128;
+/// A row this short is taken as one vector.
+constexpr int short_row = 16;
 /// A strip of a column reduction reads whole pages, while its accumulators stay in the first cache.
 constexpr int widest_strip = 1024;
 /// A value is kept between sweeps if computing it costs this much, and a row of it fits the cache.
@@ -134,11 +136,16 @@ class CpuRules final : public DeviceRules {
     const Kernel& kernel = group.kernel;
     Schedule& schedule = result.schedule;
     const Dim length = group.dim(schedule.vector_axis);
-    // Two vectors at a time hide the latency of accumulating.
-    if (!ir::known_at_most(length, 16)) schedule.lanes *= 2;
-    if (kernel.inner_axes == 1 && ir::estimate(length) <= longest_kept_row)
-      schedule.staged = values_to_keep(kernel);
-    result.scratch_bytes = ir::round_up(length, schedule.lanes) * schedule.staged.size() * 8;
+    if (kernel.inner_axes == 1 && ir::known_at_most(length, short_row)) {
+      schedule.lanes = short_row;
+      schedule.resident_steps = 1;
+    } else {
+      // Two vectors at a time hide the latency of accumulating.
+      schedule.lanes *= 2;
+      if (kernel.inner_axes == 1 && ir::estimate(length) <= longest_kept_row)
+        schedule.staged = values_to_keep(kernel);
+      result.scratch_bytes = ir::round_up(length, schedule.lanes) * schedule.staged.size() * 8;
+    }
     result.tasks = group.points(0, kernel.outer_axes);
     return group.points(kernel.outer_axes, kernel.axes()) + schedule.lanes;
   }

@@ -49,7 +49,7 @@ struct Schedule {
   /// GPU: a thread's lanes are neighbours and aligned, so one instruction moves them. Otherwise
   /// they lie a whole row of threads apart.
   bool is_packed = false;
-  /// row_reduction on a GPU: if not 0, a thread holds this many vectors of its row in registers.
+  /// row_reduction: if not 0, a thread's share of a row is this many vectors, held in registers.
   int resident_steps = 0;
 
   /// The numbers of scalar arguments. CPU: the piece of the vector axis that one task covers.

@@ -16,7 +16,10 @@ class Row {
       : context_(context), kernel_(context.kernel), scratch_(scratch), point_(std::move(point)) {}
 
   void emit() {
-    for (const passes::Sweep& sweep : passes::sweeps_of(kernel_)) emit_sweep(sweep);
+    const std::vector<passes::Sweep> sweeps = passes::sweeps_of(kernel_);
+    if (context_.schedule.resident_steps > 0) return emit_short_row(sweeps);
+    // Memory would be idle during the second sweep, which reads from the cache.
+    for (std::size_t i = 0; i < sweeps.size(); ++i) emit_sweep(sweeps[i], i == 1);
     evaluator_at(point_).store(Level::outer);
   }
 
@@ -27,7 +30,38 @@ class Row {
     return evaluator;
   }
 
-  void emit_sweep(const passes::Sweep& sweep) {
+  /// The row is one vector, so there are no loops, and all stays in registers.
+  void emit_short_row(const std::vector<passes::Sweep>& sweeps) {
+    const int axis = context_.schedule.vector_axis;
+    const int lanes = context_.schedule.lanes;
+    const Value first = context_.code.index(0);
+    Evaluator row(context_, point_.vector(axis, first, lanes,
+                                          lanes_below(first, context_.extent(axis), lanes)));
+    for (const passes::Sweep& sweep : sweeps) {
+      for (const ValueId reduction : sweep.reductions) {
+        const Accumulator accumulator(context_.code, kernel_, reduction, lanes);
+        accumulator.reset();
+        row.accumulate(accumulator);
+        accumulator.flush();
+        row.bind(reduction, finish(accumulator));
+      }
+    }
+    row.store(Level::inner);
+    evaluator_at(point_).store(Level::outer);
+  }
+
+  Value finish(const Accumulator& accumulator) {
+    return results_[accumulator.reduction()] =
+               accumulator.result(accumulator.fold_lanes(accumulator.total()));
+  }
+
+  void prefetch(const Point& vector, const passes::Sweep& sweep) const {
+    const int row_axis = kernel_.outer_axes - 1;
+    Evaluator(context_, vector.with(row_axis, vector.axes[row_axis] + 1)).prefetch_loads(row_axis);
+    if (!sweep.stores) Evaluator(context_, vector).prefetch_stores();
+  }
+
+  void emit_sweep(const passes::Sweep& sweep, bool prefetches) {
     Code& code = context_.code;
     const int axis = context_.schedule.vector_axis;
     const int lanes = context_.schedule.lanes;
@@ -38,6 +72,7 @@ class Row {
         passes::values_in(kernel_, sweep, [&](ValueId value) { return kept_.contains(value); });
 
     const auto step = [&](const Point& vector, const Value& /*offset*/) {
+      if (prefetches) prefetch(vector, sweep);
       Evaluator evaluator = evaluator_at(vector);
       const Value& position = vector.axes[axis];
       for (const auto& [value, memory] : kept_) {
@@ -68,10 +103,7 @@ class Row {
     for (const auto& [value, memory] : scratch_) {
       if (computed[value]) kept_.emplace(value, memory);
     }
-    for (const Accumulator& accumulator : accumulators) {
-      results_.emplace(accumulator.reduction(),
-                       accumulator.result(accumulator.fold_lanes(accumulator.total())));
-    }
+    for (const Accumulator& accumulator : accumulators) finish(accumulator);
   }
 
   const KernelContext& context_;

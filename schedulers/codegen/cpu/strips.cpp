@@ -6,6 +6,9 @@ namespace {
 
 using Level = passes::Store::Level;
 
+/// In steps. Each step starts a new run of memory, which the hardware cannot foresee.
+constexpr int prefetch_distance = 2;
+
 /// One strip of a column reduction. Each step of the inner axes goes across the whole strip, so
 /// memory is read in long runs while the accumulators wait in the first-level cache.
 class Strip {
@@ -53,18 +56,20 @@ class Strip {
     for_each_slot(accumulators, &Accumulator::reset);
     const int last = context_.kernel.axes() - 1;
     for_each_inner(context_, first_, last, [&](const Point& point) {
-      code.in_pieces(context_.extent(last), steps_between_flushes,
-                     [&](const Value& start, const Value& steps) {
-                       code.repeat(steps, [&](const Value& step) {
-                         across(point.with(last, start + step),
-                                [&](Evaluator& evaluator, const Value& slot) {
-                                  for (const Accumulator& accumulator : accumulators)
-                                    evaluator.accumulate(accumulator, slot);
-                                  if (sweep.stores) evaluator.store(Level::inner);
-                                });
-                       });
-                       for_each_slot(accumulators, &Accumulator::flush);
-                     });
+      code.in_pieces(
+          context_.extent(last), steps_between_flushes,
+          [&](const Value& start, const Value& steps) {
+            code.repeat(steps, [&](const Value& step) {
+              across(point.with(last, start + step), [&](Evaluator& evaluator, const Value& slot) {
+                Evaluator(context_, evaluator.point().with(last, start + step + prefetch_distance))
+                    .prefetch_loads(last);
+                for (const Accumulator& accumulator : accumulators)
+                  evaluator.accumulate(accumulator, slot);
+                if (sweep.stores) evaluator.store(Level::inner);
+              });
+            });
+            for_each_slot(accumulators, &Accumulator::flush);
+          });
     });
     finished_.insert(finished_.end(), accumulators.begin(), accumulators.end());
   }
