@@ -7,21 +7,18 @@
 namespace sinter::ir {
 namespace {
 
-void collect_graph_symbols(const Graph& graph, std::vector<Dim>& symbols) {
+void collect_node_symbols(const Node& node, std::vector<Dim>& symbols) {
   const auto collect = [&](const auto& dims) {
     for (const Dim& dim : dims) collect_symbols(dim, symbols);
   };
-  for (const Input& input : graph.inputs) collect(graph[input.node].type.shape);
-  for (const Node& node : graph.nodes) {
-    collect(node.type.shape);
-    for_each_field(node.attributes,
-                   Overloaded{[&](const char*, const Dim& dim) { collect_symbols(dim, symbols); },
-                              [&](const char*, const std::vector<Dim>& dims) { collect(dims); },
-                              [&](const char*, const std::shared_ptr<const Graph>& body) {
-                                collect_graph_symbols(*body, symbols);
-                              },
-                              [](const char*, const auto&) {}});
-  }
+  collect(node.type.shape);
+  for_each_field(node.attributes,
+                 Overloaded{[&](const char*, const Dim& dim) { collect_symbols(dim, symbols); },
+                            [&](const char*, const std::vector<Dim>& dims) { collect(dims); },
+                            [&](const char*, const std::shared_ptr<const Graph>& body) {
+                              collect(symbols_of(*body));
+                            },
+                            [](const char*, const auto&) {}});
 }
 
 }  // namespace
@@ -66,7 +63,14 @@ void hash_into(Hasher& hasher, const Graph& graph) {
 
 std::vector<Dim> symbols_of(const Graph& graph) {
   std::vector<Dim> symbols;
-  collect_graph_symbols(graph, symbols);
+  for (const Input& input : graph.inputs) collect_node_symbols(graph[input.node], symbols);
+  for (const Node& node : graph.nodes) collect_node_symbols(node, symbols);
+  return symbols;
+}
+
+std::vector<Dim> symbols_of(const Node& node) {
+  std::vector<Dim> symbols;
+  collect_node_symbols(node, symbols);
   return symbols;
 }
 

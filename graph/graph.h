@@ -85,6 +85,7 @@ void hash_into(Hasher& hasher, const Graph& graph);
 
 /// Every symbol in the graph, in order of first use.
 std::vector<Dim> symbols_of(const Graph& graph);
+std::vector<Dim> symbols_of(const Node& node);
 
 /// Such as "take at model.cpp:12", for messages.
 std::string describe(const Node& node);

@@ -93,7 +93,7 @@ class Invocation {
     }
     demote_unchanged_state(traced.graph);
     entry->program.emplace(std::make_shared<const ir::Graph>(std::move(traced.graph)),
-                           traced.device);
+                           traced.device, traced.values);
     return entry;
   }
 

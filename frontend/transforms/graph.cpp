@@ -101,7 +101,7 @@ struct GraphData {
       }
       found = prepared.insert(found, {wanted, std::move(stored), std::nullopt});
     }
-    if (needs_program && !found->program) found->program.emplace(graph, wanted);
+    if (needs_program && !found->program) found->program.emplace(graph, wanted, found->stored);
     return *found;
   }
 

@@ -2,6 +2,7 @@
 
 #include "frontend/core/evaluate.h"
 #include "frontend/core/record.h"
+#include "passes/split_preparation.h"
 
 namespace sinter::frontend {
 namespace {
@@ -19,10 +20,25 @@ bool owns_node(const Tensor& handle, Device device) {
 
 }  // namespace
 
-Program::Program(std::shared_ptr<const ir::Graph> graph, Device device)
-    : graph_(std::move(graph)),
-      device_(device),
-      executable_(targets::target_for(device).executable_for(*graph_)) {}
+Program::Program(std::shared_ptr<const ir::Graph> graph, Device device,
+                 std::span<const Tensor> stored)
+    : graph_(std::move(graph)), device_(device) {
+  prepare(stored);
+  executable_ = targets::target_for(device).executable_for(*graph_);
+}
+
+void Program::prepare(std::span<const Tensor> stored) {
+  std::optional<passes::PreparedGraph> split = passes::split_preparation(*graph_);
+  if (!split) return;
+  std::vector<targets::Argument> arguments;
+  arguments.reserve(split->weights.size());
+  for (const int input : split->weights)
+    arguments.push_back({storage_on(node_of(stored[input]), device_)});
+  prepared_ = targets::target_for(device_)
+                  .executable_for(split->preparation)
+                  ->run(split->preparation, arguments, {});
+  graph_ = std::make_shared<const ir::Graph>(std::move(split->rest));
+}
 
 void Program::evaluate_inputs(std::span<Tensor* const> inputs) const {
   std::vector<Tensor> pending;
@@ -48,7 +64,9 @@ std::vector<Tensor> Program::run(std::span<Tensor* const> inputs,
                                  const ir::Bindings& bindings) const {
   evaluate_inputs(inputs);
   const ir::Graph& graph = *graph_;
-  std::vector<targets::Argument> arguments(inputs.size());
+  std::vector<targets::Argument> arguments(inputs.size() + prepared_.size());
+  for (std::size_t i = 0; i < prepared_.size(); ++i)
+    arguments[inputs.size() + i].storage = prepared_[i];
   std::vector<ir::StoragePtr> outputs;
   std::vector<Tensor> results;
   results.reserve(graph.outputs.size());

@@ -12,7 +12,9 @@ namespace sinter::frontend {
 /// A graph that is ready to run on one device. Runs may overlap, and take no lock of ours.
 class Program {
  public:
-  Program(std::shared_ptr<const ir::Graph> graph, Device device);
+  /// `stored` has the value of each constant and parameter, at its place among the inputs. What
+  /// follows from these alone is computed here, once.
+  Program(std::shared_ptr<const ir::Graph> graph, Device device, std::span<const Tensor> stored);
 
   /// `inputs` has a handle for each input of the graph. Those of state are rebound, and updated in
   /// place if nothing else sees their values; they keep their values if the run cannot start.
@@ -20,11 +22,14 @@ class Program {
   std::vector<Tensor> run(std::span<Tensor* const> inputs, const ir::Bindings& bindings) const;
 
  private:
+  void prepare(std::span<const Tensor> stored);
   void evaluate_inputs(std::span<Tensor* const> inputs) const;
   void rebind(Tensor& state, ir::StoragePtr storage) const;
 
   std::shared_ptr<const ir::Graph> graph_;
   Device device_;
+  /// The values of the last inputs of `graph_`, which callers do not know of.
+  std::vector<ir::StoragePtr> prepared_;
   std::shared_ptr<const targets::Executable> executable_;
 };
 

@@ -101,6 +101,17 @@ TEST_P(KernelCount, EmbeddingsFuseWithTheirSum) {
             1);
 }
 
+TEST_P(KernelCount, ArithmeticOnWeightsAloneRunsOnce) {
+  const Tensor weight = small_integers({12, 8});
+  const auto f = [&](const Tensor& x) { return matmul(x, transpose(weight - max(weight, 0))); };
+  const auto compiled = compile(f, {.dims = {{0, 0, Dim("batch")}}});
+  const Tensor x = small_integers({5, 8}, f32, 2);
+  EXPECT_TRUE(is_equal(compiled(x), f(x)));
+  const std::int64_t before = stats().kernels_launched;
+  compiled(x);
+  EXPECT_EQ(stats().kernels_launched - before, 1);
+}
+
 TEST_P(KernelCount, AReshapeIsNone) {
   EXPECT_EQ(kernels_of([](const Tensors& in) { return Tensors{reshape(in[0], {6, 4})}; },
                        {small_integers({3, 8})}),

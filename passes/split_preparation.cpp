@@ -1,0 +1,105 @@
+#include "passes/split_preparation.h"
+
+#include <algorithm>
+
+#include "graph/liveness.h"
+#include "passes/inline_composites.h"
+#include "passes/remove_dead_code.h"
+
+namespace sinter::passes {
+namespace {
+
+using ir::InputKind;
+using ir::NodeId;
+using ir::Op;
+
+struct Fixed {
+  bool is_fixed = false;            ///< The same at every call.
+  std::int64_t largest_weight = 0;  ///< The bytes of the largest stored input behind it.
+};
+
+bool is_stored(const ir::Input& input) {
+  return input.kind == InputKind::constant || input.kind == InputKind::parameter;
+}
+
+std::vector<Fixed> find_fixed(const ir::Graph& graph) {
+  std::vector<Fixed> fixed(graph.size());
+  for (const ir::Input& input : graph.inputs) {
+    if (is_stored(input)) fixed[input.node] = {true, graph[input.node].type.bytes().value()};
+  }
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const ir::Node& node = graph[id];
+    if (node.op == Op::input) continue;
+    fixed[id].is_fixed = std::all_of(node.operands.begin(), node.operands.end(),
+                                     [&](NodeId operand) { return fixed[operand].is_fixed; }) &&
+                         ir::symbols_of(node).empty();
+    for (const NodeId operand : node.operands)
+      fixed[id].largest_weight = std::max(fixed[id].largest_weight, fixed[operand].largest_weight);
+  }
+  return fixed;
+}
+
+/// The nodes to prepare: the last ones on each path from a weight that are worth storing.
+std::vector<NodeId> choose_prepared(const ir::Graph& graph) {
+  const std::vector<Fixed> fixed = find_fixed(graph);
+  std::vector<bool> is_needed(graph.size());
+  for (const ir::Output& output : graph.outputs) is_needed[output.node] = true;
+  std::vector<NodeId> prepared;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    const ir::Node& node = graph[id];
+    if (!is_needed[id] || node.op == Op::input) continue;
+    const bool is_free = ir::is_view(node.op) && node.op != Op::concatenate;
+    if (fixed[id].is_fixed && !is_free && fixed[id].largest_weight > 0 &&
+        node.type.bytes().value() <= fixed[id].largest_weight) {
+      prepared.push_back(id);
+      continue;
+    }
+    for (const NodeId operand : node.operands) is_needed[operand] = true;
+  }
+  return prepared;
+}
+
+/// The part of `graph` that computes `prepared`.
+PreparedGraph extract(ir::Graph graph, const std::vector<NodeId>& prepared) {
+  graph.outputs.clear();
+  for (const NodeId id : prepared) graph.add_output("", id);
+  const std::vector<NodeId> last_use = ir::last_uses(graph);
+  PreparedGraph result;
+  std::vector<NodeId> renamed(graph.size(), ir::no_node);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    ir::Node& node = graph.nodes[id];
+    if (last_use[id] == ir::no_node) continue;
+    if (node.op == Op::input) {
+      result.weights.push_back(node.get<ir::InputAttributes>().index);
+      renamed[id] = result.preparation.add_input("", InputKind::constant, node.type);
+      continue;
+    }
+    for (NodeId& operand : node.operands) operand = renamed[operand];
+    renamed[id] = result.preparation.add(node.op, std::move(node.operands),
+                                         std::move(node.attributes), node.origin);
+  }
+  for (const NodeId id : prepared) result.preparation.add_output("", renamed[id]);
+  return result;
+}
+
+}  // namespace
+
+std::optional<PreparedGraph> split_preparation(const ir::Graph& graph) {
+  if (std::none_of(graph.inputs.begin(), graph.inputs.end(), is_stored)) return std::nullopt;
+  ir::Graph rest = inline_composites(graph);
+  const std::vector<NodeId> prepared = choose_prepared(rest);
+  if (prepared.empty()) return std::nullopt;
+
+  PreparedGraph result = extract(rest, prepared);
+  for (const NodeId id : prepared) {
+    ir::Node& node = rest.nodes[id];
+    node.op = Op::input;
+    node.operands.clear();
+    node.attributes = ir::InputAttributes{static_cast<int>(rest.inputs.size()), node.type};
+    rest.inputs.push_back({"", InputKind::constant, id, nullptr});
+  }
+  result.rest = remove_dead_code(std::move(rest));
+  return result;
+}
+
+}  // namespace sinter::passes

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace sinter::passes {
+
+struct PreparedGraph {
+  /// The constants and parameters that `preparation` takes, as inputs of the graph that was split.
+  std::vector<int> weights;
+  /// Run once.
+  ir::Graph preparation;
+  /// Run at each call. It takes the inputs that the graph had, and then the outputs of
+  /// `preparation`.
+  ir::Graph rest;
+};
+
+/// Moves the arithmetic that depends only on stored weights out of `graph`, inlining composites to
+/// reach it. Views stay, as does whatever would take more memory than the weights that it comes
+/// from. Gives nothing if there is no such arithmetic.
+std::optional<PreparedGraph> split_preparation(const ir::Graph& graph);
+
+}  // namespace sinter::passes
