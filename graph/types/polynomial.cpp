@@ -17,7 +17,7 @@ const T* intern_by_hash(T value) {
   static auto& table = *new std::unordered_map<Hash, T>;
   const std::lock_guard lock(mutex);
   const Hash key = value.hash;
-  return &table.try_emplace(key, std::move(value)).first->second;
+  return &table.emplace(key, std::move(value)).first->second;
 }
 
 bool atom_before(const Atom* a, const Atom* b) {

@@ -31,8 +31,8 @@ class ConstantRegion {
 
   void release(std::int64_t offset, std::int64_t bytes) {
     if (gaps_.contains(offset + bytes)) bytes += remove_gap(offset + bytes);
-    auto before = gaps_.lower_bound(offset);
-    if (before != gaps_.begin() && (--before)->first + before->second == offset) {
+    const auto before = std::make_reverse_iterator(gaps_.lower_bound(offset));
+    if (before != gaps_.rend() && before->first + before->second == offset) {
       offset = before->first;
       bytes += remove_gap(offset);
     }

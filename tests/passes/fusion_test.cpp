@@ -108,7 +108,7 @@ TEST(MemoryPlan, StateIsUpdatedWithoutACopyUnlessItIsReadOutOfOrder) {
 
 TEST(Arena, BlocksInUseTogetherNeverOverlap) {
   const Dim n("n", 0, 1000);
-  std::mt19937 generator(7);
+  std::mt19937 generator(7);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   std::vector<passes::Lifetime> blocks;
   for (int step = 0; step < 200; ++step) {
     const Dim bytes = generator() % 3 == 0 ? n * (generator() % 4 + 1) : Dim(generator() % 5000);

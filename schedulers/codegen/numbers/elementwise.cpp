@@ -66,7 +66,7 @@ Value integer_power(const Value& base, const Value& exponent) {
     product.set(select(is_set, product.get() * square.get(), product.get()));
     square.set(square.get() * square.get());
   });
-  const Value result = reinterpret(product.get(), base.type());
+  Value result = reinterpret(product.get(), base.type());
   if (!base.type().is_int()) return result;
   return select((exponent >= 0) | equal(base, 1) | equal(base, -1), result, base.constant(0));
 }
