@@ -33,15 +33,18 @@ struct Group {
 };
 
 struct Candidate {
+  bool is_chain = false;  ///< One feeds the other.
   double saving = 0;
   int first = 0;
   int second = 0;
   int first_version = 0;
   int second_version = 0;
 
-  /// Ties go to the earliest groups, so that equal layers fuse alike.
+  /// Chains go before siblings, which could otherwise pull a link out of the middle of one. Ties go
+  /// to the earliest groups, so that equal layers fuse alike.
   bool operator<(const Candidate& other) const {
-    return std::tie(saving, other.first, other.second) < std::tie(other.saving, first, second);
+    return std::tie(is_chain, saving, other.first, other.second) <
+           std::tie(other.is_chain, other.saving, first, second);
   }
 };
 
@@ -186,8 +189,10 @@ class Fuser {
     const double alone = seconds(group, group);
     for (const int partner : partners) {
       const auto [first, second] = std::minmax(group, partner);
-      candidates_.push({alone + seconds(partner, partner) - seconds(first, second), first, second,
-                        groups_[first].version, groups_[second].version});
+      const bool is_chain = dependencies_.producers(group).contains(partner) ||
+                            dependencies_.consumers(group).contains(partner);
+      candidates_.push({is_chain, alone + seconds(partner, partner) - seconds(first, second), first,
+                        second, groups_[first].version, groups_[second].version});
     }
   }
 

@@ -32,8 +32,8 @@ struct Fusion {
 };
 
 /// Divides a simplified graph without composites into kernels. Each root starts as a group. Groups
-/// that feed each other or share a read are then merged, the greatest saving of time first, as long
-/// as `rules` accepts the result.
+/// that feed each other, and then those that share a read, are merged, the greatest saving of time
+/// first, as long as `rules` accepts the result.
 Fusion fuse(const ir::Graph& graph, const FusionRules& rules);
 
 }  // namespace sinter::passes
