@@ -37,6 +37,11 @@ Dim grain_for(const Dim& work_of_a_task) {
   return ir::ceil_divide(work_for_a_thread, max(work_of_a_task, 1));
 }
 
+/// The length of each of `pieces` about equal pieces of `extent`.
+Dim even_span(const Dim& extent, const Dim& pieces, int multiple) {
+  return max(ir::round_up(ir::ceil_divide(extent, max(pieces, 1)), multiple), multiple);
+}
+
 /// Costly values that one sweep computes and a later one needs again.
 std::vector<ValueId> values_to_keep(const Kernel& kernel) {
   const std::vector<passes::AxisSet> varying = passes::varying_axes(kernel);
@@ -112,7 +117,7 @@ class CpuRules final : public DeviceRules {
       // Equal strips, and enough of them for every worker.
       Dim count = ir::ceil_divide(extent, widest_strip);
       if (ir::estimate(others) < 4 * workers_) count = ir::round_up(count, workers_);
-      span = max(ir::round_up(ir::ceil_divide(extent, max(count, 1)), 16), 16);
+      span = even_span(extent, count, 16);
       if (extent == 1) schedule.lanes = 1;
     }
     schedule.span = group.add_scalar(span);
@@ -150,6 +155,21 @@ class CpuRules final : public DeviceRules {
     return group.points(kernel.outer_axes, kernel.axes()) + schedule.lanes;
   }
 
+  /// The number of columns in a task with which the last worker finishes soonest.
+  Dim balanced_span(const Dim& columns, std::int64_t row_blocks, int multiple) const {
+    // Each task packs the left operand again, which takes about as long as this many columns.
+    constexpr int packing_cost = 16;
+    const auto time_for = [&](int span) {
+      const std::int64_t tasks = row_blocks * ir::estimate(ir::ceil_divide(columns, span));
+      return (tasks + workers_ - 1) / workers_ * (span + packing_cost);
+    };
+    int best = MatmulBlocking::max_columns;
+    for (int span = best - multiple; span > 0; span -= multiple) {
+      if (time_for(span) < time_for(best)) best = span;
+    }
+    return best;
+  }
+
   ScheduledKernel matmul(LoweredGroup& group, ValueId dot) const {
     using Blocking = MatmulBlocking;
     const int column_axis = group.kernel.outer_axes - 1;
@@ -165,22 +185,12 @@ class CpuRules final : public DeviceRules {
     schedule.tile_rows = 6;
     schedule.tile_columns = schedule.lanes * (lanes_ == 16 ? 4 : 2);
 
-    const auto span_for = [](const Dim& extent, const Dim& blocks, int multiple) {
-      return max(ir::round_up(ir::ceil_divide(extent, max(blocks, 1)), multiple), multiple);
-    };
     Dim row_blocks = ir::ceil_divide(rows, Blocking::max_rows);
-    Dim column_blocks = ir::ceil_divide(columns, Blocking::max_columns);
-    // With few blocks, their number decides how evenly the workers are loaded.
-    if (ir::estimate(batches * row_blocks * column_blocks) < 8 * workers_ &&
-        ir::estimate(batches * row_blocks) % workers_ != 0) {
-      if (ir::estimate(columns) >= 2 * workers_ * schedule.tile_columns) {
-        column_blocks = ir::round_up(column_blocks, workers_);
-      } else {
-        row_blocks = ir::round_up(row_blocks, workers_);
-      }
-    }
-    const Dim row_span = span_for(rows, row_blocks, schedule.tile_rows);
-    const Dim column_span = span_for(columns, column_blocks, schedule.tile_columns);
+    if (ir::estimate(batches * ir::ceil_divide(columns, schedule.tile_columns)) < workers_)
+      row_blocks = ir::round_up(row_blocks, workers_);
+    const Dim row_span = even_span(rows, row_blocks, schedule.tile_rows);
+    const Dim column_span = balanced_span(
+        columns, ir::estimate(batches * ir::ceil_divide(rows, row_span)), schedule.tile_columns);
     schedule.span = group.add_scalar(column_span);
     schedule.row_span = group.add_scalar(row_span);
     const Dim work =
