@@ -14,6 +14,7 @@ Accumulator::Accumulator(Code& code, const passes::Kernel& kernel, passes::Value
                          int lanes, int slots)
     : code_(&code),
       reduction_(reduction),
+      lanes_(lanes),
       kind_(kernel[reduction].reduction),
       term_dtype_(kernel[kernel[reduction].operands[0]].dtype),
       is_float_sum_(kind_ == Reduction::sum && is_floating(term_dtype_)),
@@ -53,11 +54,14 @@ void Accumulator::add(const std::vector<Value>& operands, const Value& mask,
                       const Value& slot) const {
   const bool has_position = ir::gives_position(kind_);
   Partial term{convert(operands[0], type_), has_position ? operands[1] : Value()};
-  if (mask.is_defined()) {
+  const auto apply_mask = [&] {
     const Partial nothing = identity();
     term.value = select(mask, term.value, nothing.value);
     if (has_position) term.position = select(mask, term.position, nothing.position);
-  }
+  };
+  if (mask.is_defined() && mask.lanes() > 1) apply_mask();
+  if (lanes_ == 1) term = fold_lanes(term);
+  if (mask.is_defined() && mask.lanes() == 1) apply_mask();
   const Partial updated =
       combine(term, {running_.get(slot), has_position ? position_.get(slot) : Value()});
   running_.set(updated.value, slot);

@@ -27,7 +27,8 @@ class Accumulator {
   bool needs_flush() const { return is_float_sum_; }
 
   void reset(const Value& slot = {}) const;
-  /// `operands` are those of the instruction. Lanes outside `mask` are left out.
+  /// `operands` are those of the instruction. Lanes outside `mask` are left out. An accumulator of
+  /// one lane takes all lanes of a vector.
   void add(const std::vector<Value>& operands, const Value& mask, const Value& slot = {}) const;
   void flush(const Value& slot = {}) const;
   Partial total(const Value& slot = {}) const;
@@ -42,6 +43,7 @@ class Accumulator {
 
   Code* code_;
   passes::ValueId reduction_;
+  int lanes_;
   ir::Reduction kind_;
   DType term_dtype_;
   bool is_float_sum_;

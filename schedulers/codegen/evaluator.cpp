@@ -200,11 +200,11 @@ void Evaluator::prefetch_stores() {
 void Evaluator::accumulate(const Accumulator& accumulator, const Value& slot) {
   std::vector<Value> operands;
   for (const ValueId operand : context_->kernel[accumulator.reduction()].operands)
-    operands.push_back(value(operand));
+    operands.push_back(vector(operand));
   accumulator.add(operands, point_.mask, slot);
 }
 
-void Evaluator::prepare_stores(passes::Store::Level level) {
+void Evaluator::store(passes::Store::Level level) {
   for (const passes::Store& store : context_->kernel.stores) {
     if (store.level != level) continue;
     value(store.value);
@@ -213,20 +213,16 @@ void Evaluator::prepare_stores(passes::Store::Level level) {
       if (term.value != none) value(term.value);
     }
   }
-}
-
-void Evaluator::store(passes::Store::Level level, const Value& condition) {
-  prepare_stores(level);
   for (const passes::Store& store : context_->kernel.stores) {
-    if (store.level == level) write(store, condition);
+    if (store.level == level) write(store);
   }
 }
 
-void Evaluator::write(const passes::Store& store, const Value& condition) {
+void Evaluator::write(const passes::Store& store) {
   Code& code = context_->code;
   const Memory& memory = context_->buffers[store.buffer];
   const Value stored = to_memory(vector(store.value), context_->kernel.buffers[store.buffer]);
-  const Value mask = both(both(point_.mask, guard_of(store.guard)), condition);
+  const Value mask = both(point_.mask, guard_of(store.guard));
   const Location location = locate(store.address);
   if (location.is_dense && !code.is_gpu()) return code.store(memory, location.index, stored, mask);
   if (location.is_dense && is_uniform(mask))

@@ -72,10 +72,8 @@ class Evaluator {
   void prefetch_stores();
 
   void accumulate(const Accumulator& accumulator, const Value& slot = {});
-  /// Emits all loads for the stores of `level` and then, where `condition` holds, the stores.
-  void store(passes::Store::Level level, const Value& condition = {});
-  /// The loads alone, for templates that overlap those of several points.
-  void prepare_stores(passes::Store::Level level);
+  /// Emits all loads for the stores of `level` before any store, which may overwrite them.
+  void store(passes::Store::Level level);
 
  private:
   /// Either the first of neighbouring elements, or one index for all lanes or for each.
@@ -91,7 +89,7 @@ class Evaluator {
   Value compute(const passes::Instruction& instruction);
   Value checked(const passes::Instruction& instruction);
   Value load(const passes::Instruction& instruction);
-  void write(const passes::Store& store, const Value& condition);
+  void write(const passes::Store& store);
 
   const KernelContext* context_;
   Point point_;

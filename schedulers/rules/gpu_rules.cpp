@@ -134,7 +134,7 @@ class GpuRules final : public DeviceRules {
         ir::known_at_most(length, sharing * schedule.lanes * resident_steps)) {
       schedule.resident_steps = resident_steps;
     }
-    schedule.span = group.add_scalar(Dim(sharing));
+    if (sharing < gpu_block_threads) schedule.span = group.add_scalar(Dim(sharing));
     result.tasks = ir::ceil_divide(group.points(0, kernel.outer_axes), gpu_block_threads / sharing);
     result.scratch_bytes =
         count_reductions(kernel) * (gpu_block_threads / warp_threads) * accumulator_bytes;

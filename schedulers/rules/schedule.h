@@ -53,7 +53,7 @@ struct Schedule {
   int resident_steps = 0;
 
   /// The numbers of scalar arguments. CPU: the piece of the vector axis that one task covers.
-  /// GPU: how many threads share a reduction.
+  /// GPU: how many threads share a reduction; a row that takes a whole block needs none.
   int span = passes::none;
   /// matmul: the rows that one task covers.
   int row_span = passes::none;

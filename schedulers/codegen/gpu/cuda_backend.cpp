@@ -39,8 +39,10 @@ hi::Stmt body_of(const schedulers::KernelSource& source,
   const auto position = [&](const std::string& name) {
     return convert(bits_of(code.variable(name, Halide::Int(32))), Halide::Int(64));
   };
-  // The launch gives shared memory its size.
-  const gpu::Thread thread{position(block_name()), position(thread_name()),
+  // The mask tells the compiler how many threads there are. The launch gives shared memory its
+  // size.
+  const gpu::Thread thread{position(block_name()),
+                           position(thread_name()) & (schedulers::gpu_block_threads - 1),
                            code.allocate(Halide::UInt(8), 1, Halide::MemoryType::GPUShared)};
   code.when(equal(thread.block | thread.index, 0),
             [&] { Evaluator(context, Point::origin(context)).store(passes::Store::Level::once); });

@@ -19,7 +19,8 @@ class Row {
         code_(context.code),
         schedule_(context.schedule),
         thread_(thread),
-        sharing_(context.scalars[schedule_.span]),
+        sharing_(schedule_.span == none ? code_.index(gpu_block_threads)
+                                        : context.scalars[schedule_.span]),
         place_(thread.index & (sharing_ - 1)) {
     const std::vector<Value> counts(context.scalars.begin(),
                                     context.scalars.begin() + context.kernel.outer_axes);
@@ -59,7 +60,7 @@ class Row {
   void emit_sweep(const passes::Sweep& sweep) {
     std::vector<Accumulator> accumulators;
     for (const ValueId reduction : sweep.reductions)
-      accumulators.emplace_back(code_, context_.kernel, reduction, schedule_.lanes).reset();
+      accumulators.emplace_back(code_, context_.kernel, reduction, 1).reset();
     if (resident_.empty()) {
       stream(sweep, accumulators);
     } else {
@@ -67,7 +68,6 @@ class Row {
       // registers.
       for (Evaluator& evaluator : resident_) {
         for (const Accumulator& accumulator : accumulators) evaluator.accumulate(accumulator);
-        if (sweep.stores) evaluator.prepare_stores(Level::inner);
       }
       for (Evaluator& evaluator : resident_) {
         if (sweep.stores) evaluator.store(Level::inner);
@@ -101,7 +101,7 @@ class Row {
   /// Leaves the row's total in each of its threads: within a warp by exchanges, and across warps
   /// through shared memory, of which each reduction has its own part.
   Partial join_threads(const Accumulator& accumulator) {
-    const Partial own = accumulator.fold_lanes(accumulator.total());
+    const Partial own = accumulator.total();
     const bool has_position = own.position.is_defined();
     const Cell value(own.value);
     const Cell position(has_position ? own.position : code_.index(0));
@@ -140,12 +140,16 @@ class Row {
         if (has_position) code_.store(thread_.shared, position_index(warp), position.get());
       });
       barrier(code_);
-      const Value first_warp = (thread_.index - place_) / warp_threads;
+      const Value first_warp = (thread_.index & (gpu_block_threads - sharing_)) / warp_threads;
       update(of_warp(first_warp));
-      code_.repeat(sharing_ / warp_threads - 1, [&](const Value& other) {
-        const Partial so_far = current();
-        update(accumulator.combine(so_far, of_warp(first_warp + other + 1)));
-      });
+      for (int warps = 1; warps < block_warps; warps *= 2) {
+        code_.when(sharing_ > warps * warp_threads, [&] {
+          Partial joined = current();
+          for (int warp = warps; warp < 2 * warps; ++warp)
+            joined = accumulator.combine(joined, of_warp(first_warp + warp));
+          update(joined);
+        });
+      }
     });
     return current();
   }

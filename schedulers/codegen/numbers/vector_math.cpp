@@ -123,9 +123,21 @@ Value power_of_magnitude(const Value& x, const Value& y) {
   return convert(series * power_of_two(scale), Float(32));
 }
 
+/// A GPU has an instruction for 2^f, good to 2 ulp. Beyond the exponents of f32, f takes up the
+/// rest, and so gives the subnormals, 0, infinity and NaN.
+Value hardware_exp(const Value& x) {
+  constexpr double log2e_high = static_cast<float>(std::numbers::log2e);
+  const auto [n, exponent] = nearest_integer(clamp(x * log2e_high, -126, 127));
+  const Value f = multiply_add(x, x.constant(std::numbers::log2e - log2e_high),
+                               multiply_add(x, x.constant(log2e_high), 0 - n));
+  return call("llvm.nvvm.mul.rn.f", x.type(),
+              {call("llvm.nvvm.ex2.approx.ftz.f", x.type(), {f}), power_of_two(exponent)});
+}
+
 }  // namespace
 
 Value exp(const Value& x) {
+  if (x.code().is_gpu()) return hardware_exp(x);
   constexpr double underflow = -104;
   // Masked attention scores land here, and multiplying down to 0 is slow on some CPUs.
   const Value is_above_zero = x > underflow;
