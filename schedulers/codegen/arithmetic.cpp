@@ -46,6 +46,12 @@ Value operator-(const Value& a, const Value& b) {
   return arithmetic<hi::Sub>(Call::strict_sub, a, b);
 }
 Value operator*(const Value& a, const Value& b) {
+  // LLVM and the PTX assembler fuse plain products into the sums that use them, even under strict
+  // floats.
+  if (a.type().is_float() && a.code().is_gpu()) {
+    return call(a.type().bits() == 32 ? "llvm.nvvm.mul.rn.f" : "llvm.nvvm.mul.rn.d", a.type(),
+                {a, b});
+  }
   return arithmetic<hi::Mul>(Call::strict_mul, a, b);
 }
 Value operator/(const Value& a, const Value& b) {

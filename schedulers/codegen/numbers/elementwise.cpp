@@ -14,13 +14,6 @@ using ir::Op;
   throw std::logic_error("no code for " + std::string(to_string(op)));
 }
 
-Value float_product(const Value& a, const Value& b) {
-  // The PTX back end fuses plain products into the sums that use them, even under strict floats.
-  if (!a.code().is_gpu()) return a * b;
-  return call(a.type().bits() == 32 ? "llvm.nvvm.mul.rn.f" : "llvm.nvvm.mul.rn.d", a.type(),
-              {a, b});
-}
-
 Value on_floats(Op op, const Value& a, const Value& b) {
   const bool is_single = a.type().bits() == 32;
   const auto function = [&](Value (*ours)(const Value&)) {
@@ -29,7 +22,7 @@ Value on_floats(Op op, const Value& a, const Value& b) {
   switch (op) {
     case Op::add: return a + b;
     case Op::subtract: return a - b;
-    case Op::multiply: return float_product(a, b);
+    case Op::multiply: return a * b;
     case Op::divide: return a / b;
     case Op::fmod: return math::library("fmod", {a, b});
     case Op::power: return is_single ? math::power(a, b) : math::library("pow", {a, b});
