@@ -100,6 +100,8 @@ TEST_P(CudaKernels, Assemble) {
   run_on_large_stacks(built.sources.size(), [&](std::size_t i) {
     const std::string ptx = code_generator().generate(built.sources[i]);
     EXPECT_THAT(ptx, testing::HasSubstr(std::string(".entry ") + schedulers::kernel_symbol + "("));
+    // Shared memory is reached through its declaration, and never from address 0.
+    EXPECT_THAT(ptx, testing::Not(testing::ContainsRegex("(ld|st)\\.shared[^;]*\\[(%rd|[0-9])")));
     const tests::TemporaryFolder folder;
     ir::write_file(folder / "kernel.ptx", ptx, ir::Durability::unflushed);
     const Exit exit = run_program(

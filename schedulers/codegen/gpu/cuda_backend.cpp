@@ -72,7 +72,7 @@ std::string compile_for_cuda(const schedulers::KernelSource& source) {
   const std::unique_ptr<hi::CodeGen_GPU_Dev> generator = hi::new_CodeGen_PTX_Dev(target);
   generator->init_module();
   generator->add_kernel(loops, schedulers::kernel_symbol, arguments);
-  return generator->compile_to_src().data();
+  return gpu::with_shared_memory_declared(generator->compile_to_src().data());
 }
 
 }  // namespace sinter::codegen

@@ -31,4 +31,8 @@ Value product_of(const std::vector<Value>& counts);
 /// The logarithm of a power of two up to the size of a block.
 Value log2_of(const Value& power);
 
+/// Halide counts shared memory from address 0, where recent GPUs keep a part for the driver. This
+/// moves every access to the part that the launch asked for.
+std::string with_shared_memory_declared(const std::string& ptx);
+
 }  // namespace sinter::codegen::gpu
