@@ -23,8 +23,10 @@ std::vector<int> GroupGraph::between(int start, int end, std::set<int> Vertex::*
   const auto [low, high] = std::minmax(vertices_[start].order, vertices_[end].order);
   std::vector<int> reached{start};
   std::unordered_set<int> seen;
-  for (std::size_t next = 0; next < reached.size() && reached.size() - 1 <= limit; ++next) {
+  for (std::size_t next = 0; next < reached.size() && seen.size() <= limit; ++next) {
     for (const int group : vertices_[reached[next]].*edges) {
+      // One group may have thousands of consumers, and is offered to each of them.
+      if (seen.size() > limit) break;
       const int order = vertices_[group].order;
       if (order > low && order < high && seen.insert(group).second) reached.push_back(group);
     }
