@@ -46,7 +46,7 @@ int decimals_needed(double value, DType dtype, bool is_scientific, int limit) {
   return limit;
 }
 
-bool needs_exponent(const std::vector<double>& values) {
+bool needs_exponent(const std::vector<double>& values, DType dtype) {
   double least = INFINITY;
   double greatest = 0;
   for (const double value : values) {
@@ -54,7 +54,8 @@ bool needs_exponent(const std::vector<double>& values) {
     least = std::min(least, std::fabs(value));
     greatest = std::max(greatest, std::fabs(value));
   }
-  return greatest >= 1e8 || least < 1e-4 || greatest / least > 1e3;
+  const auto rounded = [&](double value) { return ir::Scalar::of(value, dtype).to_double(); };
+  return greatest >= 1e8 || least < rounded(1e-4) || rounded(greatest / least) > 1e3;
 }
 
 std::string non_finite_word(double value) {
@@ -67,16 +68,35 @@ std::string positional_word(double value, DType dtype, int limit) {
   return word.erase(word.find_last_not_of('0') + 1);
 }
 
+/// Decimals that are not trailing zeros, which rounding to `max_decimals` may leave.
+int scientific_decimals(double value, DType dtype) {
+  const std::string word =
+      text("{:#.{}e}", value, decimals_needed(value, dtype, true, max_decimals));
+  return static_cast<int>(word.find_last_not_of('0', word.find('e') - 1) - word.find('.'));
+}
+
+/// Gives every exponent as many digits as the longest has.
+void widen_exponents(Words& words) {
+  const auto length = [](const std::string& word) {
+    return word.size() - std::min(word.find('e'), word.size());
+  };
+  std::size_t longest = 0;
+  for (const std::string& word : words) longest = std::max(longest, length(word));
+  for (std::string& word : words) {
+    if (length(word) > 0) word.insert(word.find('e') + 2, longest - length(word), '0');
+  }
+}
+
 /// Words whose decimal points line up once they are aligned on the right.
 Words float_words(const std::vector<double>& values, DType dtype) {
-  const bool is_scientific = needs_exponent(values);
+  const bool is_scientific = needs_exponent(values, dtype);
   Words words;
   int decimals = 0;
   for (const double value : values) {
     words.push_back(std::isfinite(value) ? "" : non_finite_word(value));
     if (!std::isfinite(value)) continue;
     if (is_scientific) {
-      decimals = std::max(decimals, decimals_needed(value, dtype, true, max_decimals));
+      decimals = std::max(decimals, scientific_decimals(value, dtype));
     } else {
       words.back() = positional_word(value, dtype, max_decimals);
       decimals = std::max(decimals, static_cast<int>(words.back().size() - words.back().find('.')));
@@ -90,6 +110,7 @@ Words float_words(const std::vector<double>& values, DType dtype) {
       words[i].resize(words[i].find('.') + decimals, ' ');
     }
   }
+  widen_exponents(words);
   return words;
 }
 

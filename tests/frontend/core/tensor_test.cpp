@@ -75,7 +75,7 @@ TEST_F(TensorHandle, SeedRestartsTheGenerator) {
   EXPECT_TRUE(is_equal(random::bits({4}), first));
 }
 
-// Each expected text is what NumPy prints for the same array.
+// Each expected text is what NumPy 2.2 prints for the same array.
 using Printing = ReferenceTest;
 
 TEST_F(Printing, AlignsColumns) {
@@ -88,6 +88,12 @@ TEST_F(Printing, AlignsColumns) {
   EXPECT_EQ(to_string(tensor({true, false})), "[ True False]");
   EXPECT_EQ(to_string(tensor({~std::uint64_t{0}})), "[18446744073709551615]");
   EXPECT_EQ(to_string(reshape(arange(4), {2, 1, 2})), "[[[0 1]]\n\n [[2 3]]]");
+}
+
+TEST_F(Printing, ChoosesAndAlignsExponents) {
+  EXPECT_EQ(to_string(floats({1e-4F})), "[0.0001]");
+  EXPECT_EQ(to_string(tensor({9.999999999999999e-06, 1.0})), "[1.e-05 1.e+00]");
+  EXPECT_EQ(to_string(tensor({1e100, 1.5})), "[1.0e+100 1.5e+000]");
 }
 
 TEST_F(Printing, ShowsScalarsAndEmptyTensors) {
