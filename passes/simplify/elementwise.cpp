@@ -86,6 +86,9 @@ NodeId use_multiplication(Simplifier& graph, const ir::Node& node) {
     // In double precision, libm's power is not always rounded correctly.
     return value == 2 && dtype != f64 ? graph.add(Op::multiply, {first, first}) : ir::no_node;
   }
+  // A mean divides once a row, so there is nothing to gain from a second kernel for some lengths.
+  const NodeId shown = graph[first].op == Op::reshape ? graph[first].operands[0] : first;
+  if (graph[shown].op == Op::reduce) return ir::no_node;
   int exponent = 0;
   // The range is that in which every floating dtype holds the reciprocal as a normal number.
   const bool is_exact = is_floating(dtype) && std::abs(std::frexp(value, &exponent)) == 0.5 &&

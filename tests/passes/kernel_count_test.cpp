@@ -112,6 +112,15 @@ TEST_P(KernelCount, ArithmeticOnWeightsAloneRunsOnce) {
   EXPECT_EQ(stats().kernels_launched - before, 1);
 }
 
+TEST_P(KernelCount, APowerOfTwoIsALengthLikeAnyOther) {
+  const auto variants_after = [](int length) {
+    eval({layer_norm(small_integers({4, length}))});
+    return stats().kernels_compiled + stats().kernels_loaded;
+  };
+  const std::int64_t before = variants_after(60);
+  EXPECT_EQ(variants_after(64), before);
+}
+
 TEST_P(KernelCount, AReshapeIsNone) {
   EXPECT_EQ(kernels_of([](const Tensors& in) { return Tensors{reshape(in[0], {6, 4})}; },
                        {small_integers({3, 8})}),
