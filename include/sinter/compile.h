@@ -28,8 +28,8 @@ struct SymbolicDim {
 
 struct CompileOptions {
   /// Read at every call, and rebound afterwards to what the function assigned to it.
-  State state;
-  std::vector<SymbolicDim> dims;
+  State state = {};
+  std::vector<SymbolicDim> dims = {};
 };
 
 namespace detail {

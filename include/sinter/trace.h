@@ -15,14 +15,14 @@ namespace sinter {
 struct TraceOptions {
   /// What the function may assign to. The graph takes its present values as initial ones, and the
   /// caller's tensors are left as they were.
-  State state;
+  State state = {};
   /// Names for captured tensors. The others are stored as nameless constants.
-  std::map<std::string, Tensor> parameters;
+  std::map<std::string, Tensor> parameters = {};
   /// One for each tensor returned. Otherwise they are "output", or "output0", "output1", ...
-  std::vector<std::string> output_names;
+  std::vector<std::string> output_names = {};
   /// Where the inputs are while tracing. Otherwise the device of the state and parameters, or the
   /// default device.
-  std::optional<Device> device;
+  std::optional<Device> device = std::nullopt;
 };
 
 namespace detail {

@@ -39,7 +39,7 @@ SINTER_API Tensor conv2d(const Operand& x, const Operand& weight, const Tensor& 
 
 struct PoolOptions {
   /// The window's size if not given.
-  std::optional<PerAxis> stride;
+  std::optional<PerAxis> stride = std::nullopt;
   /// Added at both ends; at most half the window's size.
   PerAxis padding = 0;
 };

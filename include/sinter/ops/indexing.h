@@ -16,8 +16,8 @@ namespace sinter {
 
 /// Python's `start:stop:step`: `Slice{1, 3}`, `Slice{.stop = -1}`, `Slice{.step = -1}`, `Slice{}`.
 struct Slice {
-  std::optional<Dim> start;
-  std::optional<Dim> stop;
+  std::optional<Dim> start = std::nullopt;
+  std::optional<Dim> stop = std::nullopt;
   std::int64_t step = 1;
 };
 

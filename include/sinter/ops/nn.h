@@ -38,11 +38,11 @@ SINTER_API Tensor batch_norm(const Operand& x, const Operand& mean, const Operan
 struct AttentionOptions {
   /// Broadcasts to [..., queries, keys]. Booleans are true where a query may see a key; floats are
   /// added to the scores. A query that may see no key gives zeros.
-  Tensor mask;
+  Tensor mask = {};
   /// Query i sees keys 0 to i.
   bool causal = false;
   /// Multiplies the scores; `1 / sqrt(width)` if not given.
-  std::optional<double> scale;
+  std::optional<double> scale = std::nullopt;
 };
 /// `softmax(query * transpose(key) * scale) * value`, for `query` [..., queries, width], `key`
 /// [..., keys, width] and `value` [..., keys, value width]. The leading axes broadcast.

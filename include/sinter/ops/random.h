@@ -18,9 +18,9 @@ SINTER_API std::vector<Tensor> split(const Operand& key, int count = 2);
 
 struct Options {
   /// The same key always gives the same values. Without one, each call advances the generator.
-  Tensor key;
-  std::optional<DType> dtype;
-  std::optional<Device> device;
+  Tensor key = {};
+  std::optional<DType> dtype = std::nullopt;
+  std::optional<Device> device = std::nullopt;
 };
 
 /// Integers with every bit random; u32 unless told otherwise.
