@@ -118,6 +118,20 @@ ValueId KernelBuilder::select(ValueId condition, ValueId then, ValueId otherwise
   return elementwise(ir::Op::select, drafts_[then].instruction.dtype, {condition, then, otherwise});
 }
 
+bool KernelBuilder::needs(ValueId value, ValueId source) const {
+  std::vector<bool> is_needed(drafts_.size());
+  is_needed[value] = true;
+  for (ValueId user = value; user > source; --user) {
+    if (!is_needed[user]) continue;
+    drafts_[user].instruction.for_each_source([&](ValueId operand) { is_needed[operand] = true; });
+    for (const Index::Term& term : drafts_[user].address.terms) {
+      if (space_[term.variable].kind != Variable::Kind::axis)
+        is_needed[variable_values_.at(term.variable)] = true;
+    }
+  }
+  return is_needed[source];
+}
+
 void KernelBuilder::store(ir::NodeId node, const Index& address, ValueId value, ValueId guard,
                           Store::Level level) {
   compute_variables(address);

@@ -34,6 +34,9 @@ class KernelBuilder {
   ValueId both(ValueId a, ValueId b);
   ValueId select(ValueId condition, ValueId then, ValueId otherwise);
 
+  /// Whether computing `value` takes `source`.
+  bool needs(ValueId value, ValueId source) const;
+
   void store(ir::NodeId node, const Index& address, ValueId value, ValueId guard,
              Store::Level level);
 

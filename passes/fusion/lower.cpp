@@ -300,7 +300,10 @@ class Lowering {
     // A bad index becomes 0, which is itself out of range if the axis is empty.
     if (!ir::known_at_most(1, extent)) guard = builder_.both(guard, builder_.within(index, extent));
     position[axis] = space().from_value(index, extent);
-    return value(node.operands[0], position, guard);
+    const ValueId element = value(node.operands[0], position, guard);
+    if (builder_.needs(element, index)) return element;
+    // Every position holds the same, as in a broadcast, but only an index that is used is checked.
+    return builder_.select(builder_.within(index, extent), element, element);
   }
 
   const ir::Graph& graph_;

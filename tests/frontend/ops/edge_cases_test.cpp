@@ -217,6 +217,15 @@ TEST_P(EdgeCases, AnIndexOutOfRangeNamesItsOp) {
   EXPECT_TRUE(holds(x, {3, 2}, {1, 2, 3, 4, 5, 6}));
 }
 
+TEST_P(EdgeCases, AnIndexIsCheckedWhereAllPositionsHoldTheSame) {
+  const Tensor row = tensor({1.0F, 2.0F});
+  for (const Tensor& table : {ones({3, 2}), broadcast_to(row, {3, 2}), reshape(row, {1, 2})}) {
+    EXPECT_TRUE(is_equal(take(table, tensor({-1}), 0), table[Slice{0, 1}]));
+    EXPECT_TRUE(
+        fails_with([&] { sum(take(table, tensor({3}), 0)).item<float>(); }, {"take", "range"}));
+  }
+}
+
 TEST_P(EdgeCases, AnUpdatePastTheEndIsAnError) {
   const Tensor x = tensor({1, 2, 3, 4});
   const Tensor update = tensor({8, 9});
