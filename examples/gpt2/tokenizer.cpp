@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "files.h"
 
@@ -81,6 +82,14 @@ std::vector<std::string_view> split_words(std::string_view text) {
   return words;
 }
 
+bool joins_two_tokens(const std::string& spelling, const nlohmann::json& vocabulary) {
+  for (std::size_t cut = 1; cut < spelling.size(); ++cut) {
+    if (vocabulary.contains(spelling.substr(0, cut)) && vocabulary.contains(spelling.substr(cut)))
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder) {
@@ -110,19 +119,30 @@ Tokenizer::Tokenizer(const std::filesystem::path& folder) {
 
   const std::filesystem::path merges_path = folder / "merges.txt";
   std::istringstream lines(read_text(merges_path));
+  std::unordered_set<Token> merged;
   int number = 0;
   for (std::string line; std::getline(lines, line);) {
     ++number;
-    if (line.ends_with('\r')) line.pop_back();
-    if (line.empty() || (number == 1 && line.starts_with("#version"))) continue;
-    const std::size_t space = line.find(' ');
-    if (space == std::string::npos) {
+    std::istringstream words(line);
+    std::string left;
+    std::string right;
+    std::string extra;
+    if (!(words >> left) || (number == 1 && left.starts_with("#version"))) continue;
+    if (!(words >> right) || words >> extra) {
       throw Error(fmt::format("line {} of '{}' is not two tokens", number, merges_path.string()));
     }
-    const std::string left = line.substr(0, space);
-    const std::string right = line.substr(space + 1);
+    const Token token = token_of(left + right, "merges.txt");
     merges_.try_emplace({token_of(left, "merges.txt"), token_of(right, "merges.txt")},
-                        Merge{number, token_of(left + right, "merges.txt")});
+                        Merge{number, token});
+    merged.insert(token);
+  }
+  // A part of the list would load, and then split text wrongly.
+  for (const auto& [spelling, token] : vocabulary.items()) {
+    if (!merged.contains(token.get<Token>()) && joins_two_tokens(spelling, vocabulary)) {
+      throw Error(
+          fmt::format("'{}' has no line that gives the token '{}'; its download may be cut off",
+                      merges_path.string(), spelling));
+    }
   }
 }
 

@@ -17,7 +17,8 @@ Config read_config(const std::filesystem::path& path) {
   const auto read_number = [&](const char* key, int lowest, int& value) {
     if (!is_set(key)) return;
     constexpr int highest = 1 << 24;
-    if (!json[key].is_number_integer() || json[key] < lowest || json[key] > highest) {
+    const bool is_in_range = json[key].is_number() && json[key] >= lowest && json[key] <= highest;
+    if (!is_in_range || json[key] != json[key].get<int>()) {
       refuse(fmt::format("\"{}\" must be a whole number from {} to {}", key, lowest, highest));
     }
     value = json[key].get<int>();

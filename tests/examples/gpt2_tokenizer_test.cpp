@@ -70,17 +70,27 @@ TEST_F(Gpt2Tokenizer, AnyTextComesBack) {
   EXPECT_EQ(joined + stream.finish(), text);
 }
 
+TEST_F(Gpt2Tokenizer, TakesStraySpacesAndAnyLineEnd) {
+  std::ofstream(folder / "merges.txt")
+      << "#version: 0.2\rb c \r  \ra\tb\ra a\rĠ a\rĠ Ġ\r' s\ra 1\r# #\rÃ ©\ra Ã©";
+  EXPECT_EQ(pieces("abc aé"), (Pieces{"a", "bc", " a", "é"}));
+}
+
 TEST_F(Gpt2Tokenizer, NamesWhatIsWrong) {
   const auto encode = [&] { pieces("a\xFF"); };
   EXPECT_TRUE(fails_with(encode, {"not valid UTF-8"}));
   std::ofstream(folder / "merges.txt") << "#version: 0.2\na b\nab";
   EXPECT_TRUE(fails_with(encode, {"line 3", "merges.txt"}));
+  std::ofstream(folder / "merges.txt") << "#version: 0.2\nb c\na b\n";
+  EXPECT_TRUE(fails_with(encode, {"merges.txt", "cut off"}));
   std::ofstream(folder / "merges.txt") << "x y\n";
   EXPECT_TRUE(fails_with(encode, {"lacks the token 'xy'"}));
   std::ofstream(folder / "merges.txt") << "version https://git-lfs.github.com/spec/v1\n";
   EXPECT_TRUE(fails_with(encode, {"merges.txt", "Git LFS pointer"}));
   std::ofstream(folder / "vocab.json") << "{\"a\": 1, ";
   EXPECT_TRUE(fails_with(encode, {"vocab.json", "cut off"}));
+  std::ofstream(folder / "vocab.json") << "{\"a\": 1,\n}";
+  EXPECT_TRUE(fails_with(encode, {"vocab.json", "not valid JSON", "line 2"}));
 }
 
 TEST(Utf8Stream, HoldsBackHalfACharacterAndReplacesWhatIsNone) {
