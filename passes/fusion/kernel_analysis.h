@@ -107,6 +107,12 @@ inline int cost_of(const Instruction& instruction) {
   }
 }
 
+inline int count_reductions(const Kernel& kernel) {
+  return static_cast<int>(
+      std::count_if(kernel.instructions.begin(), kernel.instructions.end(),
+                    [](const Instruction& step) { return step.is_reduction(); }));
+}
+
 inline ValueId find_dot(const Kernel& kernel) {
   const auto found =
       std::find_if(kernel.instructions.begin(), kernel.instructions.end(),

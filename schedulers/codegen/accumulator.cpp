@@ -11,19 +11,22 @@ namespace sinter::codegen {
 using ir::Reduction;
 
 Accumulator::Accumulator(Code& code, const passes::Kernel& kernel, passes::ValueId reduction,
-                         int lanes, int slots)
+                         int lanes, const std::function<Cell(Type)>& new_array)
     : code_(&code),
       reduction_(reduction),
       lanes_(lanes),
       kind_(kernel[reduction].reduction),
       term_dtype_(kernel[kernel[reduction].operands[0]].dtype),
       is_float_sum_(kind_ == Reduction::sum && is_floating(term_dtype_)),
-      type_(memory_type(ir::compute_dtype(term_dtype_))),
-      running_(code, type_.with_lanes(lanes), slots) {
-  if (ir::gives_position(kind_)) position_ = Cell(code, Halide::Int(64, lanes), slots);
+      type_(memory_type(ir::compute_dtype(term_dtype_))) {
+  const auto new_cell = [&](Type element) {
+    return new_array ? new_array(element.with_lanes(lanes)) : Cell(code, element.with_lanes(lanes));
+  };
+  running_ = new_cell(type_);
+  if (ir::gives_position(kind_)) position_ = new_cell(Halide::Int(64));
   if (is_float_sum_) {
-    total_ = Cell(code, type_.with_lanes(lanes), slots);
-    lost_ = Cell(code, type_.with_lanes(lanes), slots);
+    total_ = new_cell(type_);
+    lost_ = new_cell(type_);
   }
 }
 

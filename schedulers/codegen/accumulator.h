@@ -14,14 +14,15 @@ struct Partial {
   Value position;
 };
 
-/// The running state of one `reduce` instruction, for each lane of each of `slots` vectors.
+/// The running state of one `reduce` instruction, for each lane of a vector or of an array of them.
 ///
 /// A float sum adds a short run of terms plainly, and each flush adds that run to a compensated
 /// total. This is as accurate as pairwise summation, and needs no stack of partial sums.
 class Accumulator {
  public:
+  /// `new_array`, if given, supplies the state's memory, up to three times.
   Accumulator(Code& code, const passes::Kernel& kernel, passes::ValueId reduction, int lanes,
-              int slots = 1);
+              const std::function<Cell(Type)>& new_array = {});
 
   passes::ValueId reduction() const { return reduction_; }
   bool needs_flush() const { return is_float_sum_; }

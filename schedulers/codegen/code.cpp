@@ -115,9 +115,6 @@ Value Code::gather(const Memory& memory, Type element, const Value& indices) {
                             hi::const_true(lanes), {}));
 }
 
-Cell::Cell(Code& code, Type type, int slots)
-    : code_(&code), type_(type), memory_(code.allocate(type.element_of(), type.lanes() * slots)) {}
-
 Value Cell::start_of(const Value& slot) const {
   return slot.is_defined() ? slot * type_.lanes() : code_->index(0);
 }

@@ -120,7 +120,9 @@ class Code {
 class Cell {
  public:
   Cell() = default;
-  Cell(Code& code, Type type, int slots = 1);
+  Cell(Code& code, Type type) : Cell(code, type, code.allocate(type.element_of(), type.lanes())) {}
+  Cell(Code& code, Type type, Memory array)
+      : code_(&code), type_(type), memory_(std::move(array)) {}
   explicit Cell(const Value& initial) : Cell(initial.code(), initial.type()) { set(initial); }
 
   /// Without a slot, these use the first.

@@ -60,7 +60,6 @@ class Evaluator {
  public:
   Evaluator(const KernelContext& context, Point point);
 
-  const Point& point() const { return point_; }
   /// Supplies a value that the template has computed: a reduction, or something that it staged.
   void bind(ValueId id, const Value& value) { values_[id] = value; }
   Value value(ValueId id);

@@ -20,8 +20,10 @@ constexpr int pointwise_span = 4096;
 constexpr int transposing_tile = 128;
 /// A row this short is taken as one vector.
 constexpr int short_row = 16;
-/// A strip of a column reduction reads whole pages, while its accumulators stay in the first cache.
-constexpr int widest_strip = 1024;
+/// Memory is read fastest in long runs, but a strip's accumulators should stay in the first cache.
+constexpr int widest_strip = 4096;
+/// For each lane: a compensated sum of f64.
+constexpr int accumulator_bytes = 24;
 /// A value is kept between sweeps if computing it costs this much, and a row of it fits the cache.
 constexpr int cost_worth_keeping = 12;
 constexpr std::int64_t longest_kept_row = 1 << 17;
@@ -113,12 +115,13 @@ class CpuRules final : public DeviceRules {
     const Dim others = outer_points_without(group, schedule.vector_axis);
     Dim span = pointwise_span;
     if (schedule.kind == Template::column_reduction) {
-      schedule.tile = widest_strip;
       // Equal strips, and enough of them for every worker.
       Dim count = ir::ceil_divide(extent, widest_strip);
       if (ir::estimate(others) < 4 * workers_) count = ir::round_up(count, workers_);
       span = even_span(extent, count, 16);
       if (extent == 1) schedule.lanes = 1;
+      result.scratch_bytes =
+          passes::count_reductions(group.kernel) * widest_strip * accumulator_bytes;
     }
     schedule.span = group.add_scalar(span);
     result.tasks = others * ir::ceil_divide(extent, span);

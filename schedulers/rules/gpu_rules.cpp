@@ -35,12 +35,6 @@ std::int64_t longest(const Dim& extent) {
   return bound == Dim::unbounded ? std::max(assumed, ir::estimate(extent)) : bound;
 }
 
-int count_reductions(const Kernel& kernel) {
-  return static_cast<int>(
-      std::count_if(kernel.instructions.begin(), kernel.instructions.end(),
-                    [](const Instruction& step) { return step.is_reduction(); }));
-}
-
 /// Whether every dense access along `axis` starts on a multiple of the vector's size.
 bool is_aligned(const LoweredGroup& group, int axis) {
   const auto is_multiple = [&](int scalar) {

@@ -74,8 +74,7 @@ Schedule choose_loop_template(const passes::LoweredGroup& group) {
 
   const Kernel& kernel = group.kernel;
   const AccessPattern pattern(kernel);
-  const bool reduces = std::any_of(kernel.instructions.begin(), kernel.instructions.end(),
-                                   [](const Instruction& step) { return step.is_reduction(); });
+  const bool reduces = passes::count_reductions(kernel) > 0;
   const auto rank = [&](int axis) {
     const std::int64_t extent = ir::estimate(group.dim(axis));
     const bool is_idle =

@@ -41,7 +41,7 @@ struct Schedule {
   /// transposing: the loads that pass through a tile.
   /// row_reduction on a CPU: values kept in scratch from one sweep to the next.
   std::vector<passes::ValueId> staged;
-  /// transposing: the side of a tile. column_reduction on a CPU: the widest strip.
+  /// transposing: the side of a tile.
   int tile = 0;
   /// matmul: the register tile.
   int tile_rows = 0;

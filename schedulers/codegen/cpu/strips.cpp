@@ -6,15 +6,13 @@ namespace {
 
 using Level = passes::Store::Level;
 
-/// In steps. Each step starts a new run of memory, which the hardware cannot foresee.
-constexpr int prefetch_distance = 2;
-
 /// One strip of a column reduction. Each step of the inner axes goes across the whole strip, so
-/// memory is read in long runs while the accumulators wait in the first-level cache.
+/// memory is read in long runs while the accumulators wait in scratch.
 class Strip {
  public:
-  Strip(const KernelContext& context, Point first, Value width)
+  Strip(const KernelContext& context, Value scratch, Point first, Value width)
       : context_(context),
+        scratch_(std::move(scratch)),
         lanes_(context.schedule.lanes),
         first_(std::move(first)),
         width_(std::move(width)) {}
@@ -45,36 +43,41 @@ class Strip {
     });
   }
 
+  Cell new_array(Type type) {
+    const Memory memory = context_.code.memory_at(scratch_);
+    scratch_ = scratch_ + context_.scalars[context_.schedule.span] * type.bytes();
+    return {context_.code, type, memory};
+  }
+
   void emit_sweep(const passes::Sweep& sweep) {
     Code& code = context_.code;
     std::vector<Accumulator> accumulators;
     accumulators.reserve(sweep.reductions.size());
     for (const ValueId reduction : sweep.reductions) {
       accumulators.emplace_back(code, context_.kernel, reduction, lanes_,
-                                context_.schedule.tile / lanes_);
+                                [&](Type type) { return new_array(type); });
     }
     for_each_slot(accumulators, &Accumulator::reset);
     const int last = context_.kernel.axes() - 1;
     for_each_inner(context_, first_, last, [&](const Point& point) {
-      code.in_pieces(
-          context_.extent(last), steps_between_flushes,
-          [&](const Value& start, const Value& steps) {
-            code.repeat(steps, [&](const Value& step) {
-              across(point.with(last, start + step), [&](Evaluator& evaluator, const Value& slot) {
-                Evaluator(context_, evaluator.point().with(last, start + step + prefetch_distance))
-                    .prefetch_loads(last);
-                for (const Accumulator& accumulator : accumulators)
-                  evaluator.accumulate(accumulator, slot);
-                if (sweep.stores) evaluator.store(Level::inner);
-              });
-            });
-            for_each_slot(accumulators, &Accumulator::flush);
-          });
+      code.in_pieces(context_.extent(last), steps_between_flushes,
+                     [&](const Value& start, const Value& steps) {
+                       code.repeat(steps, [&](const Value& step) {
+                         across(point.with(last, start + step),
+                                [&](Evaluator& evaluator, const Value& slot) {
+                                  for (const Accumulator& accumulator : accumulators)
+                                    evaluator.accumulate(accumulator, slot);
+                                  if (sweep.stores) evaluator.store(Level::inner);
+                                });
+                       });
+                       for_each_slot(accumulators, &Accumulator::flush);
+                     });
     });
     finished_.insert(finished_.end(), accumulators.begin(), accumulators.end());
   }
 
   const KernelContext& context_;
+  Value scratch_;  ///< Where the unused part starts.
   int lanes_;
   Point first_;
   Value width_;
@@ -86,7 +89,7 @@ class Strip {
 void emit_strips(const KernelContext& context, const Call& call) {
   const TiledAxis strip{context.schedule.vector_axis, context.scalars[context.schedule.span]};
   for_each_task(context, call, {strip}, [&](const Point& first, const std::vector<Value>& sizes) {
-    Strip(context, first, sizes[0]).emit();
+    Strip(context, call.scratch, first, sizes[0]).emit();
   });
 }
 
