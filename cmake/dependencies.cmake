@@ -3,6 +3,7 @@ find_package(TBB REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_path(SINTER_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_path(SINTER_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 include(${CMAKE_CURRENT_LIST_DIR}/halide.cmake)
 
 # Only the toolkit's headers are used: the driver and cuBLASLt are opened at run time.

@@ -8,7 +8,7 @@ endif()
 add_library(sinter_objects OBJECT ${sinter_sources})
 target_include_directories(sinter_objects
   PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include
-  PRIVATE ${SINTER_XXHASH_INCLUDE_DIR})
+  PRIVATE ${SINTER_XXHASH_INCLUDE_DIR} ${SINTER_PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(sinter_objects PUBLIC SINTER_HAS_CUDA=$<BOOL:${SINTER_HAS_CUDA}>)
 target_link_libraries(sinter_objects
   PUBLIC sinter_warnings fmt::fmt nlohmann_json::nlohmann_json TBB::tbb Threads::Threads ${CMAKE_DL_LIBS})

@@ -17,3 +17,8 @@ target_link_libraries(gpt2 PRIVATE sinter_gpt2 sinter::sinter sinter_warnings fm
 
 add_executable(demo demo/main.cpp)
 target_link_libraries(demo PRIVATE sinter::sinter sinter_warnings)
+
+file(GLOB example_scripts CONFIGURE_DEPENDS */example.cmake)
+foreach(script IN LISTS example_scripts)
+  include(${script})
+endforeach()

@@ -4,6 +4,10 @@ file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 if(NOT SINTER_BUILD_EXAMPLES)
   list(FILTER test_sources EXCLUDE REGEX "/tests/examples/[^/]*$")
 endif()
+set(SINTER_TEST_FILES "" CACHE STRING "Build only the test files whose paths match this expression")
+if(SINTER_TEST_FILES)
+  list(FILTER test_sources INCLUDE REGEX "/tests/(main[.]cpp|support/)|${SINTER_TEST_FILES}")
+endif()
 add_executable(sinter_tests ${test_sources})
 target_link_libraries(sinter_tests PRIVATE sinter_objects GTest::gmock GTest::gtest)
 set_property(SOURCE main.cpp PROPERTY COMPILE_DEFINITIONS
@@ -30,3 +34,9 @@ if(SINTER_BUILD_EXAMPLES)
     ENVIRONMENT SINTER_CACHE_DIR=${PROJECT_BINARY_DIR}/cache
     PASS_REGULAR_EXPRESSION "labels (9[5-9]|100)[.][0-9]% of")
 endif()
+
+# Tests that need more than the one program say so beside their sources.
+file(GLOB_RECURSE test_scripts CONFIGURE_DEPENDS tests.cmake)
+foreach(script IN LISTS test_scripts)
+  include(${script})
+endforeach()

@@ -59,6 +59,8 @@ SINTER_API Tensor tanh(const Operand& x);
 SINTER_API Tensor erf(const Operand& x);
 SINTER_API Tensor sin(const Operand& x);
 SINTER_API Tensor cos(const Operand& x);
+/// The angle of the point (x, y), from -pi to pi.
+SINTER_API Tensor atan2(const Operand& y, const Operand& x);
 
 /// These give booleans. NaN is unequal to everything, itself included.
 SINTER_API Tensor equal(const Operand& a, const Operand& b);

@@ -80,6 +80,16 @@ SINTER_API Tensor put_along_axis(const Operand& x, const Operand& indices, const
 SINTER_API Tensor scatter_add(const Operand& x, const Operand& indices, const Operand& values,
                               int axis);
 
+enum class ScatterReduction : std::uint8_t { sum, product, mean, max, min };
+struct ScatterOptions {
+  /// Whether an element of `x` that receives values takes part in their reduction.
+  bool include_self = true;
+};
+/// As `scatter_add`, with any reduction. An integer mean is rounded down.
+SINTER_API Tensor scatter_reduce(const Operand& x, const Operand& indices, const Operand& values,
+                                 int axis, ScatterReduction reduction,
+                                 const ScatterOptions& options = {});
+
 /// The rows of `weight` [count, width] that `indices` name. A negative index is an error.
 SINTER_API Tensor embedding(const Operand& indices, const Operand& weight);
 /// Adds a last axis of `classes` elements, with 1 at each index and 0 elsewhere. A negative index

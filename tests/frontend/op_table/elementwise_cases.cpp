@@ -68,8 +68,6 @@ std::vector<OpCase> random_cases() {
   };
 }
 
-}  // namespace
-
 std::vector<OpCase> elementwise() {
   const Dim n = case_extent();
   const std::vector<CaseInput> one{{{n}}};
@@ -174,4 +172,7 @@ std::vector<OpCase> elementwise() {
   return rows;
 }
 
+const Rows registered(elementwise);
+
+}  // namespace
 }  // namespace sinter::tests::cases

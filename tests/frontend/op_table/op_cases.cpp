@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <list>
 #include <random>
 
 #include "graph/types/scalar.h"
@@ -61,14 +62,23 @@ Tensor generate(const Shape& shape, const TensorOptions& options, const std::fun
   return tensor(values, shape, options);
 }
 
+std::vector<std::vector<OpCase> (*)()>& row_makers() {
+  static std::vector<std::vector<OpCase> (*)()> makers;
+  return makers;
+}
+
 }  // namespace
 
+cases::Rows::Rows(std::vector<OpCase> (*make)()) {
+  row_makers().push_back(make);
+}
+
 const std::vector<const OpCase*>& op_cases() {
-  static const std::array groups{cases::elementwise(), cases::rearranging(), cases::reducing()};
+  static std::list<std::vector<OpCase>> groups;
   static const std::vector<const OpCase*> table = [] {
     std::vector<const OpCase*> rows;
-    for (const std::vector<OpCase>& group : groups) {
-      for (const OpCase& row : group) rows.push_back(&row);
+    for (const auto make : row_makers()) {
+      for (const OpCase& row : groups.emplace_back(make())) rows.push_back(&row);
     }
     return rows;
   }();

@@ -113,9 +113,10 @@ inline OpCase values_only(OpCase row) {
   return row;
 }
 
-std::vector<OpCase> elementwise();
-std::vector<OpCase> rearranging();
-std::vector<OpCase> reducing();
+/// A constant of this type adds a file's rows to the table.
+struct Rows {
+  explicit Rows(std::vector<OpCase> (*make)());
+};
 
 }  // namespace cases
 }  // namespace sinter::tests

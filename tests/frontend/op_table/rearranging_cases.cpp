@@ -169,8 +169,6 @@ std::vector<OpCase> indexing_cases() {
   };
 }
 
-}  // namespace
-
 std::vector<OpCase> rearranging() {
   std::vector<OpCase> rows = creation_cases();
   for (OpCase& row : view_cases()) rows.push_back(std::move(row));
@@ -178,4 +176,7 @@ std::vector<OpCase> rearranging() {
   return rows;
 }
 
+const Rows registered(rearranging);
+
+}  // namespace
 }  // namespace sinter::tests::cases

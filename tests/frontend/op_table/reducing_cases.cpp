@@ -227,8 +227,6 @@ std::vector<OpCase> network_cases() {
   };
 }
 
-}  // namespace
-
 std::vector<OpCase> reducing() {
   std::vector<OpCase> rows = reduction_cases();
   for (OpCase& row : matmul_cases()) rows.push_back(std::move(row));
@@ -236,4 +234,7 @@ std::vector<OpCase> reducing() {
   return rows;
 }
 
+const Rows registered(reducing);
+
+}  // namespace
 }  // namespace sinter::tests::cases
