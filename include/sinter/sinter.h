@@ -10,6 +10,7 @@
 #include <sinter/error.h>
 #include <sinter/graph.h>
 #include <sinter/graph_file.h>
+#include <sinter/onnx.h>
 #include <sinter/ops.h>
 #include <sinter/runtime.h>
 #include <sinter/safetensors.h>
