@@ -14,6 +14,7 @@ set_property(SOURCE main.cpp PROPERTY COMPILE_DEFINITIONS
   SINTER_TEST_CACHE_DIR="${PROJECT_BINARY_DIR}/cache")
 # Test code only records and compares, and builds several times faster unoptimized.
 target_compile_options(sinter_tests PRIVATE -O0)
+sinter_precompile(sinter_tests <fmt/core.h> <gmock/gmock.h> <gtest/gtest.h>)
 add_dependencies(sinter_tests sinter_codegen)
 set_property(SOURCE layering_test.cpp graph/io/graph_json_test.cpp PROPERTY COMPILE_DEFINITIONS
   SINTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
