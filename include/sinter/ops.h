@@ -14,3 +14,4 @@
 #include <sinter/ops/operators.h>
 #include <sinter/ops/random.h>
 #include <sinter/ops/reductions.h>
+#include <sinter/ops/resampling.h>
