@@ -10,7 +10,6 @@
 #include <sinter/error.h>
 #include <sinter/graph.h>
 #include <sinter/graph_file.h>
-#include <sinter/onnx.h>
 #include <sinter/ops.h>
 #include <sinter/runtime.h>
 #include <sinter/safetensors.h>

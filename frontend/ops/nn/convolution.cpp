@@ -86,7 +86,7 @@ Tensor convolve(const char* name, int axes, const Tensor& x, const Tensor& weigh
   }
   Sweep sweep{{},
               for_each_axis("stride", options.stride, axes, 1),
-              for_each_axis("padding", options.padding.before, axes, 0),
+              for_each_axis("padding", options.padding, axes, 0),
               for_each_axis("dilation", options.dilation, axes, 1)};
   for (const Dim& size : axes_between(weight.shape(), 2, weight.rank())) {
     if (!size.is_constant()) refuse("expected a kernel of constant size, got {}", weight.shape());
@@ -106,7 +106,7 @@ Sweep pooling_sweep(const Tensor& x, const PerAxis& size, const PoolOptions& opt
   }
   Sweep sweep{for_each_axis("size", size, 2, 1),
               for_each_axis("stride", options.stride.value_or(size), 2, 1),
-              for_each_axis("padding", options.padding.before, 2, 0),
+              for_each_axis("padding", options.padding, 2, 0),
               {1, 1}};
   for (std::size_t i = 0; i < 2; ++i) {
     if (sweep.padding[i] > sweep.size[i] / 2) {
@@ -139,8 +139,7 @@ Tensor max_pool2d(const Operand& x, const PerAxis& size, const PoolOptions& opti
   return squeeze(take_along_axis(windows, argmax(windows, -1, keep_dims), -1), -1);
 }
 
-Tensor avg_pool2d(const Operand& x, const PerAxis& size, const AveragePoolOptions& given) {
-  const PoolOptions options{given.stride, given.padding};
+Tensor avg_pool2d(const Operand& x, const PerAxis& size, const PoolOptions& options) {
   const OpCall call("avg_pool2d", x);
   return mean(windows_of(x, pooling_sweep(x, size, options), Operand(0)), {-2, -1});
 }
