@@ -16,7 +16,7 @@ target_link_libraries(sinter_objects
          ${SINTER_ZIP_LIBRARY} ${CMAKE_DL_LIBS})
 sinter_precompile(sinter_objects <fmt/core.h>)
 set(sinter_cold_sources ${sinter_sources})
-list(FILTER sinter_cold_sources INCLUDE REGEX "^(frontend|targets)/aot/")
+list(FILTER sinter_cold_sources INCLUDE REGEX "^targets/aot/")
 set_property(SOURCE ${sinter_cold_sources} APPEND PROPERTY COMPILE_OPTIONS ${sinter_cold_options})
 # Cache keys include the build id.
 target_link_options(sinter_objects INTERFACE LINKER:--build-id=sha1)

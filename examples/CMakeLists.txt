@@ -18,6 +18,10 @@ target_link_libraries(gpt2 PRIVATE sinter_gpt2 sinter::sinter sinter_warnings fm
 add_executable(demo demo/main.cpp)
 target_link_libraries(demo PRIVATE sinter::sinter sinter_warnings)
 
+# examples/aot is a project of its own. Its C++ is named here only so that it is linted.
+add_library(aot_example OBJECT EXCLUDE_FROM_ALL aot/trace_model.cpp)
+target_link_libraries(aot_example PRIVATE sinter::sinter sinter_warnings)
+
 file(GLOB example_scripts CONFIGURE_DEPENDS */example.cmake)
 foreach(script IN LISTS example_scripts)
   include(${script})

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/attributes.h"
@@ -54,6 +55,9 @@ struct Input {
   /// never look at it.
   StoragePtr value;
 };
+
+/// The input through which a graph receives the position of the generator of random numbers.
+inline constexpr std::string_view generator_input_name = "random_position";
 
 struct Output {
   std::string name;

@@ -12,7 +12,8 @@ Stats stats() {
           .plans_built = counters.plans_built.value(),
           .plans_loaded = counters.plans_loaded.value(),
           .plans_replayed = counters.plans_replayed.value(),
-          .arena_bytes = counters.arena_bytes.value()};
+          .arena_bytes = counters.arena_bytes.value(),
+          .kernels_pending = counters.kernels_pending.value()};
 }
 
 }  // namespace sinter

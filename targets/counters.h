@@ -29,6 +29,7 @@ struct Counters {
   Counter plans_loaded;
   Counter plans_replayed;
   Counter arena_bytes;
+  Counter kernels_pending;
 };
 
 inline constinit Counters counters;

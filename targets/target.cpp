@@ -19,6 +19,14 @@ schedulers::DeviceDescription cuda::describe_gpu(int index) {
   gpu_target(index);
   return {};
 }
+std::string cuda::summary_of_gpu(int index) {
+  gpu_target(index);
+  return {};
+}
+
+int cuda::count_devices() {
+  return 0;
+}
 #endif
 
 // Targets are never destroyed: tensors with static lifetime may outlive any order that we choose.
@@ -57,6 +65,24 @@ schedulers::DeviceDescription describe(Device device) {
     return cuda::describe_gpu(device.index());
   } catch (const Error& error) {
     fail("cannot use device {}: {}", device, error.what());
+  }
+}
+
+std::string summary_of(Device device) {
+  if (device.kind() == Device::Kind::cuda) return cuda::summary_of_gpu(device.index());
+  if (device.kind() == Device::Kind::reference) return "an interpreter, for checking results";
+  const schedulers::DeviceDescription host = describe_host();
+  const char* vectors = host.architecture == schedulers::Architecture::x86_64_avx512 ? "AVX-512"
+                        : host.architecture == schedulers::Architecture::x86_64_avx2 ? "AVX2"
+                                                                                     : "SSE2";
+  return text("x86-64 with {}, {} thread{}", vectors, host.workers, host.workers == 1 ? "" : "s");
+}
+
+int count_gpus() {
+  try {
+    return cuda::count_devices();
+  } catch (const Error&) {
+    return 0;
   }
 }
 

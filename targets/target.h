@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "graph/graph.h"
@@ -54,6 +55,11 @@ bool is_available(Device device);
 /// What the schedulers are told about `device`. Throws for the reference device, which has no
 /// plans.
 schedulers::DeviceDescription describe(Device device);
+
+/// For people to read. Throws, naming the cause, if the device cannot be used.
+std::string summary_of(Device device);
+/// 0 without a driver.
+int count_gpus();
 
 /// `storage` itself if `device` can use it as it is, and otherwise a copy there.
 ir::StoragePtr transfer(const ir::StoragePtr& storage, Device device);

@@ -30,10 +30,10 @@ endforeach()
 
 if(SINTER_BUILD_EXAMPLES)
   target_link_libraries(sinter_tests PRIVATE sinter_gpt2)
-  add_test(NAME demo COMMAND demo ${PROJECT_BINARY_DIR}/demo)
+  add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/examples/demo/run ${PROJECT_BINARY_DIR})
   set_tests_properties(demo PROPERTIES
     ENVIRONMENT SINTER_CACHE_DIR=${PROJECT_BINARY_DIR}/cache
-    PASS_REGULAR_EXPRESSION "labels (9[5-9]|100)[.][0-9]% of")
+    PASS_REGULAR_EXPRESSION "labels (9[5-9]|100)[.][0-9]% of.*#.*o.*Drawn by a C program")
 endif()
 
 # Tests that need more than the one program say so beside their sources.

@@ -3,7 +3,6 @@
 #include <sinter/tensor.h>
 
 #include <cstdint>
-#include <string_view>
 
 /// The generator behind draws that have no key. Its whole state is a 64-bit position, which is the
 /// next key; a counter-based function gives unrelated streams for neighbouring keys.
@@ -11,9 +10,6 @@ namespace sinter::frontend {
 
 /// A u32[2] that belongs to no device, and differs at each call and at each run of a trace.
 Tensor next_random_key();
-
-/// The name of the input through which a trace receives the position.
-inline constexpr std::string_view generator_input_name = "random_position";
 
 std::uint64_t generator_position();
 /// Reserves `count` positions, and gives the first as a u64 of rank 0 that belongs to no device.

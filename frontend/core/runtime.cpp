@@ -1,5 +1,6 @@
 #include <sinter/runtime.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "graph/support/fail.h"
@@ -47,6 +48,21 @@ void set_default_device(Device device) {
 
 bool is_available(Device device) {
   return targets::is_available(device);
+}
+
+std::vector<DeviceInfo> list_devices() {
+  std::vector<DeviceInfo> devices;
+  const auto add = [&](Device device) {
+    try {
+      devices.push_back({device, true, targets::summary_of(device)});
+    } catch (const Error& error) {
+      devices.push_back({device, false, error.what()});
+    }
+  };
+  add(Device::cpu());
+  for (int index = 0; index < std::max(targets::count_gpus(), 1); ++index) add(Device::cuda(index));
+  add(Device::reference());
+  return devices;
 }
 
 void synchronize() {

@@ -14,6 +14,7 @@
 #include "frontend/transforms/substitute.h"
 #include "frontend/transforms/tracer.h"
 #include "graph/support/fail.h"
+#include "graph/verify.h"
 
 namespace sinter {
 
@@ -43,12 +44,23 @@ Tensor stored_value(const ir::Graph& graph, const ir::Input& input, Device devic
   return from_storage(graph[input.node].type, targets::transfer(input.value, device), device);
 }
 
+void bind_by_name(Substitution& values, const std::vector<Dim>& symbols,
+                  const std::map<std::string, Dim>& dims) {
+  for (const auto& named : dims) {
+    const auto symbol = std::find_if(symbols.begin(), symbols.end(), [&](const Dim& each) {
+      return to_string(each) == named.first;
+    });
+    if (symbol == symbols.end()) fail("graph: it has no dimension named {}", named.first);
+    values.bind(*symbol, named.second);
+  }
+}
+
 /// How far `output` advances the generator, if it is the output that `trace` adds for that.
 std::optional<std::uint64_t> draws_of(const ir::Graph& graph, const ir::Output& output) {
   if (!output.replaces) return std::nullopt;
   const ir::Input& input = graph.inputs[*output.replaces];
   const ir::Node& sum = graph[output.node];
-  if (input.name != generator_input_name || sum.op != ir::Op::add ||
+  if (input.name != ir::generator_input_name || sum.op != ir::Op::add ||
       sum.type != ir::TensorType{u64, {}}) {
     return std::nullopt;
   }
@@ -151,13 +163,7 @@ class GraphCall {
     if (specs.size() != arguments_.size()) {
       fail("graph: expected {} arguments, got {}", specs.size(), arguments_.size());
     }
-    for (const auto& named : dims) {
-      const auto symbol =
-          std::find_if(data_.symbols.begin(), data_.symbols.end(),
-                       [&](const Dim& each) { return to_string(each) == named.first; });
-      if (symbol == data_.symbols.end()) fail("graph: it has no dimension named {}", named.first);
-      symbols_.bind(*symbol, named.second);
-    }
+    bind_by_name(symbols_, data_.symbols, dims);
     const auto mismatch = [&](std::size_t i) {
       fail("graph: expected {} to be {}, got {}", specs[i].name,
            ir::TensorType{specs[i].dtype, specs[i].shape}, node_of(arguments_[i]).type);
@@ -283,6 +289,17 @@ std::vector<Tensor> Graph::operator()(const std::vector<Tensor>& arguments,
                                       const std::map<std::string, Dim>& dims) const {
   const frontend::OpCall call("graph", SourceLocation{});
   return frontend::GraphCall(data(), arguments, dims).run();
+}
+
+Graph Graph::with_dims(const std::map<std::string, Dim>& dims) const {
+  frontend::Substitution values;
+  frontend::bind_by_name(values, data().symbols, dims);
+  for (const Dim& symbol : data().symbols) {
+    if (!dims.contains(to_string(symbol))) values.bind(symbol, symbol);
+  }
+  ir::Graph graph = values.apply(*data().graph);
+  ir::verify(graph);
+  return frontend::GraphAccess::make(std::move(graph), data().device);
 }
 
 void Graph::reset_state() const {

@@ -140,7 +140,7 @@ Traced Tracer::finish(const std::vector<Tensor>& results,
     traced.random_input = static_cast<int>(inputs_.size());
     traced.random_draws = trace_.random_draws;
     inputs_.push_back(
-        {std::string(generator_input_name), InputKind::scalar, trace_.random_position});
+        {std::string(ir::generator_input_name), InputKind::scalar, trace_.random_position});
   }
 
   // Inputs are walked first, so they keep their order, used or not.

@@ -129,9 +129,13 @@ void AtomicFile::write(std::string_view bytes) {
   }
 }
 
+void AtomicFile::flush() {
+  if (!temporary_.empty() && fsync(descriptor_) != 0 && errno != EINVAL)
+    fail_system("write", path_);
+}
+
 void AtomicFile::commit() {
-  const bool flush = durability_ == Durability::flushed && !temporary_.empty();
-  if (flush && fsync(descriptor_) != 0 && errno != EINVAL) fail_system("write", path_);
+  if (durability_ == Durability::flushed) flush();
   if (close(std::exchange(descriptor_, -1)) != 0) fail_system("write", path_);
   if (temporary_.empty()) return;
   if (rename(temporary_.c_str(), destination_.c_str()) != 0) fail_system("write", path_);

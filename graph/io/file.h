@@ -46,6 +46,8 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
+  /// Throws now for whatever would keep the contents from reaching the disk.
+  void flush();
   void commit();
 
  private:

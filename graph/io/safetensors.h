@@ -4,16 +4,9 @@
 #include <map>
 #include <string>
 
-#include "graph/storage.h"
-#include "graph/types/tensor_type.h"
+#include "graph/io/stored_tensor.h"
 
 namespace sinter::ir {
-
-/// A tensor of constant shape in host memory.
-struct StoredTensor {
-  TensorType type;
-  StoragePtr storage;
-};
 
 /// The contents of a safetensors file.
 ///

@@ -10,8 +10,6 @@
 namespace sinter {
 namespace {
 
-constexpr int max_threads = 1024;
-
 /// A file of variables that was saved with CRLF leaves a carriage return on each value.
 std::string_view trimmed(std::string_view value) {
   constexpr std::string_view spaces = " \t\r\n";
@@ -53,9 +51,12 @@ Settings read_settings(const std::function<const char*(const char*)>& variable) 
     result.cpu_level = parse_cpu_level(value);
   }
 
+  std::error_code ignored;
+  if (const auto pack = value_of("SINTER_CACHE_PACK"); !pack.empty()) {
+    result.cache_pack = std::filesystem::absolute(pack, ignored);
+  }
   // The XDG specification has relative paths ignored.
   if (const auto chosen = value_of("SINTER_CACHE_DIR"); !chosen.empty()) {
-    std::error_code ignored;
     result.cache_folder = std::filesystem::absolute(chosen, ignored);
   } else if (const auto caches = value_of("XDG_CACHE_HOME"); caches.starts_with('/')) {
     result.cache_folder = std::filesystem::path(caches) / "sinter";

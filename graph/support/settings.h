@@ -6,6 +6,8 @@
 
 namespace sinter {
 
+inline constexpr int max_threads = 1024;
+
 /// The widest vector instructions that CPU kernels may use, in rising order.
 enum class CpuLevel : unsigned char { baseline, avx2, avx512 };
 
@@ -20,6 +22,8 @@ struct Settings {
   /// SINTER_CACHE_DIR as an absolute path, or else `sinter` in the XDG cache folder. Empty if the
   /// user has no such folder.
   std::string cache_folder;
+  /// SINTER_CACHE_PACK as an absolute path, or empty.
+  std::string cache_pack;
 };
 
 /// Read from the environment at the first call. Throws, naming the variable, for a bad value.

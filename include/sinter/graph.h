@@ -50,6 +50,10 @@ class SINTER_API Graph {
   std::vector<Tensor> operator()(const std::vector<Tensor>& arguments,
                                  const std::map<std::string, Dim>& dims = {}) const;
 
+  /// A graph in which each named symbol is replaced: by a constant, or by a symbol whose bounds lie
+  /// within its own, such as `Dim("batch", 1, 64)`. It has state of its own, at the initial values.
+  Graph with_dims(const std::map<std::string, Dim>& dims) const;
+
   /// Sets the state back to its initial values.
   void reset_state() const;
   /// Lets a function that calls this graph declare it as state.

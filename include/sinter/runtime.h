@@ -4,6 +4,8 @@
 #include <sinter/export.h>
 
 #include <cstdint>
+#include <string>
+#include <vector>
 
 namespace sinter {
 
@@ -14,6 +16,16 @@ SINTER_API Device default_device();
 SINTER_API void set_default_device(Device device);
 /// True if the device is present and this build supports it.
 SINTER_API bool is_available(Device device);
+
+struct DeviceInfo {
+  Device device;
+  bool is_available = false;
+  /// For people to read: what the device is, or why it cannot be used.
+  std::string description;
+};
+
+/// Each device that is present, and one entry for each kind of which there is none.
+SINTER_API std::vector<DeviceInfo> list_devices();
 
 /// Waits for all work that this thread has started on the default device, or on `device`.
 SINTER_API void synchronize();

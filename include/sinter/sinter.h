@@ -2,6 +2,8 @@
 
 /// The whole public interface.
 
+#include <sinter/aot.h>
+#include <sinter/cache.h>
 #include <sinter/compile.h>
 #include <sinter/derivatives.h>
 #include <sinter/device.h>
@@ -10,6 +12,7 @@
 #include <sinter/error.h>
 #include <sinter/graph.h>
 #include <sinter/graph_file.h>
+#include <sinter/npy.h>
 #include <sinter/ops.h>
 #include <sinter/runtime.h>
 #include <sinter/safetensors.h>

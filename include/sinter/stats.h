@@ -22,6 +22,8 @@ struct Stats {
   std::int64_t plans_replayed = 0;
   /// The largest arena that any run has needed.
   std::int64_t arena_bytes = 0;
+  /// Not a total: the kernels that are waiting to be compiled or read, for showing progress.
+  std::int64_t kernels_pending = 0;
 };
 
 SINTER_API Stats stats();

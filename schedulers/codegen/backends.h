@@ -2,12 +2,14 @@
 
 #include <string>
 
+#include "schedulers/rules/driver_source.h"
 #include "schedulers/rules/kernel_source.h"
 
 namespace sinter::codegen {
 
-/// A relocatable ELF object, and PTX. Both throw on failure.
+/// Each throws on failure.
 std::string compile_for_cpu(const schedulers::KernelSource& source);
 std::string compile_for_cuda(const schedulers::KernelSource& source);
+std::string compile_driver(const schedulers::driver::Source& source);
 
 }  // namespace sinter::codegen

@@ -8,11 +8,16 @@
 static_assert(HALIDE_VERSION_MAJOR == 21, "the code generator is written for Halide 21");
 
 extern "C" __attribute__((visibility("default"))) bool sinter_generate(
-    const sinter::schedulers::KernelSource* source, std::string* output) {
+    const sinter::schedulers::CodeSource* source, std::string* output) {
   using namespace sinter;
   try {
-    const bool is_cuda = source->architecture == schedulers::Architecture::cuda;
-    *output = is_cuda ? codegen::compile_for_cuda(*source) : codegen::compile_for_cpu(*source);
+    if (const auto* driver = std::get_if<const schedulers::driver::Source*>(source)) {
+      *output = codegen::compile_driver(**driver);
+      return true;
+    }
+    const schedulers::KernelSource& kernel = *std::get<const schedulers::KernelSource*>(*source);
+    const bool is_cuda = kernel.architecture == schedulers::Architecture::cuda;
+    *output = is_cuda ? codegen::compile_for_cuda(kernel) : codegen::compile_for_cpu(kernel);
     return true;
   } catch (const Halide::Error& error) {
     *output = error.what();

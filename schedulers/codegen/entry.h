@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <string>
+#include <variant>
 
+#include "schedulers/rules/driver_source.h"
 #include "schedulers/rules/kernel_source.h"
 
 /// The code generator is a module of its own, loaded on the first cache miss, because it brings
@@ -12,16 +14,16 @@ namespace sinter::schedulers {
 inline constexpr const char* codegen_module_name = "libsinter_codegen.so";
 inline constexpr const char* generate_symbol = "sinter_generate";
 
-/// Sets `*output` to the kernel's code and returns true, or to a message and returns false. Safe
-/// to call from many threads; each needs a stack of 64 MiB.
-using Generate = bool (*)(const KernelSource* source, std::string* output);
+using CodeSource = std::variant<const KernelSource*, const driver::Source*>;
 
-/// Every kernel's entry point has this name. Its arguments are the buffers' addresses and then the
-/// scalars' bits, zero-extended, eight bytes each.
+/// Sets `*output` to the code and returns true, or to a message and returns false. Safe to call
+/// from many threads; each needs a stack of 64 MiB.
 ///
-/// For CUDA the code is PTX, and each argument is a parameter. For a CPU it is a relocatable ELF
-/// object that imports only from libc and libm, and the entry point is a `CpuKernel`.
-inline constexpr const char* kernel_symbol = "sinter_kernel";
+/// A kernel's arguments are the buffers' addresses and then the scalars' bits, zero-extended, eight
+/// bytes each. For CUDA its code is PTX, and each argument is a parameter. For a CPU it is a
+/// relocatable object that imports only from libc and libm, and defines a `CpuKernel`. A driver is
+/// a relocatable object too.
+using Generate = bool (*)(const CodeSource* source, std::string* output);
 
 /// Runs the tasks from `begin` up to `end`. `scratch` is aligned to 64 bytes.
 using CpuKernel = int (*)(const std::uint64_t* arguments, void* scratch, std::int64_t begin,

@@ -12,6 +12,8 @@ enum class Architecture : std::uint8_t {
   x86_64_avx2,    ///< With FMA and F16C.
   x86_64_avx512,  ///< F, CD, BW, DQ and VL.
   cuda,           ///< PTX for compute capability 7.0 and up.
+  aarch64,        ///< Ahead of time only, as is the next.
+  wasm32,         ///< With 128-bit SIMD.
 };
 
 /// All that the schedulers know of a device.

@@ -104,7 +104,7 @@ schedulers::Generate CodeGenerator::load() {
   return generate_;
 }
 
-std::string CodeGenerator::generate(const schedulers::KernelSource& source) {
+std::string CodeGenerator::generate(const schedulers::CodeSource& source) {
   const ExitGuard guard;
   std::string output;
   if (!load()(&source, &output)) fail_internal("cannot compile a kernel: {}", output);

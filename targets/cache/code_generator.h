@@ -17,8 +17,8 @@ class CodeGenerator {
 
   /// Tells this build of the module from any other.
   const Hash& build() const { return build_; }
-  /// An ELF object or PTX. Call it from within `run_on_large_stacks`.
-  std::string generate(const schedulers::KernelSource& source);
+  /// An object or PTX. Call it from within `run_on_large_stacks`.
+  std::string generate(const schedulers::CodeSource& source);
 
  private:
   schedulers::Generate load();

@@ -4,6 +4,7 @@
 
 #include "graph/support/fail.h"
 #include "targets/cache/code_generator.h"
+#include "targets/cache/kernel_code.h"
 #include "targets/cache/modules.h"
 #include "targets/cache/plan_format.h"
 #include "targets/counters.h"
@@ -17,7 +18,7 @@ constexpr std::size_t max_executables = 1024;
 constexpr std::size_t max_kernels = 4096;
 
 std::optional<Plan> read_plan(const DiskCache& disk, const Hash& key) {
-  const std::optional<std::string> bytes = disk.read(key);
+  const std::optional<std::string> bytes = find_cached(disk, key);
   if (!bytes) return std::nullopt;
   try {
     return decode_plan(*bytes);
@@ -69,30 +70,16 @@ std::optional<LoadedKernels> CompilingTarget::kernels_for(
     kernels.push_back(kernels_.find(hash));
     if (!kernels.back()) missing.push_back(kernels.size() - 1);
   }
-  run_on_large_stacks(missing.size(), [&](std::size_t task) {
+  get_kernels(missing.size(), [&](std::size_t task) {
     const std::size_t i = missing[task];
     kernels[i] = kernels_.get(plan.kernels[i], [&] {
-      return load_or_compile(plan.kernels[i], sources.empty() ? nullptr : &sources[i]);
+      const std::optional<std::string> code =
+          kernel_code(disk_, plan.kernels[i], sources.empty() ? nullptr : &sources[i]);
+      return code ? load_kernel(*code) : nullptr;
     });
   });
   if (std::find(kernels.begin(), kernels.end(), nullptr) != kernels.end()) return std::nullopt;
   return kernels;
-}
-
-std::shared_ptr<const LoadedKernel> CompilingTarget::load_or_compile(
-    const Hash& hash, const schedulers::KernelSource* source) {
-  const Hash key = hash_of(std::string_view("kernel"), code_generator().build(), hash);
-  if (const std::optional<std::string> code = disk_.read(key)) {
-    auto kernel = load_kernel(*code);
-    counters.kernels_loaded.add();
-    return kernel;
-  }
-  if (source == nullptr) return nullptr;
-  const std::string code = code_generator().generate(*source);
-  counters.kernels_compiled.add();
-  auto kernel = load_kernel(code);
-  disk_.write(key, code);
-  return kernel;
 }
 
 }  // namespace sinter::targets

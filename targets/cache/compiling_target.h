@@ -43,8 +43,6 @@ class CompilingTarget : public Target {
   /// `sources` is empty for a stored plan, and then a kernel that no cache holds gives nothing.
   std::optional<LoadedKernels> kernels_for(const Plan& plan,
                                            std::span<const schedulers::KernelSource> sources);
-  std::shared_ptr<const LoadedKernel> load_or_compile(const Hash& hash,
-                                                      const schedulers::KernelSource* source);
 
   schedulers::DeviceDescription description_;
   DiskCache disk_;

@@ -66,11 +66,10 @@ std::string DiskCache::path_of(const Hash& key) const {
   return entries_ + "/" + to_string(key);
 }
 
-std::optional<std::string> DiskCache::read(const Hash& key) const {
-  if (!is_private_folder(entries_)) return std::nullopt;
-  const std::string path = path_of(key);
+std::optional<std::pair<Hash, std::string>> DiskCache::read_entry(const std::string& path) const {
   struct stat status{};
-  if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || !has_trusted_owner(status) ||
+  if (!is_private_folder(entries_) || lstat(path.c_str(), &status) != 0 ||
+      !S_ISREG(status.st_mode) || !has_trusted_owner(status) ||
       std::cmp_greater(status.st_size, limit_)) {
     return std::nullopt;
   }
@@ -80,14 +79,32 @@ std::optional<std::string> DiskCache::read(const Hash& key) const {
   } catch (const Error&) {
     return std::nullopt;
   }
-  if (contents.size() < sizeof(Header) ||
-      !contents.starts_with(header_for(key, std::string_view(contents).substr(sizeof(Header))))) {
+  Header header;
+  if (contents.size() < sizeof header) return std::nullopt;
+  std::memcpy(&header, contents.data(), sizeof header);
+  if (!contents.starts_with(
+          header_for(header.key, std::string_view(contents).substr(sizeof header)))) {
     return std::nullopt;
   }
+  contents.erase(0, sizeof header);
+  return std::pair(header.key, std::move(contents));
+}
+
+std::optional<std::string> DiskCache::read(const Hash& key) const {
+  const std::string path = path_of(key);
+  auto entry = read_entry(path);
+  if (!entry || entry->first != key) return std::nullopt;
   // Eviction goes by the time of modification, because many file systems keep no time of access.
   utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
-  contents.erase(0, sizeof(Header));
-  return contents;
+  return std::move(entry->second);
+}
+
+CacheEntries DiskCache::read_all() const {
+  CacheEntries entries;
+  for (const File& file : files()) {
+    if (auto entry = read_entry(file.path)) entries.insert(std::move(*entry));
+  }
+  return entries;
 }
 
 void DiskCache::write(const Hash& key, std::string_view payload) {
@@ -110,30 +127,29 @@ void DiskCache::write(const Hash& key, std::string_view payload) {
   }
 }
 
-void DiskCache::evict() const {
-  struct Entry {
-    std::pair<std::int64_t, std::int64_t> time;
-    std::uint64_t bytes;
-    std::string path;
-  };
-  std::vector<Entry> entries;
-  std::uint64_t total = 0;
+std::vector<DiskCache::File> DiskCache::files() const {
+  std::vector<File> found;
   std::error_code error;
-  // This also finds what a killed process left half written.
   for (fs::directory_iterator file(entries_, error); !error && file != fs::directory_iterator();
        file.increment(error)) {
     struct stat status{};
     if (lstat(file->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
-                       bytes_on_disk(status.st_size),
-                       file->path()});
-    total += entries.back().bytes;
+    found.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
+                     bytes_on_disk(status.st_size),
+                     file->path()});
   }
+  return found;
+}
+
+void DiskCache::evict() const {
+  std::vector<File> entries = files();
+  std::uint64_t total = 0;
+  for (const File& entry : entries) total += entry.bytes;
   const std::uint64_t goal = limit_ - limit_ / 16;
   if (total <= goal) return;
   std::sort(entries.begin(), entries.end(),
-            [](const Entry& a, const Entry& b) { return a.time < b.time; });
-  for (const Entry& entry : entries) {
+            [](const File& a, const File& b) { return a.time < b.time; });
+  for (const File& entry : entries) {
     if (total <= goal) break;
     unlink(entry.path.c_str());
     total -= entry.bytes;

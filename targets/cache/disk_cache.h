@@ -5,8 +5,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
-#include "graph/support/hash.h"
+#include "targets/cache/cache_pack.h"
 
 namespace sinter::targets {
 
@@ -25,7 +27,17 @@ class DiskCache {
 
   std::string path_of(const Hash& key) const;
 
+  struct File {
+    std::pair<std::int64_t, std::int64_t> time;  ///< Of its last use.
+    std::uint64_t bytes;                         ///< That it takes on the disk.
+    std::string path;
+  };
+  /// Also what a killed process left half written.
+  std::vector<File> files() const;
+  CacheEntries read_all() const;
+
  private:
+  std::optional<std::pair<Hash, std::string>> read_entry(const std::string& path) const;
   void evict() const;
 
   /// A subfolder that we make, so that its permissions and its files are ours to manage whatever
@@ -35,5 +47,11 @@ class DiskCache {
   /// Bytes written since the last eviction. It starts at the limit, so the first write evicts.
   std::atomic<std::uint64_t> written_;
 };
+
+/// From the process's packs, or else from `disk`.
+inline std::optional<std::string> find_cached(const DiskCache& disk, const Hash& key) {
+  std::optional<std::string> packed = find_packed(key);
+  return packed ? std::move(packed) : disk.read(key);
+}
 
 }  // namespace sinter::targets

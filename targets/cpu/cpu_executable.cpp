@@ -8,6 +8,7 @@
 #include "targets/cpu/host_cpu.h"
 #include "targets/cpu/host_memory.h"
 #include "targets/cpu/team.h"
+#include "targets/run/bad_index.h"
 
 namespace sinter::targets {
 namespace {
@@ -87,7 +88,7 @@ void CpuExecutable::run_steps(const ir::Graph& graph, Frame& frame) const {
   if (status == 0) return;
   const auto node = static_cast<ir::NodeId>(status) - 1;
   if (node >= graph.size()) fail_internal("a kernel blames node {} for a bad index", node);
-  fail_bad_index(ir::describe(graph[node]));
+  throw Error(bad_index_message(ir::describe(graph[node])));
 }
 
 }  // namespace sinter::targets

@@ -8,6 +8,7 @@
 #include "targets/cuda/gpu.h"
 #include "targets/cuda/ptx_kernel.h"
 #include "targets/cuda/replayer.h"
+#include "targets/run/bad_index.h"
 
 namespace sinter::targets::cuda {
 namespace {

@@ -1,5 +1,6 @@
 #include "targets/cuda/cuda_target.h"
 
+#include <array>
 #include <atomic>
 #include <mutex>
 
@@ -82,6 +83,18 @@ Target& gpu_target(int index) {
 schedulers::DeviceDescription describe_gpu(int index) {
   return {.architecture = schedulers::Architecture::cuda,
           .workers = attribute(usable_device(index), CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)};
+}
+
+std::string summary_of_gpu(int index) {
+  const CUdevice device = usable_device(index);
+  std::array<char, 256> name{};
+  driver().cuDeviceGetName(name.data(), name.size() - 1, device);
+  std::size_t bytes = 0;
+  driver().cuDeviceTotalMem(&bytes, device);
+  return text("{}, compute capability {}.{}, {:.1f} GiB", name.data(),
+              attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+              attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+              static_cast<double>(bytes) / (1 << 30));
 }
 
 }  // namespace sinter::targets::cuda

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "graph/support/fail.h"
-#include "targets/run/prepared_plan.h"
+#include "targets/run/bad_index.h"
 
 namespace sinter::targets::cuda {
 namespace {
@@ -15,20 +15,6 @@ constexpr int words_in_page = 1024;
 
 std::int32_t read(std::int32_t* word) {
   return std::atomic_ref(*word).load(std::memory_order_acquire);
-}
-
-bool takes_indices(const ir::Node& outermost) {
-  std::vector<const ir::Node*> waiting{&outermost};
-  while (!waiting.empty()) {
-    const ir::Node& node = *waiting.back();
-    waiting.pop_back();
-    if (node.op == ir::Op::gather || node.op == ir::Op::scatter) return true;
-    if (node.op != ir::Op::composite) continue;
-    for (const ir::Node& inner : node.get<ir::CompositeAttributes>().body->nodes) {
-      waiting.push_back(&inner);
-    }
-  }
-  return false;
 }
 
 std::atomic<std::uint64_t> runs_checked = 0;
@@ -54,14 +40,6 @@ void StatusWords::give(Lease& lease) {
   words_.splice(words_.end(), lease);
 }
 
-std::vector<ir::NodeId> find_suspects(const ir::Graph& graph) {
-  std::vector<ir::NodeId> suspects;
-  for (ir::NodeId id = 0; id < graph.size(); ++id) {
-    if (takes_indices(graph[id])) suspects.push_back(id);
-  }
-  return suspects;
-}
-
 IndexCheck::IndexCheck(const Context& context, StatusWords& words, CUdeviceptr status,
                        const ir::Graph& graph, const std::vector<ir::NodeId>& suspects)
     : words_(words), order_(runs_checked++) {
@@ -81,9 +59,9 @@ void IndexCheck::raise() const {
   const auto blamed = static_cast<ir::NodeId>(status() - 1);
   for (const Suspect& suspect : suspects_) {
     if (suspect.node != blamed) continue;
-    fail_bad_index(ir::describe(ir::Node{.op = suspect.op, .origin = suspect.origin}));
+    throw Error(bad_index_message(ir::describe({.op = suspect.op, .origin = suspect.origin})));
   }
-  fail_bad_index(text("node {}", blamed));
+  throw Error(bad_index_message(text("node {}", blamed)));
 }
 
 void prune(IndexChecks& checks) {

@@ -30,9 +30,6 @@ class StatusWords {
   Lease words_;  ///< Those given back last are at the end.
 };
 
-/// The nodes of `graph` that a kernel may blame.
-std::vector<ir::NodeId> find_suspects(const ir::Graph& graph);
-
 /// The status of one run.
 class IndexCheck {
  public:

@@ -232,8 +232,4 @@ std::size_t PreparedPlan::arena_bytes(const Frame& frame) const {
   return bytes;
 }
 
-void fail_bad_index(const std::string& node) {
-  fail("{}: an index is out of range", node);
-}
-
 }  // namespace sinter::targets

@@ -163,7 +163,4 @@ class PreparedPlan {
   bool uses_arena_ = false;
 };
 
-/// Throws the error for a status word that blames `node`, which is `ir::describe` of a node.
-[[noreturn]] void fail_bad_index(const std::string& node);
-
 }  // namespace sinter::targets

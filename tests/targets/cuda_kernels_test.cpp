@@ -98,7 +98,7 @@ TEST_P(CudaKernels, Assemble) {
   const BuiltPlan built = build_plan(GetParam().graph(), {schedulers::Architecture::cuda, 100});
   ASSERT_FALSE(built.sources.empty());
   run_on_large_stacks(built.sources.size(), [&](std::size_t i) {
-    const std::string ptx = code_generator().generate(built.sources[i]);
+    const std::string ptx = code_generator().generate(&built.sources[i]);
     EXPECT_THAT(ptx, testing::HasSubstr(std::string(".entry ") + schedulers::kernel_symbol + "("));
     // Shared memory is reached through its declaration, and never from address 0.
     EXPECT_THAT(ptx, testing::Not(testing::ContainsRegex("(ld|st)\\.shared[^;]*\\[(%rd|[0-9])")));

@@ -1,31 +1,12 @@
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <fstream>
-#include <iterator>
-#include <system_error>
-
 #include "schedulers/codegen/backends.h"
+#include "schedulers/codegen/cpu/object.h"
 #include "schedulers/codegen/cpu/templates.h"
-#include "schedulers/codegen/entry.h"
 #include "schedulers/codegen/numbers/formats.h"
 
 namespace sinter::codegen {
 namespace {
 
-using Halide::Target;
-using schedulers::Architecture;
 using schedulers::Template;
-
-Target target_for(Architecture architecture) {
-  Target target(Target::Linux, Target::X86, 64,
-                {Target::NoRuntime, Target::NoAsserts, Target::NoBoundsQuery});
-  if (architecture != Architecture::x86_64)
-    target.set_features({Target::SSE41, Target::AVX, Target::AVX2, Target::FMA, Target::F16C});
-  if (architecture == Architecture::x86_64_avx512)
-    target.set_features({Target::AVX512, Target::AVX512_Skylake});
-  return target;
-}
 
 Halide::Internal::Stmt body_of(const schedulers::KernelSource& source) {
   Code code(false);
@@ -54,40 +35,17 @@ Halide::Internal::Stmt body_of(const schedulers::KernelSource& source) {
   return code.finish();
 }
 
-/// Halide writes objects only to files. This one is in memory, so a full disk does no harm.
-class MemoryFile {
- public:
-  MemoryFile() : descriptor_(memfd_create("sinter_kernel", MFD_CLOEXEC)) {
-    if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "memfd_create");
-  }
-  MemoryFile(const MemoryFile&) = delete;
-  MemoryFile& operator=(const MemoryFile&) = delete;
-  ~MemoryFile() { close(descriptor_); }
-
-  std::string path() const { return "/proc/self/fd/" + std::to_string(descriptor_); }
-
- private:
-  int descriptor_;
-};
-
 }  // namespace
 
 std::string compile_for_cpu(const schedulers::KernelSource& source) {
-  const auto argument = [](const char* name, Type type) {
-    return Halide::Argument(name, Halide::Argument::InputScalar, type, 0, {});
-  };
-  const std::vector arguments{argument("arguments", Halide::Handle()),
-                              argument("scratch", Halide::Int(64)),
-                              argument("begin", Halide::Int(64)), argument("end", Halide::Int(64))};
-  Halide::Module module(schedulers::kernel_symbol, target_for(source.architecture));
+  const std::vector parameters{
+      cpu::parameter("arguments", Halide::Handle()), cpu::parameter("scratch", Halide::Int(64)),
+      cpu::parameter("begin", Halide::Int(64)), cpu::parameter("end", Halide::Int(64))};
+  Halide::Module module(source.symbol, cpu::target_for(source.architecture));
   module.set_any_strict_float(true);
-  module.append(Halide::Internal::LoweredFunc(schedulers::kernel_symbol, arguments, body_of(source),
+  module.append(Halide::Internal::LoweredFunc(source.symbol, parameters, body_of(source),
                                               Halide::LinkageType::External));
-
-  const MemoryFile object;
-  module.compile({{Halide::OutputFileType::object, object.path()}});
-  std::ifstream stream(object.path(), std::ios::binary);
-  return {std::istreambuf_iterator<char>(stream), {}};
+  return cpu::compile_object(module);
 }
 
 }  // namespace sinter::codegen

@@ -1,7 +1,7 @@
 #include <stdexcept>
 
 #include "schedulers/codegen/backends.h"
-#include "schedulers/codegen/entry.h"
+
 #include "schedulers/codegen/gpu/templates.h"
 #include "schedulers/codegen/numbers/formats.h"
 
@@ -71,7 +71,7 @@ std::string compile_for_cuda(const schedulers::KernelSource& source) {
                       {Target::CUDA, Target::CUDACapability70, Target::NoAsserts});
   const std::unique_ptr<hi::CodeGen_GPU_Dev> generator = hi::new_CodeGen_PTX_Dev(target);
   generator->init_module();
-  generator->add_kernel(loops, schedulers::kernel_symbol, arguments);
+  generator->add_kernel(loops, source.symbol, arguments);
   return gpu::with_shared_memory_declared(generator->compile_to_src().data());
 }
 

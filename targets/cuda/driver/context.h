@@ -4,12 +4,11 @@
 
 #include <exception>
 
+#include "targets/cuda/driver/device_count.h"
 #include "targets/cuda/driver/driver.h"
 
 namespace sinter::targets::cuda {
 
-/// Starts the driver. Throws if there is none, or it finds no GPU.
-int count_devices();
 /// Throws, naming the cause, unless GPU `index` is present and can run our kernels.
 CUdevice usable_device(int index);
 int attribute(CUdevice device, CUdevice_attribute name);

@@ -22,7 +22,9 @@ struct Driver {
   SINTER_DRIVER_FUNCTION(cuDeviceGet);
   SINTER_DRIVER_FUNCTION(cuDeviceGetAttribute);
   SINTER_DRIVER_FUNCTION(cuDeviceGetCount);
+  SINTER_DRIVER_FUNCTION(cuDeviceGetName);
   SINTER_DRIVER_FUNCTION(cuDevicePrimaryCtxRetain);
+  SINTER_DRIVER_FUNCTION(cuDeviceTotalMem);
   SINTER_DRIVER_FUNCTION(cuFuncGetAttribute);
   SINTER_DRIVER_FUNCTION(cuFuncSetAttribute);
   SINTER_DRIVER_FUNCTION(cuGetErrorName);

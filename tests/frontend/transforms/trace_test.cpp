@@ -143,5 +143,23 @@ TEST_F(Trace, DoesNotSnapshotWhatIsBeingDifferentiated) {
   EXPECT_TRUE(fails_with([&] { grad(f)(tensor(1.0F)); }, {"trace", "being differentiated"}));
 }
 
+TEST_F(Trace, WithDimsFixesOrNarrowsSymbolsAndKeepsTheRest) {
+  Tensor calls = zeros({});
+  const auto f = [&](const Tensor& x) {
+    calls += 1;
+    return sum(x, 0) * calls + x.shape(0);
+  };
+  const Graph graph =
+      trace(f, {{"x", f32, {Dim("rows", 1), Dim("columns", 0, 9)}}}, {.state = State(calls)});
+  graph({ones({2, 2})});
+  const Graph fixed = graph.with_dims({{"rows", 3}});
+  EXPECT_EQ(fixed.inputs()[0].shape, Shape({3, Dim("columns", 0, 9)}));
+  EXPECT_TRUE(holds(fixed({ones({3, 2})})[0], {2}, {6, 6}));
+  const Graph narrowed = graph.with_dims({{"rows", Dim("rows", 1, 2)}});
+  EXPECT_TRUE(fails_with([&] { narrowed({ones({3, 2})}); }, {"rows"}));
+  EXPECT_TRUE(fails_with([&] { graph.with_dims({{"columns", Dim("columns", 0, 10)}}); }, {"0..9"}));
+  EXPECT_TRUE(fails_with([&] { graph.with_dims({{"depth", 1}}); }, {"no dimension named depth"}));
+}
+
 }  // namespace
 }  // namespace sinter::tests

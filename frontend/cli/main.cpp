@@ -1,0 +1,239 @@
+#include <sinter/error.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <cstdlib>
+
+#include "frontend/cli/commands.h"
+#include "graph/support/settings.h"
+
+namespace sinter::cli {
+namespace {
+
+constexpr int failure_status = 1;
+constexpr int usage_status = 2;
+
+/// Checks a value by reading it as the library does.
+CLI::Validator read_by(const std::function<void(const std::string&)>& read) {
+  const auto check = [read](const std::string& value) -> std::string {
+    try {
+      read(value);
+      return "";
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  return {check, ""};
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "sinter " SINTER_VERSION);
+    app_.require_subcommand(1);
+    app_.footer(
+        "MODEL is a graph file that sinter::save_graph or `sinter export` wrote.\n"
+        "`sinter COMMAND --help` lists a command's options.\n"
+        "Exit status: 0, 1 for an error, 2 for wrong usage.");
+    add_run();
+    add_bench();
+    add_export();
+    add_compile();
+    add_command(app_, "devices", "List the devices, and why any cannot be used", show_devices);
+    add_cache();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      if (!app_.get_subcommands().empty()) throw UsageError(error.what());
+      if (argc > 1) throw UsageError(std::string("there is no command or option ") + argv[1]);
+      std::fputs(app_.help().c_str(), stderr);
+      return usage_status;
+    }
+    action_(options_);
+    return 0;
+  }
+
+  /// Such as "sinter cache pack".
+  std::string chosen_command() const {
+    std::string words = app_.get_name();
+    for (const CLI::App* level = &app_; !level->get_subcommands().empty();) {
+      level = level->get_subcommands()[0];
+      words += " " + level->get_name();
+    }
+    return words;
+  }
+
+ private:
+  using Action = void (*)(const Options&);
+
+  CLI::App& add_command(CLI::App& parent, const char* name, const char* summary, Action action) {
+    CLI::App* command = parent.add_subcommand(name, summary);
+    command->footer("");
+    command->callback([this, action] { action_ = action; });
+    return *command;
+  }
+
+  static void add_list(CLI::App& command, const char* name, std::vector<std::string>& values,
+                       const char* form, const char* help) {
+    command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
+  }
+
+  CLI::Option* add_model(CLI::App& command) {
+    CLI::Option* model = command.add_option("MODEL", options_.model, "A graph file")->type_name("");
+    add_list(command, "--dim", options_.dims, "NAME=N",
+             "Fix a symbolic dimension, or bound it with NAME=LOW..HIGH");
+    return model;
+  }
+
+  CLI::Option* add_output(CLI::App& command, const char* form, const char* help) {
+    return command.add_option("-o,--output", options_.output, help)->type_name(form);
+  }
+
+  /// The library reads its settings from the environment, when it first needs one.
+  static void add_device_and_threads(CLI::App& command) {
+    const auto setter = [](const char* variable) {
+      return [variable](const std::string& value) { setenv(variable, value.c_str(), 1); };
+    };
+    command
+        .add_option_function<std::string>("--device", setter("SINTER_DEVICE"),
+                                          "cpu, cuda, cuda:N, reference, or auto for the best")
+        ->type_name("DEVICE")
+        ->check(read_by([](const std::string& name) {
+          if (name != "auto") std::ignore = Device(name);
+        }));
+    command
+        .add_option_function<std::string>("--threads", setter("SINTER_THREADS"),
+                                          "Threads for the CPU; all processors if not given")
+        ->type_name("N")
+        ->check(CLI::Range(1, max_threads).description(""));
+  }
+
+  void add_inputs(CLI::App& command) {
+    add_list(command, "-i,--input", options_.inputs, "NAME=FILE",
+             "A .npy file for an input; or just FILE.npz, for all that it names");
+  }
+
+  void add_run() {
+    CLI::App& command = add_command(app_, "run", "Run a model once", run_model);
+    add_model(command)->required();
+    add_inputs(command);
+    add_output(command, "FILE",
+               "An .npz file for the outputs, or .npy for one; else they are printed");
+    command.add_option("--stats", options_.stats, "Write counts of kernels and bytes as JSON")
+        ->type_name("FILE");
+    add_device_and_threads(command);
+    command.footer("Example: sinter run model.json --input x=x.npy -o out.npz");
+  }
+
+  void add_bench() {
+    CLI::App& command = add_command(app_, "bench", "Time steady calls of a model", bench_model);
+    add_model(command)->required();
+    add_inputs(command);
+    command.add_flag("--json", options_.prints_json, "Print one JSON object");
+    command.add_option("--seconds", options_.seconds, "How long to go on calling; 1 if not given")
+        ->type_name("S")
+        ->check(CLI::NonNegativeNumber.description(""));
+    add_device_and_threads(command);
+    command.footer(
+        "An input that is not given gets random values: normal floats, or 0 and 1. A dimension "
+        "that\n"
+        "nothing gives takes its least value above 0.");
+  }
+
+  void add_export() {
+    CLI::App& command = add_command(app_, "export", "Write a model as graph JSON", export_model);
+    add_model(command)->required();
+    add_output(command, "FILE", "The graph file; its weights go to FILE.safetensors")->required();
+    const auto set_stage = [this](const std::string& stage) {
+      options_.stage = stage == "fused"       ? GraphStage::fused
+                       : stage == "optimized" ? GraphStage::optimized
+                                              : GraphStage::traced;
+    };
+    command
+        .add_option_function<std::string>(
+            "--stage", set_stage, "traced (the default), optimized, or fused, which shows kernels")
+        ->type_name("STAGE")
+        ->check(CLI::IsMember({"traced", "optimized", "fused"}).description(""));
+    add_device_and_threads(command);
+  }
+
+  void add_compile() {
+    CLI::App& command =
+        add_command(app_, "compile", "Compile a model into a C library", compile_model);
+    LibraryOptions& library = options_.library;
+    add_model(command);
+    add_output(command, "DIR", "Where NAME.h and libNAME.a go")->required();
+    command.add_option("--name", options_.name, "The prefix of every symbol; model if not given")
+        ->type_name("NAME");
+    add_list(command, "--entry", options_.entries, "FUNCTION=MODEL",
+             "Another function, which shares weights and state");
+    const auto add_word = [&](const char* name, const char* form, const char* help,
+                              const std::function<void(const std::string&)>& read) {
+      command.add_option(name)->description(help)->type_name(form)->check(read_by(read));
+    };
+    add_word("--cpu", "ARCH",
+             "x86-64 (the default, which picks among the next three at run time), baseline, avx2, "
+             "avx512, aarch64 or wasm32",
+             [&](const std::string& name) { library.cpu = parse_cpu(name); });
+    add_word("--weights", "WHERE", "embed (the default), or file for NAME.weights",
+             [&](const std::string& mode) {
+               if (mode != "embed" && mode != "file") throw Error("expected embed or file");
+               library.weights = mode == "file" ? WeightsMode::file : WeightsMode::embed;
+             });
+    add_word("--device", "DEVICE", "cpu (the default) or cuda; it need not be present",
+             [&](const std::string& name) { library.device = Device(name); });
+    command
+        .add_option("--threads", library.threads,
+                    "The most that one call can use; as many as here if not given")
+        ->type_name("N")
+        ->check(CLI::Range(1, max_threads).description(""));
+    command.footer(
+        "MODEL becomes NAME_run. Every symbolic dimension needs an upper bound.\n"
+        "Example: sinter compile model.json -o out --name digits --dim batch=1..64");
+  }
+
+  void add_cache() {
+    CLI::App& cache = *app_.add_subcommand("cache", "Show, clear or pack the cache of kernels");
+    cache.require_subcommand(1)->footer("SINTER_CACHE_DIR names the cache's folder.");
+    add_command(cache, "info", "Show where the cache is, and its size", show_cache);
+    add_command(cache, "clear", "Remove its entries", empty_cache);
+    CLI::App& pack =
+        add_command(cache, "pack", "Write its entries to one file, to ship", write_cache_pack);
+    add_output(pack, "FILE", "The pack")->required();
+    pack.footer(
+        "Run a program with an empty SINTER_CACHE_DIR, and pack that. With "
+        "SINTER_CACHE_PACK=FILE,\n"
+        "or after sinter::use_cache_pack, the program then compiles nothing and needs no Halide.");
+  }
+
+  CLI::App app_{"Runs, times, exports and compiles Sinter's models.", "sinter"};
+  Options options_;
+  Action action_ = nullptr;
+};
+
+}  // namespace
+}  // namespace sinter::cli
+
+int main(int argc, char** argv) {
+  using namespace sinter::cli;
+  CommandLine command_line;
+  try {
+    const int status = command_line.run(argc, argv);
+    if (std::fflush(stdout) != 0) throw sinter::Error("cannot write to standard output");
+    return status;
+  } catch (const UsageError& error) {
+    std::fprintf(stderr, "sinter: %s\nSee `%s --help`.\n", error.what(),
+                 command_line.chosen_command().c_str());
+    return usage_status;
+  } catch (const std::bad_alloc&) {
+    std::fputs("sinter: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "sinter: %s\n", error.what());
+  }
+  return failure_status;
+}

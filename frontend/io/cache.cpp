@@ -1,0 +1,42 @@
+#include <sinter/cache.h>
+
+#include "graph/support/fail.h"
+#include "graph/support/settings.h"
+#include "targets/cache/cache_pack.h"
+#include "targets/cache/disk_cache.h"
+
+namespace sinter {
+
+CacheInfo cache_info() {
+  CacheInfo info{.folder = settings().cache_folder,
+                 .limit_bytes = targets::DiskCache::default_limit};
+  for (const auto& file : targets::DiskCache(settings().cache_folder).files()) {
+    ++info.entries;
+    info.bytes += static_cast<std::int64_t>(file.bytes);
+  }
+  return info;
+}
+
+void clear_cache() {
+  for (const auto& file : targets::DiskCache(settings().cache_folder).files()) {
+    std::error_code error;
+    std::filesystem::remove(file.path, error);
+    if (error) fail("cannot remove '{}': {}", file.path, error.message());
+  }
+}
+
+std::int64_t pack_cache(const std::filesystem::path& path) {
+  const targets::CacheEntries entries = targets::DiskCache(settings().cache_folder).read_all();
+  if (entries.empty()) {
+    fail("the cache in '{}' has nothing to pack; run the program with it first",
+         settings().cache_folder);
+  }
+  targets::write_cache_pack(path, entries);
+  return std::ssize(entries);
+}
+
+void use_cache_pack(const std::filesystem::path& path) {
+  targets::add_cache_pack(path);
+}
+
+}  // namespace sinter

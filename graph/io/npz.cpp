@@ -1,0 +1,151 @@
+#include <zip.h>
+
+#include <array>
+#include <list>
+#include <memory>
+
+#include "graph/io/file.h"
+#include "graph/io/npy.h"
+#include "graph/support/fail.h"
+
+namespace sinter::ir {
+namespace {
+
+constexpr std::string_view extension = ".npy";
+
+struct Release {
+  void operator()(zip_source_t* source) const { zip_source_free(source); }
+  void operator()(zip_t* archive) const { zip_discard(archive); }
+  void operator()(zip_file_t* member) const { zip_fclose(member); }
+};
+template <class T>
+using Owned = std::unique_ptr<T, Release>;
+
+/// An archive in memory. libzip's own files are not flushed before they replace the old ones.
+struct Archive {
+  Archive(std::string_view contents, int flags)
+      : source(zip_source_buffer_create(contents.data(), contents.size(), 0, nullptr)) {
+    if (!source) fail("out of memory");
+    zip_error_t error;
+    zip_error_init(&error);
+    zip.reset(zip_open_from_source(source.get(), flags, &error));
+    const std::string cause = zip_error_strerror(&error);
+    zip_error_fini(&error);
+    if (!zip) fail("it is cut off, or not an .npz file ({})", cause);
+    zip_source_keep(source.get());
+  }
+
+  void check(bool has_succeeded) const {
+    if (!has_succeeded) fail("ZIP archive: {}", zip_strerror(zip.get()));
+  }
+
+  Owned<zip_source_t> source;
+  Owned<zip_t> zip;
+};
+
+StoredTensor read_member(const Archive& archive, const zip_stat_t& entry) {
+  const Owned<zip_file_t> member(zip_fopen_index(archive.zip.get(), entry.index, 0));
+  archive.check(member != nullptr);
+  const auto read_some = [&](void* destination, std::size_t count) {
+    const zip_int64_t done = zip_fread(member.get(), destination, count);
+    if (done < 0) fail("it is damaged ({})", zip_file_strerror(member.get()));
+    return static_cast<std::size_t>(done);
+  };
+  const auto read = [&](void* destination, std::size_t count) {
+    for (std::size_t done = 0; done < count;) {
+      const std::size_t more = read_some(static_cast<char*>(destination) + done, count - done);
+      if (more == 0) fail("it is cut off");
+      done += more;
+    }
+  };
+  StoredTensor tensor = decode_npy(read, entry.size);
+  // The checksum is compared only at the end.
+  for (std::array<char, 4096> rest{}; read_some(rest.data(), rest.size()) > 0;) {
+  }
+  return tensor;
+}
+
+std::map<std::string, StoredTensor> read_archive(std::string_view contents) {
+  if (contents.starts_with("\x93NUMPY")) fail("it is a .npy file, not an .npz file");
+  const Archive archive(contents, ZIP_RDONLY);
+  std::map<std::string, StoredTensor> tensors;
+  const zip_int64_t count = zip_get_num_entries(archive.zip.get(), 0);
+  for (zip_int64_t index = 0; index < count; ++index) {
+    zip_stat_t entry;
+    archive.check(zip_stat_index(archive.zip.get(), index, 0, &entry) == 0);
+    std::string_view name = entry.name;
+    // Archiving tools add folders, and macOS a file of attributes for each member.
+    if (name.ends_with('/') || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store"))
+      continue;
+    if (name.ends_with(extension)) name.remove_suffix(extension.size());
+    try {
+      // As in NumPy, the last of several that have one name counts.
+      tensors[std::string(name)] = read_member(archive, entry);
+    } catch (const Error& error) {
+      fail("'{}': {}", entry.name, error.what());
+    }
+  }
+  return tensors;
+}
+
+void add_member(const Archive& archive, const std::string& name, const std::string& header,
+                std::string_view elements) {
+  const auto fragment = [](std::string_view bytes) {
+    return zip_buffer_fragment_t{reinterpret_cast<zip_uint8_t*>(const_cast<char*>(bytes.data())),
+                                 bytes.size()};
+  };
+  const std::array fragments{fragment(header), fragment(elements)};
+  zip_t* zip = archive.zip.get();
+  zip_source_t* source = zip_source_buffer_fragment(zip, fragments.data(), fragments.size(), 0);
+  archive.check(source != nullptr);
+  const zip_int64_t index = zip_file_add(zip, name.c_str(), source, ZIP_FL_ENC_UTF_8);
+  if (index < 0) zip_source_free(source);
+  archive.check(index >= 0);
+  // The first day that the format has, so that equal tensors make equal files.
+  constexpr zip_uint16_t first_date = 1 << 5 | 1;
+  archive.check(zip_set_file_compression(zip, index, ZIP_CM_STORE, 0) == 0 &&
+                zip_file_set_dostime(zip, index, 0, first_date, 0) == 0);
+}
+
+void write_archive(AtomicFile& file, const std::map<std::string, StoredTensor>& tensors) {
+  // libzip writes no archive that has no members.
+  if (tensors.empty()) return file.write(std::string("PK\x05\x06").append(18, '\0'));
+  Archive archive({}, ZIP_TRUNCATE);
+  std::list<std::string> headers;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.find('\0') != std::string::npos)
+      fail("a name in an .npz file cannot have a null character");
+    add_member(archive, name + std::string(extension),
+               headers.emplace_back(npy_header(tensor.type)), tensor.bytes());
+  }
+  archive.check(zip_close(archive.zip.get()) == 0);
+  std::ignore = archive.zip.release();
+  if (zip_source_open(archive.source.get()) != 0) fail_internal("cannot open a finished archive");
+  std::string piece(1 << 20, '\0');
+  while (const zip_int64_t count =
+             zip_source_read(archive.source.get(), piece.data(), piece.size())) {
+    if (count < 0) fail_internal("cannot read a finished archive");
+    file.write({piece.data(), static_cast<std::size_t>(count)});
+  }
+}
+
+}  // namespace
+
+std::map<std::string, StoredTensor> read_npz(const std::filesystem::path& path) {
+  const std::string contents = read_file(path);
+  refuse_placeholder(path, contents);
+  try {
+    return read_archive(contents);
+  } catch (const Error& error) {
+    fail("cannot read '{}': {}", path.string(), error.what());
+  }
+}
+
+void write_npz(const std::filesystem::path& path,
+               const std::map<std::string, StoredTensor>& tensors) {
+  AtomicFile file(path);
+  write_archive(file, tensors);
+  file.commit();
+}
+
+}  // namespace sinter::ir

@@ -1,0 +1,76 @@
+#include "schedulers/codegen/backends.h"
+#include "schedulers/codegen/driver/parts.h"
+
+namespace sinter::codegen {
+namespace driver {
+namespace {
+
+using schedulers::Architecture;
+using schedulers::driver::Function;
+
+bool depends_on_cpu(const Source& source) {
+  return source.architectures.back() == Architecture::x86_64_avx2 ||
+         source.architectures.back() == Architecture::x86_64_avx512;
+}
+
+Value choose_program(Routine& code, const Source& source, const Function& function) {
+  Value program = code.constant_bytes(function.programs[0]);
+  if (!depends_on_cpu(source)) return program;
+  const Value present = detected_cpu(code);
+  code.leave_if(present < static_cast<int>(source.architectures[0]), Failure::unsupported_cpu);
+  for (std::size_t i = 1; i < source.architectures.size(); ++i) {
+    program = select(present >= static_cast<int>(source.architectures[i]),
+                     code.constant_bytes(function.programs[i]), program);
+  }
+  return program;
+}
+
+void define_function(Routines& routines, const Function& function) {
+  const Source& source = routines.source();
+  std::vector<Type> types{pointer_type()};
+  types.insert(types.end(), function.sizes, word_type());
+  types.insert(types.end(), function.pointers, pointer_type());
+  routines.define(function.symbol, types, [&](Routine& code, const std::vector<Value>& parameters) {
+    const Value frame = open_frame(code, source, parameters[0]);
+    for (std::size_t i = 1; i < parameters.size(); ++i) {
+      code.set_word(frame, Slot::first_argument + i - 1, parameters[i]);
+    }
+    if (source.is_cuda()) ensure_cuda_loaded(code, source, parameters[0], frame);
+    code.check(interpret(code, frame, choose_program(code, source, function)));
+  });
+}
+
+}  // namespace
+
+Value open_frame(Routine& code, const Source& source, const Value& context) {
+  code.leave_if(equal(context, 0), Failure::null_pointer);
+  Value frame = code.stack(source.slots + 1);
+  code.set_word(frame, Slot::zero, code.index(0));
+  for (int slot = Slot::arena; slot <= static_cast<int>(Slot::user); ++slot) {
+    const int member = slot - static_cast<int>(Slot::arena);
+    code.set_word(frame, slot,
+                  code.peek(context + member * code.pointer_bytes(), code.pointer_bytes()));
+  }
+  code.set_word(frame, Slot::embedded_weights,
+                code.call_internal(support::embedded_weights, {}, pointer_type()));
+  code.set_word(frame, source.slots, code.index(0));
+  code.set_word(frame, Slot::spare_word, frame + source.slots * word_bytes);
+  return frame;
+}
+
+}  // namespace driver
+
+std::string compile_driver(const schedulers::driver::Source& source) {
+  driver::Routines routines(source);
+  if (driver::depends_on_cpu(source)) driver::define_cpu_detection(routines);
+  if (source.is_cuda()) {
+    driver::define_cuda_routines(routines);
+  } else {
+    driver::define_cpu_routines(routines);
+  }
+  driver::define_interpreter(routines);
+  for (const auto& function : source.functions) driver::define_function(routines, function);
+  return routines.compile();
+}
+
+}  // namespace sinter::codegen

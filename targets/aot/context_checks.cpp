@@ -1,0 +1,114 @@
+#include <cstddef>
+
+#include "targets/aot/programs.h"
+
+namespace sinter::targets::aot {
+namespace {
+
+constexpr int word_bytes = 8;
+
+Operand read_word(ProgramWriter& program, Slot block, std::size_t offset) {
+  return program.compute(
+      Kind::read, {value_in(block, static_cast<std::int64_t>(offset)), constant(word_bytes)});
+}
+
+void require_word(ProgramWriter& program, int status, Slot block, std::size_t offset,
+                  std::uint64_t expected) {
+  const auto value = static_cast<std::int64_t>(expected);
+  program.require_within(status, read_word(program, block, offset), value, value);
+}
+
+void require_digest(ProgramWriter& program, int status, Slot block, std::size_t offset,
+                    const Hash& expected) {
+  require_word(program, status, block, offset, expected.high);
+  require_word(program, status, block, offset + word_bytes, expected.low);
+}
+
+void require_state_pointer(ProgramWriter& program, LibraryParts& library) {
+  require_pointer(program, library, value_in(Slot::state), library.alignment_of(f64),
+                  "the context's state");
+}
+
+}  // namespace
+
+void require_pointer(ProgramWriter& program, LibraryParts& library, const Operand& pointer,
+                     std::int64_t alignment, const std::string& what) {
+  // Not a comparison with 1: an address may have its top bit set.
+  const Operand is_null = program.compute(Kind::choose, {pointer, constant(0), constant(1)});
+  program.require_within(
+      library.statuses.code_for(Failure::null_pointer, what + " is a null pointer"), is_null, 0, 0);
+  if (alignment == 1) return;
+  const int status = library.statuses.code_for(
+      Failure::misaligned, text("{} is not aligned to {} bytes", what, alignment));
+  program.add(Kind::require_aligned, {constant(status), pointer, constant(alignment)});
+}
+
+void require_weights(ProgramWriter& program, LibraryParts& library) {
+  const WeightsHeader& header = library.stored.header;
+  const Operand weights = value_in(Slot::weights);
+  const Operand given_bytes = value_in(Slot::weights_bytes);
+  if (library.embeds_weights) {
+    program.assign(Slot::weights_bytes, weights, given_bytes,
+                   constant(static_cast<std::int64_t>(header.bytes)));
+    program.assign(Slot::weights, weights, weights, value_in(Slot::embedded_weights));
+  }
+  require_pointer(program, library, weights, word_bytes, "the context's weights");
+  const auto status = [&](const std::string& message) {
+    return library.statuses.code_for(Failure::bad_weights, message);
+  };
+  const int cut_off = status("the weights are cut off, or weights_bytes is not their size");
+  program.require_within(cut_off, given_bytes, sizeof header, ProgramWriter::no_limit);
+  require_word(program, status("the weights are not a file that Sinter wrote for a library"),
+               Slot::weights, offsetof(WeightsHeader, magic), header.magic);
+  require_word(program, status(text("the weights are not in format version {}", header.version)),
+               Slot::weights, offsetof(WeightsHeader, version), header.version);
+  require_digest(program, status("the weights are for another model: their tensors differ"),
+                 Slot::weights, offsetof(WeightsHeader, layout), header.layout);
+  program.add(Kind::require_within,
+              {constant(cut_off), read_word(program, Slot::weights, offsetof(WeightsHeader, bytes)),
+               constant(library.stored.shared_bytes), given_bytes});
+}
+
+void require_state(ProgramWriter& program, LibraryParts& library) {
+  require_state_pointer(program, library);
+  // Reading a GPU's memory would make every call wait.
+  if (library.driver.is_cuda()) return;
+  const int status = library.statuses.code_for(
+      Failure::bad_state, text("the state was not set up by {}_state_init", library.driver.name));
+  require_digest(program, status, Slot::state, 0, library.stored.state_layout);
+}
+
+std::string state_init_program(LibraryParts& library) {
+  ProgramWriter program(library.driver, 0);
+  const std::vector<StateTensor>& state = library.stored.state;
+  if (state.empty()) return program.finish();
+  require_state_pointer(program, library);
+  require_weights(program, library);
+
+  const int damaged = library.statuses.code_for(Failure::bad_weights, "the weights are damaged");
+  std::vector<Operand> offsets;
+  for (const StateTensor& tensor : state) {
+    const Operand offset =
+        read_word(program, Slot::weights, sizeof(WeightsHeader) + offsets.size() * word_bytes);
+    const Operand last = program.compute(
+        Kind::choose,
+        {offset, value_in(Slot::weights_bytes, -tensor.type.bytes().value()), offset});
+    program.add(Kind::require_within, {constant(damaged), offset, constant(0), last});
+    offsets.push_back(offset);
+  }
+  program.add(Kind::clear, {value_in(Slot::state), constant(library.stored.state_bytes)});
+  for (std::size_t i = 0; i < state.size(); ++i) {
+    const Operand bytes = program.compute(
+        Kind::choose, {offsets[i], program.number(state[i].type.bytes()), constant(0)});
+    program.add(Kind::upload, {value_in(Slot::state, state[i].offset),
+                               program.sum(value_in(Slot::weights), offsets[i]), bytes});
+  }
+  if (!library.driver.is_cuda()) {
+    program.add(Kind::write, {value_in(Slot::state), {library.stored.state_layout.high}});
+    program.add(Kind::write,
+                {value_in(Slot::state, word_bytes), {library.stored.state_layout.low}});
+  }
+  return program.finish();
+}
+
+}  // namespace sinter::targets::aot

@@ -1,0 +1,81 @@
+#include "targets/aot/entry.h"
+
+#include <set>
+#include <unordered_map>
+
+#include "graph/support/fail.h"
+#include "passes/split_preparation.h"
+#include "targets/target.h"
+
+namespace sinter::targets::aot {
+namespace {
+
+using ir::InputKind;
+
+void list_parameters(Entry& entry) {
+  const ir::Graph& graph = entry.graph;
+  for (int i = 0; i < std::ssize(graph.inputs); ++i) {
+    const InputKind kind = graph.inputs[i].kind;
+    if (kind != InputKind::argument && kind != InputKind::scalar) continue;
+    entry.inputs.push_back(i);
+    for (const Dim& extent : entry.input_type(i).shape) ir::collect_symbols(extent, entry.symbols);
+  }
+  for (const Dim& symbol : ir::symbols_of(graph)) ir::collect_symbols(symbol, entry.symbols);
+  for (int i = 0; i < std::ssize(graph.outputs); ++i) {
+    if (!graph.outputs[i].replaces) entry.outputs.push_back(i);
+  }
+  for (const Dim& symbol : entry.symbols) {
+    if (symbol.upper_bound() != Dim::unbounded) continue;
+    fail(
+        "the dimension {0} has no upper bound, so no arena would be large enough; give it one with "
+        "`--dim {0}=LOW..HIGH` or Graph::with_dims",
+        symbol);
+  }
+}
+
+void prepare_weights(Entry& entry) {
+  std::optional<passes::PreparedGraph> split = passes::split_preparation(entry.graph);
+  if (!split) return;
+  std::vector<Argument> weights;
+  weights.reserve(split->weights.size());
+  for (const int input : split->weights) weights.push_back({entry.graph.inputs[input].value});
+  const std::vector<ir::StoragePtr> prepared = target_for(Device::cpu())
+                                                   .executable_for(split->preparation)
+                                                   ->run(split->preparation, weights, {});
+  const std::size_t first = entry.graph.inputs.size();
+  entry.graph = std::move(split->rest);
+  for (std::size_t i = 0; i < prepared.size(); ++i) {
+    entry.graph.inputs[first + i].value = prepared[i];
+  }
+  entry.preparation = to_string(hash_of(split->preparation));
+}
+
+}  // namespace
+
+std::vector<Entry> make_entries(const std::vector<NamedGraph>& graphs) {
+  std::set<std::string> state_names;
+  for (const NamedGraph& named : graphs) {
+    for (const ir::Input& input : named.graph->inputs) {
+      if (input.kind == InputKind::state) state_names.insert(input.name);
+    }
+  }
+  std::vector<Entry> entries;
+  std::unordered_map<ir::StoragePtr, ir::StoragePtr> on_host;
+  for (const NamedGraph& named : graphs) {
+    Entry& entry = entries.emplace_back(Entry{.name = named.name, .graph = *named.graph});
+    list_parameters(entry);
+    for (ir::Input& input : entry.graph.inputs) {
+      if (input.kind == InputKind::parameter && state_names.contains(input.name)) {
+        input.kind = InputKind::state;
+      }
+      if (input.value == nullptr) continue;
+      ir::StoragePtr& copy = on_host[input.value];
+      if (copy == nullptr) copy = transfer(input.value, Device::cpu());
+      input.value = copy;
+    }
+    prepare_weights(entry);
+  }
+  return entries;
+}
+
+}  // namespace sinter::targets::aot

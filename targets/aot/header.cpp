@@ -1,0 +1,290 @@
+#include "targets/aot/header.h"
+
+#include <algorithm>
+#include <array>
+
+#include "targets/aot/c_text.h"
+
+// In the texts here, @ stands for the library's name.
+namespace sinter::targets::aot {
+namespace {
+
+using schedulers::Architecture;
+
+constexpr const char* cpu_context = R"(
+/* Does a share of a kernel. */
+typedef int (*@_task)(void* closure, int index);
+
+/* Start from all zeros, and set what you need. Calls may run at once if each has its own arena, and
+   its own state if it has any. They allocate nothing, take no lock and make no system call. */
+typedef struct @_context {
+  /* @_ARENA_BYTES, aligned to 64. It keeps nothing between calls. */
+  void* arena;
+  /* @_STATE_BYTES, aligned to 8 at least, and set up by @_state_init. */
+  void* state;
+  /* The contents of a weights file, aligned to 8 at least, and their size. Null stands for the
+     embedded weights, if there are any. Calls only read them. */
+  const void* weights;
+  size_t weights_bytes;
+  /* Null to use the calling thread alone. Otherwise it calls task(closure, index) once for each
+     index below count, on any threads, waits for them, and returns 0. Anything else fails the call.
+     count is at most @_THREADS. */
+  int (*parallel_for)(void* user, int count, @_task task, void* closure);
+  void* user;
+} @_context;
+
+/* Gives context->state its initial values. The block can then be copied or stored as bytes. */
+int @_state_init(const @_context* context);
+)";
+
+constexpr const char* cuda_context = R"(
+/* Start from all zeros, and set what you need. Each function works in the calling thread's current
+   CUDA context, which the runtime API makes at its first cudaMalloc. Calls only queue their work.
+   They may run at once if each has its own arena, and its own state if it has any. */
+typedef struct @_context {
+  /* Device memory: @_ARENA_BYTES, aligned to 256. It keeps nothing between calls. */
+  void* arena;
+  /* Device memory: @_STATE_BYTES, aligned to 16 at least, and set up by @_state_init. */
+  void* state;
+  /* Host memory: the contents of a weights file, aligned to 8 at least, and their size. Null stands
+     for the embedded weights, if there are any. Only @_load and @_state_init read them. */
+  const void* weights;
+  size_t weights_bytes;
+  /* A CUstream or cudaStream_t. Null is the default stream. */
+  void* stream;
+  /* While this is null, a function that checks indices waits for the stream, and reports a bad one.
+     Point it to device memory that holds 0, and it does not wait: a bad index makes that nonzero. */
+  int32_t* index_error;
+  /* Set by @_load. Copies of a context share it; unload only one of them. */
+  void* loaded;
+} @_context;
+
+/* Loads the kernels and copies the weights to the GPU, unless that was done. The first call of any
+   other function does this too. To change the weights, unload first. */
+int @_load(@_context* context);
+/* Waits for the GPU, and frees what was loaded. */
+int @_unload(@_context* context);
+
+/* Gives context->state its initial values. The block can then be copied or stored as bytes. */
+int @_state_init(@_context* context);
+)";
+
+constexpr const char* tbb_adapter = R"(
+/* For C++: define @_USE_TBB before including this file, set context.parallel_for to
+   @_tbb_parallel_for, and link with oneTBB. Its threads take on the caller's floating-point mode. */
+#if defined(__cplusplus) && defined(@_USE_TBB)
+#include <oneapi/tbb/parallel_for.h>
+
+extern "C" inline int @_tbb_parallel_for(void*, int count, @_task task, void* closure) {
+  try {
+    tbb::task_group_context group(tbb::task_group_context::isolated,
+                                  tbb::task_group_context::fp_settings);
+    tbb::parallel_for(0, count, [=](int index) { task(closure, index); },
+                      tbb::simple_partitioner(), group);
+    return 0;
+  } catch (...) {
+    return 1;
+  }
+}
+#endif
+)";
+
+struct FailureText {
+  Failure failure;
+  const char* constant;
+  const char* message;
+};
+
+constexpr std::array<FailureText, 12> failures{{
+    {Failure::null_pointer, "NULL_POINTER", "the context is a null pointer"},
+    {Failure::misaligned, "MISALIGNED", "a pointer is misaligned"},
+    {Failure::overlap, "OVERLAP", "buffers overlap"},
+    {Failure::bad_size, "BAD_SIZE", "a size is out of bounds"},
+    {Failure::bad_index, "BAD_INDEX", "an index is out of range"},
+    {Failure::bad_weights, "BAD_WEIGHTS", "the weights do not fit"},
+    {Failure::bad_state, "BAD_STATE", "the state does not fit"},
+    {Failure::unsupported_cpu, "UNSUPPORTED_CPU",
+     "this processor lacks the instructions that the library was compiled for"},
+    {Failure::hook_failed, "HOOK_FAILED", "parallel_for failed, or did not run its tasks"},
+    {Failure::out_of_memory, "OUT_OF_MEMORY", "the host is out of memory"},
+    {Failure::cuda_failed, "CUDA_FAILED", "a CUDA call failed; status / 256 is its CUresult"},
+    {Failure::cublas_failed, "CUBLAS_FAILED",
+     "a cuBLASLt call failed; status / 256 is its cublasStatus_t"},
+}};
+
+/// The CUresults that a caller's mistake is likeliest to cause.
+constexpr std::array<std::pair<int, const char*>, 4> cuda_errors{{
+    {2, "the GPU is out of memory"},
+    {3, "CUDA is not initialized: make a context current first, as cudaMalloc does"},
+    {201, "this thread has no current CUDA context: make one current, as cudaSetDevice does"},
+    {700, "a kernel met an illegal address: every tensor must be in device memory"},
+}};
+
+std::string c_type(DType dtype) {
+  if (dtype == f32 || dtype == f64) return dtype == f32 ? "float" : "double";
+  return text("{}int{}_t", is_signed_integer(dtype) ? "" : "u", 8 * size_of(dtype));
+}
+
+const char* describe_processor(const schedulers::driver::Source& driver) {
+  if (driver.architectures.size() > 1) return "x86-64, with AVX2 or AVX-512 where present";
+  switch (driver.architectures[0]) {
+    case Architecture::x86_64: return "x86-64";
+    case Architecture::x86_64_avx2: return "x86-64 with AVX2";
+    case Architecture::x86_64_avx512: return "x86-64 with AVX-512";
+    case Architecture::aarch64: return "aarch64";
+    case Architecture::wasm32: return "wasm32 with SIMD";
+    case Architecture::cuda: break;
+  }
+  return "CUDA, on an x86-64 host";
+}
+
+class HeaderWriter {
+ public:
+  explicit HeaderWriter(const LibraryParts& library)
+      : library_(library), name_(library.driver.name), is_cuda_(library.driver.is_cuda()) {}
+
+  std::string write(const std::vector<Entry>& entries) {
+    add_opening();
+    add_fixed(is_cuda_ ? cuda_context : cpu_context);
+    add_state();
+    for (const Entry& entry : entries) add_function(entry);
+    add_statuses();
+    add_fixed("\n#ifdef __cplusplus\n}\n#endif\n");
+    if (!is_cuda_) add_fixed(tbb_adapter);
+    add_fixed("\n#endif\n");
+    return std::move(header_);
+  }
+
+ private:
+  void add_fixed(std::string_view pattern) {
+    for (const char c : pattern) header_ += c == '@' ? name_ : std::string(1, c);
+  }
+  std::string macro(const std::string& name, std::int64_t value) const {
+    return text("#define {}_{} {}\n", name_, name, value);
+  }
+
+  void add_opening() {
+    const char* libraries = library_.driver.has_matmul ? "-lcuda -lcublasLt" : "-lcuda";
+    add_fixed(text("/* Written by Sinter, for {}. Link with lib@.a and {}.\n",
+                   describe_processor(library_.driver), is_cuda_ ? libraries : "-lm"));
+    add_fixed(library_.embeds_weights ? "   The weights are embedded.\n"
+                                      : "   The weights are in @.weights.\n");
+    add_fixed(R"(
+   Each function returns 0, or a status that @_message explains. Tensors are dense and row-major,
+   and outputs must overlap nothing else. f16 and bf16 go as their bits, and bool as 0 or 1.)");
+    if (is_cuda_) add_fixed("\n   Tensors are in device memory, aligned to 16 bytes.");
+    add_fixed(R"( */
+#ifndef @_HEADER
+#define @_HEADER
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+)");
+    header_ += macro("ARENA_BYTES", library_.arena_bytes);
+    header_ += macro("STATE_BYTES", library_.stored.state_bytes);
+    if (!is_cuda_) header_ += macro("THREADS", library_.driver.workers);
+  }
+
+  void add_state() {
+    if (library_.stored.state.empty()) return;
+    header_ += "\n/* Where each tensor lies in the state, in bytes. */\n";
+    Identifiers identifiers;
+    for (const StateTensor& tensor : library_.stored.state) {
+      header_ +=
+          text("#define {}_{} {} /* {} */\n", name_, identifiers.make("OFFSET_", tensor.name),
+               tensor.offset, comment_text(text("{}: {}", tensor.name, tensor.type)));
+    }
+  }
+
+  void add_function(const Entry& entry) {
+    std::string comment;
+    std::string macros;
+    std::string parameters = text("{}{}_context* context", is_cuda_ ? "" : "const ", name_);
+    Identifiers identifiers;
+    const auto add = [&](const std::string& type, const std::string& identifier,
+                         const std::string& description) {
+      parameters += text(",\n    {} {}", type, identifier);
+      comment +=
+          text("{} {}: {}\n", comment.empty() ? "/*" : "  ", identifier, comment_text(description));
+    };
+    for (const Dim& symbol : entry.symbols) {
+      const std::string identifier = identifiers.make("dim_", to_string(symbol));
+      add("int64_t", identifier, text("from {} to {}", symbol.lower_bound(), symbol.upper_bound()));
+      macros += macro(text("{}_MIN_{}", entry.name, symbol), symbol.lower_bound());
+      macros += macro(text("{}_MAX_{}", entry.name, symbol), symbol.upper_bound());
+    }
+    const auto add_tensor = [&](bool is_input, const std::string& name, const ir::TensorType& type,
+                                const char* remark) {
+      const std::string identifier = identifiers.make(is_input ? "in_" : "out_", name);
+      add((is_input ? "const " : "") + c_type(type.dtype) + "*", identifier,
+          to_string(type) + remark);
+      macros += macro(text("{}_ELEMENTS_{}", entry.name, identifier),
+                      type.shape.elements().upper_bound());
+    };
+    for (const int input : entry.inputs) {
+      const ir::Input& declared = entry.graph.inputs[input];
+      const bool stays_on_host = is_cuda_ && declared.kind == ir::InputKind::scalar;
+      add_tensor(true, declared.name, entry.input_type(input),
+                 stays_on_host ? ", in host memory" : "");
+    }
+    for (const int output : entry.outputs) {
+      add_tensor(false, entry.graph.outputs[output].name, entry.output_type(output), "");
+    }
+    if (!comment.empty()) comment += "   ELEMENTS is the most that a tensor can have. */\n";
+    header_ += text("\n{}int {}_{}({});\n{}", comment, name_, entry.name, parameters, macros);
+  }
+
+  void add_statuses() {
+    add_fixed("\n/* What @_KIND(status) can be. */\nenum {\n  @_OK = 0");
+    for (const FailureText& each : failures) {
+      add_fixed(text(",\n  @_{} = {}", each.constant, static_cast<int>(each.failure)));
+    }
+    add_fixed(R"(
+};
+#define @_KIND(status) ((status) % 256)
+
+static inline const char* @_message(int status) {
+  switch (status) {
+    case 0: return "success";
+)");
+    const auto add_case = [&](int code, std::string_view message) {
+      header_ += text("    case {}: return {};\n", code, string_literal(message));
+    };
+    for (const auto& [code, message] : library_.statuses.messages()) add_case(code, message);
+    for (const auto& [result, message] : cuda_errors) {
+      if (!is_cuda_) break;
+      add_case(result * schedulers::driver::detail_factor + static_cast<int>(Failure::cuda_failed),
+               message);
+    }
+    add_fixed("    default: break;\n  }\n  switch (@_KIND(status)) {\n");
+    for (const FailureText& each : failures) add_case(static_cast<int>(each.failure), each.message);
+    add_fixed("    default: return \"not a status of this library\";\n  }\n}\n");
+  }
+
+  const LibraryParts& library_;
+  const std::string& name_;
+  bool is_cuda_;
+  std::string header_;
+};
+
+}  // namespace
+
+std::string make_header(const LibraryParts& library, const std::vector<Entry>& entries) {
+  return HeaderWriter(library).write(entries);
+}
+
+bool is_reserved(const std::string& name) {
+  constexpr std::array own{"context", "task",    "state_init",      "load",
+                           "unload",  "message", "tbb_parallel_for"};
+  // Capitals are kept for macros, so that a later release can add some.
+  const bool starts_with_capital = name[0] >= 'A' && name[0] <= 'Z';
+  return starts_with_capital || name.starts_with("internal_") ||
+         std::find(own.begin(), own.end(), name) != own.end();
+}
+
+}  // namespace sinter::targets::aot

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "targets/aot/program_writer.h"
+#include "targets/aot/statuses.h"
+#include "targets/aot/stored_tensors.h"
+#include "targets/plan/plan.h"
+
+/// What a library's functions do, as programs for its driver.
+namespace sinter::targets::aot {
+
+/// What the programs of one library share.
+struct LibraryParts {
+  schedulers::driver::Source driver;
+  StoredTensors stored;
+  Statuses statuses;
+  bool embeds_weights = true;
+  /// The most that any function needs.
+  std::int64_t arena_bytes = 0;
+
+  std::int64_t arena_alignment() const { return driver.is_cuda() ? 256 : 64; }
+  /// CUDA kernels move 16 bytes at a time.
+  std::int64_t alignment_of(DType dtype) const {
+    return driver.is_cuda() ? 16 : static_cast<std::int64_t>(size_of(dtype));
+  }
+};
+
+/// Requires that `pointer` is not null, and is aligned. `what` names it in messages.
+void require_pointer(ProgramWriter& program, LibraryParts& library, const Operand& pointer,
+                     std::int64_t alignment, const std::string& what);
+/// Requires that the context has weights that fit, and leaves their address in `Slot::weights`.
+void require_weights(ProgramWriter& program, LibraryParts& library);
+/// Requires that the context has state that was set up for this library.
+void require_state(ProgramWriter& program, LibraryParts& library);
+
+std::string state_init_program(LibraryParts& library);
+
+/// Checks the arguments, and runs `plan`, whose kernels have these numbers in the driver.
+/// `first_index_status` is from `index_statuses`.
+std::string entry_program(LibraryParts& library, const Entry& entry, const Plan& plan,
+                          const std::vector<int>& kernels, int first_index_status);
+
+/// Reserves a status for each value of the status word, and gives the one for 0.
+int index_statuses(LibraryParts& library, const Entry& entry);
+
+bool checks_indices(const Plan& plan);
+
+}  // namespace sinter::targets::aot

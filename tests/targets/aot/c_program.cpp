@@ -1,0 +1,218 @@
+#include "tests/targets/aot/c_program.h"
+
+#include <cstring>
+
+#include "frontend/core/record.h"
+#include "graph/io/stored_tensor.h"
+#include "graph/support/fail.h"
+
+namespace sinter::tests {
+namespace {
+
+constexpr const char* wasi_launcher = R"(
+const wasi = new (require('wasi').WASI)({version: 'preview1', returnOnExit: true});
+const code = new WebAssembly.Module(require('fs').readFileSync(process.argv[1]));
+process.exitCode = wasi.start(
+    new WebAssembly.Instance(code, {wasi_snapshot_preview1: wasi.wasiImport}));
+)";
+
+constexpr const char* host_memory = R"(
+static void* allocate(size_t bytes, size_t alignment) {
+  char* block = aligned_alloc(256, (bytes + alignment + 256) / 256 * 256);
+  return bytes == 0 ? NULL : memset(block + alignment % 256, 0xff, bytes);
+}
+static void copy(void* to, const void* from, size_t bytes) { if (bytes) memcpy(to, from, bytes); }
+/* Backwards, to show that the order does not matter. */
+static int in_turn(void* user, int count, model_task task, void* closure) {
+  (void)user;
+  while (count-- > 0) task(closure, count);
+  return 0;
+}
+static void start(model_context* context) { context->parallel_for = in_turn; }
+static void finish(model_context* context) { (void)context; }
+)";
+
+constexpr const char* cuda_memory = R"(
+int cuInit(unsigned), cuDevicePrimaryCtxRetain(void**, int), cuCtxSetCurrent(void*),
+    cuMemAlloc_v2(char**, size_t), cuMemsetD8_v2(void*, unsigned char, size_t),
+    cuMemcpy(void*, const void*, size_t), cuCtxSynchronize(void), cuStreamCreate(void**, unsigned);
+static void need(int result) { if (result != 0) { fprintf(stderr, "CUDA: %d", result); exit(3); } }
+static void* allocate(size_t bytes, size_t alignment) {
+  char* block = NULL;
+  if (bytes == 0) return NULL;
+  need(cuMemAlloc_v2(&block, bytes + 16));
+  need(cuMemsetD8_v2(block, 0xff, bytes + 16));
+  need(cuCtxSynchronize());
+  return block + (alignment < 64 ? 16 : 0);
+}
+static void copy(void* to, const void* from, size_t bytes) {
+  need(cuCtxSynchronize());
+  if (bytes) need(cuMemcpy(to, from, bytes));
+  need(cuCtxSynchronize());
+}
+static void start(model_context* context) {
+  void* primary = NULL;
+  need(cuInit(0));
+  need(cuDevicePrimaryCtxRetain(&primary, 0));
+  need(cuCtxSetCurrent(primary));
+  need(cuStreamCreate(&context->stream, /* apart from the default stream */ 1));
+}
+static void finish(model_context* context) { need(model_unload(context)); }
+)";
+
+constexpr const char* transfers = R"(
+void* take(size_t bytes, size_t alignment) {
+  void* tensor = allocate(bytes, alignment);
+  void* staged = malloc(bytes + 1);
+  if (fread(staged, 1, bytes, stdin) != bytes) exit(4);
+  copy(tensor, staged, bytes);
+  free(staged);
+  return tensor;
+}
+void give(const void* tensor, size_t bytes) {
+  void* staged = malloc(bytes + 1);
+  copy(staged, tensor, bytes);
+  fwrite(staged, 1, bytes, stdout);
+  free(staged);
+}
+static void check(int status) {
+  if (status != 0) { fputs(model_message(status), stderr); exit(1); }
+}
+int main(void) {
+  model_context context = {0};
+  start(&context);
+  context.arena = allocate(model_ARENA_BYTES, ARENA_ALIGNMENT);
+  context.state = allocate(model_STATE_BYTES, 8);
+  check(model_state_init(&context));
+)";
+
+bool succeeds(const std::string& command) {
+  return run_in(TemporaryFolder().path(), command).status == 0;
+}
+
+std::int64_t bytes_of(const TensorSpec& spec) {
+  return ir::TensorType{spec.dtype, spec.shape}.bytes().value();
+}
+
+}  // namespace
+
+Platform Platform::native(Cpu cpu) {
+  return {.name = "native", .options = {.cpu = cpu}};
+}
+
+Platform Platform::aarch64() {
+  return {.name = "aarch64",
+          .options = {.cpu = Cpu::aarch64, .threads = 3},
+          .compiler = "clang --target=aarch64-linux-gnu -fuse-ld=lld -static",
+          .launcher = "qemu-aarch64"};
+}
+
+Platform Platform::wasm32() {
+  return {.name = "wasm32",
+          .options = {.cpu = Cpu::wasm32, .threads = 3},
+          .compiler = "clang --target=wasm32-wasi",
+          .launcher = text("node --no-warnings -e \"{}\"", wasi_launcher)};
+}
+
+Platform Platform::cuda() {
+  return {.name = "cuda",
+          .options = {.device = Device::cuda()},
+          .libraries = "-L" SINTER_CUDA_LIBRARIES " -L" SINTER_CUDA_LIBRARIES
+                       "/stubs -Wl,-rpath," SINTER_CUDA_LIBRARIES " -lcuda -lcublasLt"};
+}
+
+std::string Platform::missing() const {
+  if (is_cuda()) return is_available(options.device) ? "" : "cuda is not available";
+  for (const std::string& command : {compiler, launcher}) {
+    const std::string program = command.substr(0, command.find(' '));
+    if (!program.empty() && !succeeds("command -v " + program))
+      return program + " is not installed";
+  }
+  return "";
+}
+
+Outcome build_and_run(const Platform& platform, const TemporaryFolder& folder,
+                      const std::string& source, const std::string& arguments) {
+  ir::write_file(folder / "main.c", source + "\n", ir::Durability::unflushed);
+  const Outcome built = run_in(
+      folder.path(), text("{} -std=c11 -Wall -Wextra -Wpedantic -Werror main.c lib*.a {} -o main",
+                          platform.compiler, platform.libraries));
+  if (built.status != 0 || !built.errors.empty())
+    fail("cannot build a C program: {}", built.errors);
+  return run_in(folder.path(), text("{} ./main {}", platform.launcher, arguments));
+}
+
+CProgram::CProgram(Platform platform, const std::vector<EntryPoint>& entry_points)
+    : platform_(std::move(platform)),
+      files_(write_library(entry_points, folder_.path(), "model", platform_.options)) {
+  for (const EntryPoint& entry : entry_points) graphs_.emplace(entry.name, entry.graph);
+}
+
+void CProgram::call(const std::string& function,
+                    const std::vector<std::pair<std::string, int>>& sizes, const Tensors& inputs) {
+  std::string arguments = "&context";
+  std::map<std::string, Dim> dims;
+  for (const auto& [name, size] : sizes) {
+    arguments += text(", {}", size);
+    dims[name] = size;
+  }
+  std::string before;
+  std::string after;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const ir::StoredTensor stored{{inputs[i].dtype(), inputs[i].shape()},
+                                  frontend::storage_of(inputs[i].to(Device::cpu()))};
+    inputs_ += stored.bytes();
+    before +=
+        text("void* in{} = take({}, {}); ", i, stored.bytes().size(), size_of(inputs[i].dtype()));
+    arguments += text(", in{}", i);
+  }
+  outputs_.push_back(graphs_.at(function).with_dims(dims).outputs());
+  for (int i = 0; const TensorSpec& spec : outputs_.back()) {
+    before += text("void* out{} = allocate({}, {}); ", i, bytes_of(spec), size_of(spec.dtype));
+    arguments += text(", out{}", i);
+    after += text("give(out{}, {}); ", i++, bytes_of(spec));
+  }
+  statements_ += text("  {{ {}check(model_{}({})); {}}}\n", before, function, arguments, after);
+}
+
+void CProgram::reset_state() {
+  statements_ += "  check(model_state_init(&context));\n";
+}
+
+std::vector<Tensors> CProgram::run() const {
+  ir::write_file(folder_ / "inputs", inputs_, ir::Durability::unflushed);
+  const std::string source = text(
+      "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n#include \"model.h\"\n"
+      "#define ARENA_ALIGNMENT {}\n{}{}{}  finish(&context);\n}}\n",
+      platform_.is_cuda() ? 256 : 64, platform_.is_cuda() ? cuda_memory : host_memory, transfers,
+      statements_);
+  const Outcome outcome = build_and_run(platform_, folder_, source, "<inputs");
+  if (outcome.status != 0) fail("the C program ended with {}: {}", outcome.status, outcome.errors);
+
+  std::vector<Tensors> results;
+  std::size_t position = 0;
+  for (const std::vector<TensorSpec>& specs : outputs_) {
+    Tensors& outputs = results.emplace_back();
+    for (const TensorSpec& spec : specs) {
+      const ir::StoragePtr storage = ir::allocate_host(bytes_of(spec));
+      position +=
+          outcome.output.copy(static_cast<char*>(storage->address()), storage->bytes(), position);
+      outputs.push_back(
+          frontend::from_storage({spec.dtype, spec.shape}, storage, Device::reference()));
+    }
+  }
+  return results;
+}
+
+void PlatformTest::expect_same(const Tensors& actual, const Tensors& expected) {
+  ASSERT_EQ(actual.size(), expected.size());
+  // SINTER_CPU can keep this process from the instructions that the library picks.
+  const bool has_same_kernels = GetParam().name == "native" && std::getenv("SINTER_CPU") == nullptr;
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    EXPECT_TRUE(
+        is_close(actual[i], expected[i], has_same_kernels ? Tolerance{} : Tolerance{1e-5, 1e-5}))
+        << "output " << i;
+  }
+}
+
+}  // namespace sinter::tests
