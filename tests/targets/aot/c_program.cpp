@@ -108,10 +108,12 @@ Platform Platform::aarch64() {
 }
 
 Platform Platform::wasm32() {
-  return {.name = "wasm32",
-          .options = {.cpu = Cpu::wasm32, .threads = 3},
-          .compiler = "clang --target=wasm32-wasi",
-          .launcher = text("node --no-warnings -e \"{}\"", wasi_launcher)};
+  return {
+      .name = "wasm32",
+      .options = {.cpu = Cpu::wasm32, .threads = 3},
+      .compiler = "clang --target=wasm32-wasi",
+      // Without the first flag, Node.js 20 can crash when a WASI program's memory grows.
+      .launcher = text("node --no-turbo-fast-api-calls --no-warnings -e \"{}\"", wasi_launcher)};
 }
 
 Platform Platform::cuda() {
