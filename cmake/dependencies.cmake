@@ -3,6 +3,8 @@ find_package(TBB REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_path(SINTER_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_path(SINTER_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+find_path(SINTER_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 # Debian's CMake package for libzip fails unless libzip's programs are installed too.
 find_path(SINTER_ZIP_INCLUDE_DIR zip.h REQUIRED)
 find_library(SINTER_ZIP_LIBRARY zip REQUIRED)

@@ -25,16 +25,41 @@ Attributes default_attributes(Op op) {
     case Op::gather: return AxisAttributes{};
     case Op::scatter: return ScatterAttributes{};
     case Op::reduce: return ReduceAttributes{};
+    case Op::cumulative: return CumulativeAttributes{};
+
     case Op::composite: return CompositeAttributes{};
+    case Op::checkpoint: return CheckpointAttributes{};
+    case Op::custom_vjp: return CustomVjpAttributes{};
+    case Op::cond: return CondAttributes{};
+    case Op::scan: return ScanAttributes{};
+    case Op::while_loop: return WhileAttributes{};
+    case Op::result: return ResultAttributes{};
     default: return NoAttributes{};
   }
 }
 
+std::vector<Body> bodies_of(const Attributes& attributes) {
+  std::vector<Body> bodies;
+  for_each_field(attributes,
+                 Overloaded{[&](const char*, const Body& body) { bodies.push_back(body); },
+                            [](const char*, const auto&) {}});
+  return bodies;
+}
+
+bool checks_indices(Op op, const Attributes& attributes) {
+  if (op == Op::gather || op == Op::scatter) return true;
+  for (const Body& body : bodies_of(attributes)) {
+    for (const Node& node : body->nodes) {
+      if (checks_indices(node.op, node.attributes)) return true;
+    }
+  }
+  return false;
+}
+
 void hash_attributes(Hasher& hasher, const Attributes& attributes) {
-  for_each_field(
-      attributes,
-      Overloaded{[&](const char*, const std::shared_ptr<const Graph>& body) { hasher.add(*body); },
-                 [&](const char*, const auto& value) { hasher.add(value); }});
+  for_each_field(attributes,
+                 Overloaded{[&](const char*, const Body& body) { hasher.add(*body); },
+                            [&](const char*, const auto& value) { hasher.add(value); }});
 }
 
 Scalar identity_of(Reduction kind, DType dtype) {

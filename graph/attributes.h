@@ -15,6 +15,8 @@
 namespace sinter::ir {
 
 struct Graph;
+/// A graph inside a node. Its inputs are all arguments.
+using Body = std::shared_ptr<const Graph>;
 
 /// `input`: entry `index` of the graph's inputs.
 struct InputAttributes {
@@ -118,12 +120,14 @@ struct AxisAttributes {
 /// shape. Updates take effect in order along the axis.
 struct ScatterAttributes {
   int axis = 0;
-  bool accumulate = false;  ///< Adds to the base in place of replacing it.
-  bool unique = false;      ///< A promise that no element is written twice.
+  bool accumulate = false;          ///< Combines with the base in place of replacing it.
+  bool unique = false;              ///< A promise that no element is written twice.
+  Reduction kind = Reduction::sum;  ///< How it accumulates; not an arg form.
   static void fields(auto& self, auto&& field) {
     field("axis", self.axis);
     field("accumulate", self.accumulate);
     field("unique", self.unique);
+    field("kind", self.kind);
   }
 };
 
@@ -138,14 +142,97 @@ struct ReduceAttributes {
   }
 };
 
+/// `cumulative`: each element is the reduction of itself and those before it on `axis`, or with
+/// `reverse` those after it. There are no arg forms. Half types accumulate in f32.
+struct CumulativeAttributes {
+  Reduction kind = Reduction::sum;
+  int axis = 0;
+  bool reverse = false;
+  static void fields(auto& self, auto&& field) {
+    field("kind", self.kind);
+    field("axis", self.axis);
+    field("reverse", self.reverse);
+  }
+};
+
 /// `composite`: a named function that carries its own decomposition. The body takes the operands
 /// as its inputs and has one output.
 struct CompositeAttributes {
   std::string name;
-  std::shared_ptr<const Graph> body;
+  Body body;
   static void fields(auto& self, auto&& field) {
     field("name", self.name);
     field("body", self.body);
+  }
+};
+
+/// `checkpoint` gives the outputs of `body`, which takes the operands. Reverse mode keeps only the
+/// operands, and runs the body again.
+struct CheckpointAttributes {
+  Body body;
+  /// Set on that second run: it shares no work and no kernel with the rest of the graph.
+  bool isolated = false;
+  static void fields(auto& self, auto&& field) {
+    field("body", self.body);
+    field("isolated", self.isolated);
+  }
+};
+
+/// `custom_vjp` gives the outputs of `body`, which takes the operands. `backward` takes the
+/// operands, the results and a cotangent for each result, and gives a gradient for each of the
+/// leading operands. The other operands have no derivative.
+struct CustomVjpAttributes {
+  Body body;
+  Body backward;
+  static void fields(auto& self, auto&& field) {
+    field("body", self.body);
+    field("backward", self.backward);
+  }
+};
+
+/// `cond(predicate, ...)` runs one of two bodies on the other operands.
+struct CondAttributes {
+  Body then;
+  Body otherwise;
+  static void fields(auto& self, auto&& field) {
+    field("then", self.then);
+    field("otherwise", self.otherwise);
+  }
+};
+
+/// `scan(carries.., sequences.., others..)` runs `body` for each of `length` positions on the first
+/// axis of the sequences. The body takes the carries, one element of each sequence, and the others.
+/// It gives the next carries, and then elements of new sequences. The results are the last carries,
+/// the new sequences, and for each carry the sequence of the values that the body was given.
+struct ScanAttributes {
+  Body body;
+  int carries = 0;
+  int sequences = 0;
+  Dim length;
+  bool reverse = false;  ///< It starts at the last position.
+  static void fields(auto& self, auto&& field) {
+    field("body", self.body);
+    field("carries", self.carries);
+    field("sequences", self.sequences);
+    field("length", self.length);
+    field("reverse", self.reverse);
+  }
+};
+
+/// `while_loop(carries.., others..)` replaces the carries by the outputs of `body` for as long as
+/// the first, a boolean of rank 0, is true. The results are the last carries.
+struct WhileAttributes {
+  Body body;
+  static void fields(auto& self, auto&& field) { field("body", self.body); }
+};
+
+/// `result`: one of the results of a control op.
+struct ResultAttributes {
+  int index = 0;
+  TensorType type;
+  static void fields(auto& self, auto&& field) {
+    field("index", self.index);
+    field("type", self.type);
   }
 };
 
@@ -158,7 +245,9 @@ using Attributes =
     std::variant<NoAttributes, InputAttributes, LiteralAttributes, DimensionAttributes,
                  IotaAttributes, CastAttributes, ShapeAttributes, PermuteAttributes,
                  SliceAttributes, WindowAttributes, PadAttributes, AxisAttributes,
-                 ScatterAttributes, ReduceAttributes, CompositeAttributes>;
+                 ScatterAttributes, ReduceAttributes, CumulativeAttributes, CompositeAttributes,
+                 CheckpointAttributes, CustomVjpAttributes, CondAttributes, ScanAttributes,
+                 WhileAttributes, ResultAttributes>;
 
 /// Default values of the struct that `op` takes.
 Attributes default_attributes(Op op);
@@ -167,6 +256,11 @@ Attributes default_attributes(Op op);
 void for_each_field(auto& attributes, auto&& field) {
   std::visit([&](auto& held) { held.fields(held, field); }, attributes);
 }
+
+/// Each body among the attributes.
+std::vector<Body> bodies_of(const Attributes& attributes);
+/// Whether the op, or any in its bodies, may meet an index that is out of range.
+bool checks_indices(Op op, const Attributes& attributes);
 
 void hash_attributes(Hasher& hasher, const Attributes& attributes);
 

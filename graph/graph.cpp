@@ -15,9 +15,7 @@ void collect_node_symbols(const Node& node, std::vector<Dim>& symbols) {
   for_each_field(node.attributes,
                  Overloaded{[&](const char*, const Dim& dim) { collect_symbols(dim, symbols); },
                             [&](const char*, const std::vector<Dim>& dims) { collect(dims); },
-                            [&](const char*, const std::shared_ptr<const Graph>& body) {
-                              collect(symbols_of(*body));
-                            },
+                            [&](const char*, const Body& body) { collect(symbols_of(*body)); },
                             [](const char*, const auto&) {}});
 }
 

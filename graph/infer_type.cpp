@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/control.h"
 #include "graph/support/fail.h"
 
 namespace sinter::ir {
@@ -132,9 +133,13 @@ class TypeRule {
       case Op::slice_update: return slice_update(get<SliceAttributes>());
       case Op::reduce: return reduce(get<ReduceAttributes>());
       case Op::overlap_add: return overlap_add(get<WindowAttributes>());
+      case Op::cumulative: return cumulative(get<CumulativeAttributes>());
       case Op::matmul: return matmul();
+      case Op::sort: return sort();
+
       case Op::composite: return composite(get<CompositeAttributes>());
-      default: fail_internal("{} has no type rule", op_);
+      case Op::result: return get<ResultAttributes>().type;
+      default: return control();
     }
   }
 
@@ -267,7 +272,27 @@ class TypeRule {
     const TensorType expected = gather(scatter.axis);
     if (operand(2) != expected)
       fail("scatter: expected updates of {}, got {}", expected, operand(2));
-    if (scatter.accumulate && expected.dtype == boolean) fail("scatter: cannot add booleans");
+    if (scatter.accumulate) check_combination(scatter.kind);
+    return operand(0);
+  }
+
+  void check_combination(Reduction kind) const {
+    if (gives_position(kind)) fail("{}: expected sum, product, max or min, got {}", op_, kind);
+    if (operand(0).dtype == boolean && (kind == Reduction::sum || kind == Reduction::product)) {
+      fail("{}: cannot {} booleans", op_, kind == Reduction::sum ? "add" : "multiply");
+    }
+  }
+
+  TensorType cumulative(const CumulativeAttributes& how) const {
+    check_axis(how.axis, shape());
+    check_combination(how.kind);
+    return operand(0);
+  }
+
+  TensorType sort() const {
+    if (operand(0).dtype != u64 || shape().empty()) {
+      fail("sort: expected u64 with at least one axis, got {}", operand(0));
+    }
     return operand(0);
   }
 
@@ -322,10 +347,28 @@ class TypeRule {
         fail("{}: expected {} as operand {}, got {}", composite.name, expected, i, operand(i));
       }
     }
-    if (open_ != nullptr) {
+    require_for_bodies();
+    return (*body)[body->outputs[0].node].type;
+  }
+
+  TensorType control() const {
+    if (attributes_.index() != default_attributes(op_).index()) {
+      fail_internal("{} was given another op's attributes", op_);
+    }
+    check_control(op_, operands_, attributes_);
+    if (const auto* scan = std::get_if<ScanAttributes>(&attributes_)) {
+      require(scan->length,
+              [&] { return text("expected a length of 0 or more, got {}", scan->length); });
+    }
+    require_for_bodies();
+    return control_type();
+  }
+
+  void require_for_bodies() const {
+    if (open_ == nullptr) return;
+    for (const Body& body : bodies_of(attributes_)) {
       for (Requirement& inner : requirements_of(*body)) open_->push_back(std::move(inner));
     }
-    return (*body)[body->outputs[0].node].type;
   }
 
   Op op_;

@@ -38,6 +38,7 @@
   X(divide,        elementwise, 2, number,   6)  /* integers truncate; by zero gives 0 */          \
   X(fmod,          elementwise, 2, number,   40) /* as in C; integers by zero give 0 */            \
   X(power,         elementwise, 2, number,   80) /* integers to a power below 0 truncate */        \
+  X(atan2,         elementwise, 2, floating, 40) /* y, then x */                                   \
   X(maximum,       elementwise, 2, any,      2)  /* propagates NaN; a tie gives the second */      \
   X(minimum,       elementwise, 2, any,      2)                                                    \
   X(bitwise_and,   elementwise, 2, bits,     1)                                                    \
@@ -61,9 +62,17 @@
   X(scatter,       update,      3, any,      4)                                                    \
   X(slice_update,  update,      2, any,      0)                                                    \
   X(reduce,        reduction,   1, any,      1)                                                    \
+  X(cumulative,    reduction,   1, any,      1)                                                    \
   X(overlap_add,   reduction,   1, number,   4)                                                    \
   X(matmul,        reduction,   2, number,   1)                                                    \
-  X(composite,     call,       -1, any,      0)
+  X(sort,          opaque,      1, integer,  0)  /* of u64, along the last axis */                 \
+  X(composite,     call,       -1, any,      0)                                                    \
+  X(checkpoint,    control,    -1, any,      0)                                                    \
+  X(custom_vjp,    control,    -1, any,      0)                                                    \
+  X(cond,          control,    -1, any,      0)                                                    \
+  X(scan,          control,    -1, any,      0)                                                    \
+  X(while_loop,    control,    -1, any,      0)                                                    \
+  X(result,        result,      1, any,      0)
 // clang-format on
 
 namespace sinter::ir {
@@ -82,7 +91,10 @@ enum class OpClass : std::uint8_t {
   indexing,
   update,
   reduction,
-  call
+  opaque,  ///< Has kernels of its own, which nothing is fused into.
+  call,
+  control,  ///< Runs bodies. It has no value itself: its only users are `result` nodes.
+  result
 };
 
 /// `number` is anything but a boolean; `bits` is an integer or a boolean.
@@ -117,6 +129,15 @@ constexpr bool is_view(Op op) {
   return info(op).op_class == OpClass::view;
 }
 
+constexpr bool is_control(Op op) {
+  return info(op).op_class == OpClass::control;
+}
+
+/// It runs as steps of its own, on operands that lie in memory.
+constexpr bool is_opaque(Op op) {
+  return is_control(op) || info(op).op_class == OpClass::opaque;
+}
+
 constexpr std::optional<Op> parse_op(std::string_view name) {
   for (const OpInfo& row : op_table) {
     if (row.name == name) return row.op;
@@ -132,6 +153,12 @@ inline constexpr std::array reduction_names{"sum", "product", "max", "min", "arg
 constexpr std::string_view to_string(Reduction kind) {
   return reduction_names[static_cast<std::size_t>(kind)];
 }
+/// The elementwise op that takes in one more term. There is none for the arg forms.
+constexpr Op combining_op(Reduction kind) {
+  constexpr std::array ops{Op::add, Op::multiply, Op::maximum, Op::minimum};
+  return ops.at(static_cast<std::size_t>(kind));
+}
+
 constexpr bool gives_position(Reduction kind) {
   return kind == Reduction::argmax || kind == Reduction::argmin;
 }

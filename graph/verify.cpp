@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/control.h"
 #include "graph/infer_type.h"
 #include "graph/support/fail.h"
 
@@ -42,6 +43,7 @@ void check_outputs(const Graph& graph) {
     const Output& output = graph.outputs[i];
     const std::string name = text("output {} (\"{}\")", i, output.name);
     if (output.node >= graph.size()) fail("{}: there is no node {}", name, output.node);
+    if (is_control(graph[output.node].op)) fail("{}: node {} has no value", name, output.node);
     if (!output.replaces) continue;
     const auto state = static_cast<std::size_t>(*output.replaces);
     if (state >= graph.inputs.size() || graph.inputs[state].kind != InputKind::state) {
@@ -69,6 +71,13 @@ void check_literal(Scalar value) {
   }
 }
 
+void check_result(const Node& result, const Node& call) {
+  const std::vector<TensorType> types = result_types(call.op, call.attributes);
+  const auto index = static_cast<std::size_t>(result.get<ResultAttributes>().index);
+  if (index >= types.size()) fail("expected one of {} results, got {}", types.size(), index);
+  if (types[index] != result.type) fail("expected the type {}, got {}", types[index], result.type);
+}
+
 void check_symbols(const Graph& graph) {
   std::unordered_map<std::string, Dim> by_name;
   for (const Dim& symbol : symbols_of(graph)) {
@@ -90,7 +99,7 @@ class Verifier {
     int nesting = 0;
   };
 
-  /// `depth` counts the composites around `graph`.
+  /// `depth` counts the bodies around `graph`.
   Size check(const Graph& graph, int depth) {
     Size size{graph.size(), 0};
     for (NodeId id = 0; id < graph.size(); ++id) {
@@ -119,6 +128,11 @@ class Verifier {
     types.reserve(node.operands.size());
     for (const NodeId operand : node.operands) {
       if (operand >= id) fail("operand {} is not an earlier node", operand);
+      if (is_control(graph[operand].op) != (node.op == Op::result)) {
+        fail("expected a control op as the operand of a result, and nowhere else; operand {} is {}",
+             operand, graph[operand].op);
+      }
+      if (node.op == Op::result) check_result(node, graph[operand]);
       types.push_back(&graph[operand].type);
     }
     if (node.op == Op::input) {
@@ -128,8 +142,9 @@ class Verifier {
       }
     } else if (node.op == Op::literal) {
       check_literal(node.get<LiteralAttributes>().value);
-    } else if (node.op == Op::composite) {
-      const Size inner = check_body(node.get<CompositeAttributes>().body.get(), depth + 1);
+    }
+    for (const Body& body : bodies_of(node.attributes)) {
+      const Size inner = check_body(body.get(), depth + 1);
       size.inlined_nodes += inner.inlined_nodes;
       size.nesting = std::max(size.nesting, inner.nesting + 1);
     }
@@ -138,10 +153,10 @@ class Verifier {
   }
 
   Size check_body(const Graph* body, int depth) {
-    if (body == nullptr) fail("the composite has no body");
+    if (body == nullptr) fail("a body is missing");
     const auto known = bodies_.find(body);
     if (depth + (known != bodies_.end() ? known->second.nesting : 0) > max_composite_nesting) {
-      fail("composites are nested more than {} deep", max_composite_nesting);
+      fail("bodies are nested more than {} deep", max_composite_nesting);
     }
     if (known != bodies_.end()) return known->second;
     for (const Input& input : body->inputs) {

@@ -6,7 +6,7 @@
 
 namespace sinter::ir {
 
-/// Code that walks into composites recurses, so their nesting has a limit.
+/// Code that walks into bodies recurses, so their nesting has a limit.
 inline constexpr int max_composite_nesting = 32;
 /// The most nodes that a graph may have once its composites are inlined.
 inline constexpr std::uint64_t max_inlined_nodes = std::uint64_t{1} << 27;
@@ -18,7 +18,8 @@ inline constexpr std::uint64_t max_inlined_nodes = std::uint64_t{1} << 27;
 /// - constants and parameters have a value, and each stored value fills its type;
 /// - each state input is replaced by exactly one output, of its type;
 /// - symbols of one name have one pair of bounds;
-/// - the body of a composite is such a graph too, with one output and only arguments for inputs.
+/// - control ops are used by `result` nodes alone;
+/// - a body is such a graph too, with only arguments for inputs.
 void verify(const Graph& graph);
 
 }  // namespace sinter::ir

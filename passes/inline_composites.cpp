@@ -1,6 +1,8 @@
 #include "passes/inline_composites.h"
 
-#include "passes/rewriter.h"
+#include <unordered_map>
+
+#include "passes/bodies.h"
 
 namespace sinter::passes {
 
@@ -35,6 +37,27 @@ ir::Graph inline_composites(const ir::Graph& graph) {
                          return builder.add(node.op, std::move(operands), node.attributes);
                        });
                  });
+}
+
+ir::Graph inline_calls(const ir::Graph& graph) {
+  const auto is_call = [](const ir::Node& node) {
+    return node.op == Op::custom_vjp ||
+           (node.op == Op::checkpoint && !node.get<ir::CheckpointAttributes>().isolated);
+  };
+  ir::Graph flat = inline_composites(graph);
+  if (std::none_of(flat.nodes.begin(), flat.nodes.end(), is_call)) return flat;
+  std::unordered_map<NodeId, Nodes> results_of;
+  return rewrite(
+      flat, [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
+        if (node.op == Op::result && results_of.contains(operands[0])) {
+          return results_of[operands[0]][node.get<ir::ResultAttributes>().index];
+        }
+        if (!is_call(node)) return ir::no_node;
+        const NodeId placeholder = builder.literal({});
+        results_of[placeholder] =
+            inline_body(builder, inline_calls(*ir::bodies_of(node.attributes)[0]), operands);
+        return placeholder;
+      });
 }
 
 }  // namespace sinter::passes

@@ -11,6 +11,10 @@ namespace sinter::passes {
 /// Replaces every composite, at any depth, by its body. The new nodes take the composite's origin.
 ir::Graph inline_composites(const ir::Graph& graph);
 
+/// The same, and also replaces the control ops that matter only to derivatives: `custom_vjp`, and a
+/// `checkpoint` that is not isolated.
+ir::Graph inline_calls(const ir::Graph& graph);
+
 /// Adds a copy of `node` that has `operands` to some graph.
 using CopyNode = std::function<ir::NodeId(const ir::Node& node, std::vector<ir::NodeId> operands)>;
 

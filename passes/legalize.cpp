@@ -49,29 +49,44 @@ NodeId scatter_in_f32(Builder& builder, const ir::Node& node, std::span<const No
   return builder.cast(sums, node.type.dtype);
 }
 
+NodeId flipped(Builder& builder, NodeId node, int axis) {
+  const Shape shape = builder.shape(node);
+  ir::SliceAttributes region = slice_along(shape, axis, shape[axis] - 1, shape[axis]);
+  region.steps[axis] = -1;
+  return builder.add(Op::slice, {node}, region);
+}
+
+NodeId run_forwards(Builder& builder, ir::CumulativeAttributes how, NodeId operand) {
+  how.reverse = false;
+  return flipped(builder, builder.add(Op::cumulative, {flipped(builder, operand, how.axis)}, how),
+                 how.axis);
+}
+
 }  // namespace
 
 ir::Graph legalize(const ir::Graph& graph, VectorProducts vector_products) {
-  return rewrite(graph,
-                 [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
-                   if (node.op == Op::concatenate && operands.size() > max_fused_parts)
-                     return fill_in_parts(builder, node, operands);
-                   if (node.op == Op::scatter && ir::is_half(node.type.dtype)) {
-                     const auto& scatter = node.get<ir::ScatterAttributes>();
-                     if (scatter.accumulate && !scatter.unique)
-                       return scatter_in_f32(builder, node, operands);
-                   }
-                   if (node.op != Op::matmul) return ir::no_node;
-                   const Shape& shape = node.type.shape;
-                   const int rank = shape.rank();
-                   const bool has_vector = shape[rank - 2] == 1 || shape[rank - 1] == 1;
-                   const bool gives_scalars = shape[rank - 2] == 1 && shape[rank - 1] == 1;
-                   if (!is_floating(node.type.dtype) || builder.shape(operands[0])[rank - 1] == 1 ||
-                       gives_scalars || (has_vector && vector_products == VectorProducts::reduce)) {
-                     return multiply_and_sum(builder, node.type, operands[0], operands[1]);
-                   }
-                   return ir::no_node;
-                 });
+  return rewrite(
+      graph, [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
+        if (node.op == Op::concatenate && operands.size() > max_fused_parts)
+          return fill_in_parts(builder, node, operands);
+        if (node.op == Op::scatter && ir::is_half(node.type.dtype)) {
+          const auto& scatter = node.get<ir::ScatterAttributes>();
+          if (scatter.accumulate && !scatter.unique) return scatter_in_f32(builder, node, operands);
+        }
+        if (node.op == Op::cumulative && node.get<ir::CumulativeAttributes>().reverse) {
+          return run_forwards(builder, node.get<ir::CumulativeAttributes>(), operands[0]);
+        }
+        if (node.op != Op::matmul) return ir::no_node;
+        const Shape& shape = node.type.shape;
+        const int rank = shape.rank();
+        const bool has_vector = shape[rank - 2] == 1 || shape[rank - 1] == 1;
+        const bool gives_scalars = shape[rank - 2] == 1 && shape[rank - 1] == 1;
+        if (!is_floating(node.type.dtype) || builder.shape(operands[0])[rank - 1] == 1 ||
+            gives_scalars || (has_vector && vector_products == VectorProducts::reduce)) {
+          return multiply_and_sum(builder, node.type, operands[0], operands[1]);
+        }
+        return ir::no_node;
+      });
 }
 
 }  // namespace sinter::passes

@@ -39,6 +39,14 @@ NodeId Builder::reduce(ir::Reduction kind, NodeId node, std::vector<int> axes) {
   return axes.empty() ? node : add(Op::reduce, {node}, ir::ReduceAttributes{kind, std::move(axes)});
 }
 
+NodeId Builder::positions(const Shape& shape, int axis) {
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization)
+  const Shape whole = shape;  // `shape` may refer into the graph.
+  Shape line(std::vector<Dim>(whole.size(), 1));
+  line[axis] = whole[axis];
+  return broadcast(reshape(add(Op::iota, {}, ir::IotaAttributes{whole[axis]}), line), whole);
+}
+
 ir::Graph rewrite(const ir::Graph& graph, const Rewrite& rule) {
   ir::Graph result;
   result.nodes.reserve(graph.nodes.size());

@@ -18,6 +18,8 @@ class Builder {
   Shape shape(ir::NodeId node) const { return graph_[node].type.shape; }
   DType dtype(ir::NodeId node) const { return graph_[node].type.dtype; }
   const ir::Graph& graph() const { return graph_; }
+  /// One for the same graph, whose nodes have `origin`.
+  Builder at(const ir::Origin& origin) const { return {graph_, origin}; }
 
   ir::NodeId add(ir::Op op, std::vector<ir::NodeId> operands, ir::Attributes attributes = {}) {
     return graph_.add(op, std::move(operands), std::move(attributes), origin_);
@@ -29,6 +31,8 @@ class Builder {
   ir::NodeId broadcast(ir::NodeId node, const Shape& shape);
   ir::NodeId permute(ir::NodeId node, std::vector<int> axes);
   ir::NodeId reduce(ir::Reduction kind, ir::NodeId node, std::vector<int> axes);
+  /// Each element's position along `axis`.
+  ir::NodeId positions(const Shape& shape, int axis);
 
  private:
   ir::Graph& graph_;

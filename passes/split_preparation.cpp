@@ -29,7 +29,7 @@ std::vector<Fixed> find_fixed(const ir::Graph& graph) {
   }
   for (NodeId id = 0; id < graph.size(); ++id) {
     const ir::Node& node = graph[id];
-    if (node.op == Op::input) continue;
+    if (node.op == Op::input || ir::is_control(node.op)) continue;
     fixed[id].is_fixed = std::all_of(node.operands.begin(), node.operands.end(),
                                      [&](NodeId operand) { return fixed[operand].is_fixed; }) &&
                          ir::symbols_of(node).empty();
@@ -86,7 +86,7 @@ PreparedGraph extract(ir::Graph graph, const std::vector<NodeId>& prepared) {
 
 std::optional<PreparedGraph> split_preparation(const ir::Graph& graph) {
   if (std::none_of(graph.inputs.begin(), graph.inputs.end(), is_stored)) return std::nullopt;
-  ir::Graph rest = inline_composites(graph);
+  ir::Graph rest = inline_calls(graph);
   const std::vector<NodeId> prepared = choose_prepared(rest);
   if (prepared.empty()) return std::nullopt;
 

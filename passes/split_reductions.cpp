@@ -119,14 +119,57 @@ class Splitter {
   ReductionSize size_;
 };
 
+/// Runs within blocks, and then brings in the total of the blocks before each, which is a shorter
+/// running reduction.
+NodeId run_in_blocks(Builder& builder, const ir::CumulativeAttributes& how, NodeId operand,
+                     const SplitRule& parts_for) {
+  const ir::TensorType type = builder.type(operand);
+  const Dim extent = type.shape[how.axis];
+  Shape lines = type.shape;
+  lines.erase(how.axis);
+  const std::int64_t terms = std::min(extent.upper_bound(), assumed_long);
+  const std::int64_t parts = parts_for({ir::estimate(lines.elements()), terms, false, true});
+  if (parts <= 1 || type.shape.rank() >= ir::max_rank)
+    return builder.add(Op::cumulative, {operand}, how);
+
+  const DType wide = ir::compute_dtype(type.dtype);
+  const NodeId identity = builder.literal(ir::identity_of(how.kind, wide));
+  const auto padded = [&](NodeId node, const Dim& before, const Dim& after) {
+    const std::size_t rank = builder.shape(node).size();
+    ir::PadAttributes widths{std::vector<Dim>(rank), std::vector<Dim>(rank)};
+    widths.before[how.axis] = before;
+    widths.after[how.axis] = after;
+    return builder.add(Op::pad, {node, identity}, widths);
+  };
+  const auto slice = [&](NodeId node, int axis, const Dim& start, const Dim& count) {
+    return builder.add(Op::slice, {node}, slice_along(builder.shape(node), axis, start, count));
+  };
+  const Dim length = max(ir::ceil_divide(extent, parts), 1);
+  const NodeId whole = padded(builder.cast(operand, wide), 0, length * parts - extent);
+  Shape blocks = type.shape;
+  blocks[how.axis] = length;
+  blocks.insert(how.axis, parts);
+  const NodeId within = builder.add(Op::cumulative, {builder.reshape(whole, blocks)},
+                                    ir::CumulativeAttributes{how.kind, how.axis + 1});
+  const NodeId totals = slice(slice(within, how.axis + 1, length - 1, 1), how.axis, 0, parts - 1);
+  const NodeId before = run_in_blocks(builder, how, padded(totals, 1, 0), parts_for);
+  const NodeId joined =
+      builder.add(ir::combining_op(how.kind), {builder.broadcast(before, blocks), within});
+  return builder.cast(slice(builder.reshape(joined, builder.shape(whole)), how.axis, 0, extent),
+                      type.dtype);
+}
+
 }  // namespace
 
 ir::Graph split_reductions(const ir::Graph& graph, const SplitRule& parts_for) {
-  return rewrite(
-      graph, [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
-        return node.op == Op::reduce ? Splitter(builder, node, operands[0]).run(parts_for)
-                                     : ir::no_node;
-      });
+  return rewrite(graph, [&](Builder& builder, const ir::Node& node,
+                            std::span<const NodeId> operands) {
+    if (node.op == Op::cumulative) {
+      return run_in_blocks(builder, node.get<ir::CumulativeAttributes>(), operands[0], parts_for);
+    }
+    return node.op == Op::reduce ? Splitter(builder, node, operands[0]).run(parts_for)
+                                 : ir::no_node;
+  });
 }
 
 }  // namespace sinter::passes

@@ -13,6 +13,8 @@ struct ReductionSize {
   std::int64_t terms = 1;  ///< For each output.
   /// True if neighbouring outputs lie side by side in the operand, and not neighbouring terms.
   bool is_along_columns = false;
+  /// For `cumulative`, where an output is a whole line, whose terms one thread takes in order.
+  bool is_running = false;
 };
 
 /// Into how many parts a device wants each output's terms divided; 1 leaves the reduction alone.

@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/onnx/run_cases[.]cpp$")
 if(NOT SINTER_BUILD_EXAMPLES)
   list(FILTER test_sources EXCLUDE REGEX "/tests/examples/[^/]*$")
 endif()
@@ -29,7 +30,7 @@ foreach(number RANGE 1 ${shards})
 endforeach()
 
 if(SINTER_BUILD_EXAMPLES)
-  target_link_libraries(sinter_tests PRIVATE sinter_gpt2)
+  target_link_libraries(sinter_tests PRIVATE sinter_gpt2 sinter_resnet)
   add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/examples/demo/run ${PROJECT_BINARY_DIR})
   set_tests_properties(demo PROPERTIES
     ENVIRONMENT SINTER_CACHE_DIR=${PROJECT_BINARY_DIR}/cache

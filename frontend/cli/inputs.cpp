@@ -1,7 +1,10 @@
 #include "frontend/cli/inputs.h"
 
 #include <sinter/npy.h>
+#include <sinter/onnx.h>
 #include <sinter/ops.h>
+#include <sinter/runtime.h>
+#include <sinter/trace.h>
 
 #include <algorithm>
 
@@ -18,6 +21,10 @@ std::string type_text(DType dtype, const Shape& shape) {
 
 bool is_archive(const std::filesystem::path& path) {
   return path.extension() == ".npz" || path.extension() == ".NPZ";
+}
+
+Tensor load_array(const std::filesystem::path& path) {
+  return path.extension() == ".pb" ? load_onnx_tensor(path) : load_npy(path);
 }
 
 class InputReader {
@@ -37,7 +44,7 @@ class InputReader {
     }
     if (is_archive(argument)) return read_archive(argument);
     if (specs_.size() != 1) refuse(text("say which input '{0}' is, as NAME={0}", argument));
-    give(specs_[0].name, load_npy(argument));
+    give(specs_[0].name, load_array(argument));
   }
 
   Call finish(Missing missing) {
@@ -64,6 +71,7 @@ class InputReader {
       call_.arguments.push_back(given == given_.end() ? made_up(sized) : given->second);
     }
     eval(call_.arguments);
+    call_.given = given_;
     return std::move(call_);
   }
 
@@ -94,7 +102,7 @@ class InputReader {
 
   static Tensor read_one(const std::string& name, const std::string& path) {
     if (path.empty()) throw UsageError(text("--input: expected a file after {}=", name));
-    if (!is_archive(path)) return load_npy(path);
+    if (!is_archive(path)) return load_array(path);
     const std::map<std::string, Tensor> arrays = load_npz(path);
     if (arrays.size() == 1) return arrays.begin()->second;
     if (!arrays.contains(name))
@@ -142,12 +150,36 @@ class InputReader {
   Call call_;
 };
 
-}  // namespace
-
 Call read_inputs(const Graph& graph, const std::vector<std::string>& arguments, Missing missing) {
   InputReader reader(graph);
   for (const std::string& argument : arguments) reader.read(argument);
   return reader.finish(missing);
+}
+
+}  // namespace
+
+std::pair<Graph, Call> load_with_inputs(const std::string& model,
+                                        const std::map<std::string, Dim>& dims,
+                                        const std::vector<std::string>& arguments,
+                                        Missing missing) {
+  if (!is_onnx(model)) {
+    const Graph graph = load_models({model}, dims, default_device())[0];
+    return {graph, read_inputs(graph, arguments, missing)};
+  }
+  // The import may need the inputs, so they are read against a graph that only declares them.
+  const Graph declared =
+      trace([](const std::vector<Tensor>& all) { return all; }, onnx_inputs(model)).with_dims(dims);
+  Call call = read_inputs(declared, arguments, missing);
+  OnnxOptions options{.dims = std::exchange(call.dims, {}), .values = call.given};
+  options.dims.insert(dims.begin(), dims.end());
+  const Graph graph = load_onnx(model, options);
+  const std::vector<TensorSpec> specs = declared.inputs();
+  const std::vector<Tensor> all = std::exchange(call.arguments, {});
+  for (const TensorSpec& spec : graph.inputs()) {
+    call.arguments.push_back(
+        all[std::ranges::find(specs, spec.name, &TensorSpec::name) - specs.begin()]);
+  }
+  return {graph, call};
 }
 
 }  // namespace sinter::cli

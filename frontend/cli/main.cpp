@@ -32,7 +32,7 @@ class CommandLine {
     app_.set_version_flag("--version", "sinter " SINTER_VERSION);
     app_.require_subcommand(1);
     app_.footer(
-        "MODEL is a graph file that sinter::save_graph or `sinter export` wrote.\n"
+        "MODEL is an .onnx file, or a graph file from sinter::save_graph or `sinter export`.\n"
         "`sinter COMMAND --help` lists a command's options.\n"
         "Exit status: 0, 1 for an error, 2 for wrong usage.");
     add_run();
@@ -84,7 +84,8 @@ class CommandLine {
   }
 
   CLI::Option* add_model(CLI::App& command) {
-    CLI::Option* model = command.add_option("MODEL", options_.model, "A graph file")->type_name("");
+    CLI::Option* model =
+        command.add_option("MODEL", options_.model, "A graph file or an .onnx file")->type_name("");
     add_list(command, "--dim", options_.dims, "NAME=N",
              "Fix a symbolic dimension, or bound it with NAME=LOW..HIGH");
     return model;

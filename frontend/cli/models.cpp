@@ -1,6 +1,7 @@
 #include "frontend/cli/models.h"
 
 #include <sinter/graph_file.h>
+#include <sinter/onnx.h>
 
 #include <charconv>
 #include <set>
@@ -31,14 +32,28 @@ Dim parse_dim(const std::string& name, std::string_view value) {
   }
 }
 
-Graph load_model(const std::filesystem::path& path, Device device) {
-  if (path.extension() == ".onnx") {
-    fail("cannot read '{}': this version of Sinter does not import ONNX", path.string());
+/// `dims` may be meant for other models too.
+Graph load_model(const std::filesystem::path& path, const std::map<std::string, Dim>& dims,
+                 Device device, std::set<std::string>& known) {
+  if (!is_onnx(path)) return load_graph(path, device);
+  // Fixing a dimension first lets nodes through that cannot take a symbol.
+  OnnxOptions options{.device = device};
+  for (const TensorSpec& input : onnx_inputs(path)) {
+    for (const Dim& extent : input.shape) {
+      if (extent.is_constant()) continue;
+      known.insert(to_string(extent));
+      if (const auto given = dims.find(to_string(extent)); given != dims.end())
+        options.dims.insert(*given);
+    }
   }
-  return load_graph(path, device);
+  return load_onnx(path, options);
 }
 
 }  // namespace
+
+bool is_onnx(const std::filesystem::path& path) {
+  return path.extension() == ".onnx" || path.extension() == ".ONNX";
+}
 
 std::pair<std::string, std::string> split_assignment(const std::string& argument,
                                                      const char* option, const char* form) {
@@ -65,7 +80,7 @@ std::vector<Graph> load_models(const std::vector<std::string>& paths,
   std::vector<Graph> graphs;
   std::set<std::string> known;
   for (const std::string& path : paths) {
-    const Graph graph = load_model(path, device);
+    const Graph graph = load_model(path, dims, device, known);
     std::map<std::string, Dim> own;
     for (const Dim& symbol : graph.symbols()) {
       known.insert(to_string(symbol));

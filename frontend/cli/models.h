@@ -2,12 +2,15 @@
 
 #include <sinter/graph.h>
 
+#include <filesystem>
 #include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace sinter::cli {
+
+bool is_onnx(const std::filesystem::path& path);
 
 /// Splits NAME=VALUE at the first equals sign. `option` and `form` are for the message.
 std::pair<std::string, std::string> split_assignment(const std::string& argument,

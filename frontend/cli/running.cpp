@@ -27,10 +27,10 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-Graph load_model(const Options& options) {
+std::pair<Graph, Call> load_model(const Options& options, Missing missing) {
   const std::map<std::string, Dim> dims = parse_dims(options.dims);
   set_default_device(default_device());  // Throws if it is absent.
-  return load_models({options.model}, dims, default_device())[0];
+  return load_with_inputs(options.model, dims, options.inputs, missing);
 }
 
 std::vector<Tensor> call_and_wait(const Graph& graph, const Call& call) {
@@ -87,12 +87,11 @@ std::vector<double> time_calls(const Graph& graph, const Call& call, double seco
 }  // namespace
 
 void run_model(const Options& options) {
-  const Graph graph = load_model(options);
+  const auto [graph, call] = load_model(options, Missing::refused);
   if (options.output.ends_with(".npy") && graph.outputs().size() != 1) {
     fail("a .npy file holds one tensor, but the model has {} outputs; name an .npz file",
          graph.outputs().size());
   }
-  const Call call = read_inputs(graph, options.inputs, Missing::refused);
   // Opened first, so that a bad path fails the command before it has written anything.
   std::optional<ir::AtomicFile> stats_file;
   if (!options.stats.empty()) stats_file.emplace(options.stats);
@@ -105,9 +104,8 @@ void run_model(const Options& options) {
 
 void bench_model(const Options& options) {
   const auto loading = Clock::now();
-  const Graph graph = load_model(options);
+  const auto [graph, call] = load_model(options, Missing::made_up);
   const double load_seconds = seconds_since(loading);
-  const Call call = read_inputs(graph, options.inputs, Missing::made_up);
 
   const Stats cold = stats();
   const auto first = Clock::now();

@@ -41,11 +41,22 @@ std::uint32_t unique_id() {
 }
 
 OpenTrace::OpenTrace(Kind kind)
-    : outer_trace_(context.trace), outer_epoch_(context.epoch), outer_id_(context.trace_id) {
+    : kind_(kind),
+      outer_trace_(context.trace),
+      outer_epoch_(context.epoch),
+      outer_id_(context.trace_id) {
   context.trace_id = unique_id();
   if (kind == Kind::composite) return;
   context.trace = this;
   context.epoch = context.trace_id;
+}
+
+bool OpenTrace::lies_within(std::uint32_t id) const {
+  for (const OpenTrace* trace = this; trace != nullptr && trace->kind_ == Kind::region;
+       trace = trace->outer_trace_) {
+    if (trace->outer_id_ == id) return true;
+  }
+  return false;
 }
 
 OpenTrace::~OpenTrace() {

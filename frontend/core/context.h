@@ -48,18 +48,23 @@ std::uint32_t unique_id();
 /// While it lives, stand-ins made on this thread belong to it.
 class OpenTrace {
  public:
-  enum class Kind : std::uint8_t { function, composite };
+  /// A region is the body of a loop or the like. It may use the values of the traces around it.
+  enum class Kind : std::uint8_t { function, region, composite };
 
   explicit OpenTrace(Kind kind);
   OpenTrace(const OpenTrace&) = delete;
   OpenTrace& operator=(const OpenTrace&) = delete;
   ~OpenTrace();
 
+  /// Whether it is a region within the trace `id`, with only regions between them.
+  bool lies_within(std::uint32_t id) const;
+
   /// The stand-in for the generator's position, made at the first draw.
   Tensor random_position;
   std::uint64_t random_draws = 0;
 
  private:
+  Kind kind_;
   OpenTrace* outer_trace_;
   std::uint32_t outer_epoch_;
   std::uint32_t outer_id_;

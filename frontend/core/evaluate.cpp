@@ -37,15 +37,36 @@ void upload_literal(const NodePtr& node) {
   publish(node, storage, dropped);
 }
 
+/// A loop gives all its results in one run, so those that are still in use are kept from it.
+void add_live_results(const Walk& walk, std::vector<Tensor>& roots) {
+  for (const Visit& visit : walk.visits()) {
+    if (visit.node().results == nullptr) continue;
+    for (const std::weak_ptr<LazyNode>& each : *visit.node().results) {
+      NodePtr result = each.lock();
+      if (result != nullptr && !result->is_evaluated())
+        roots.push_back(TensorAccess::make(std::move(result)));
+    }
+  }
+}
+
 /// One run of the pending graph behind tensors on one device.
 class Evaluation {
  public:
   Evaluation(std::span<const Tensor> roots, Device device, std::size_t keep_bytes)
       : device_(device) {
     // Literals become scalar inputs, so that a number that changes finds the same plan.
-    const Walk walk(roots, [](const LazyNode& node) {
+    const auto descend = [](const LazyNode& node) {
       return node.op == ir::Op::literal ? node.is_fixed : !node.is_evaluated();
-    });
+    };
+    std::vector<Tensor> with_siblings;
+    std::optional<Walk> current(std::in_place, roots, descend);
+    add_live_results(*current, with_siblings);
+    if (!with_siblings.empty()) {
+      for (const Tensor& root : roots) with_siblings.push_back(root);
+      roots = with_siblings;
+      current.emplace(roots, descend);
+    }
+    const Walk& walk = *current;
     const std::vector<Kept> retention = choose_kept(walk, roots, keep_bytes);
     graph_ = walk.to_graph();
     arguments_.resize(graph_.inputs.size());

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "frontend/core/context.h"
+#include "frontend/core/walk.h"
 #include "graph/support/fail.h"
 #include "graph/support/overloaded.h"
 
@@ -20,7 +21,7 @@ bool has_symbols(const ir::Attributes& attributes) {
       attributes, Overloaded{[&](const char*, const Dim& dim) { found |= !dim.is_constant(); },
                              [&](const char*, const Shape& shape) { scan(shape); },
                              [&](const char*, const std::vector<Dim>& dims) { scan(dims); },
-                             [&](const char*, const std::shared_ptr<const ir::Graph>& body) {
+                             [&](const char*, const ir::Body& body) {
                                found |= context.trace != nullptr && !ir::symbols_of(*body).empty();
                              },
                              [](const char*, const auto&) {}});
@@ -44,6 +45,14 @@ void inherit_tape(LazyNode& node, const LazyNode& operand) {
     fail("{}cannot combine tensors that two threads are differentiating", message_prefix());
   }
   node.marker = std::max(node.marker, operand.marker);
+}
+
+void add_result(const NodePtr& result) {
+  LazyNode& call = node_of(result->operands[0]);
+  const auto lock = lock_graph();
+  if (call.results == nullptr)
+    call.results = std::make_unique<std::vector<std::weak_ptr<LazyNode>>>();
+  call.results->push_back(result);
 }
 
 }  // namespace
@@ -80,6 +89,7 @@ void fail_undefined() {
 
 void check_in_scope(const LazyNode& node) {
   if (node.trace == 0 || node.trace == context.trace_id) return;
+  if (context.trace != nullptr && context.trace->lies_within(node.trace)) return;
   fail(
       "{}the tensor escaped from a traced or compiled function, and has no value outside it or on "
       "another thread; pass it as an argument, return it, or declare it as state",
@@ -96,7 +106,9 @@ NodePtr make_node(ir::Op op, std::vector<Tensor> operands, ir::Attributes attrib
     const LazyNode& operand = node_of(handle);
     if (operand.trace != 0) {
       check_in_scope(operand);
-      node.trace = operand.trace;
+      // Ids rise, and may wrap; the innermost trace has the latest.
+      if (node.trace == 0 || static_cast<std::int32_t>(operand.trace - node.trace) > 0)
+        node.trace = operand.trace;
     }
     inherit_device(node, operand);
     inherit_tape(node, operand);
@@ -115,6 +127,7 @@ NodePtr make_node(ir::Op op, std::vector<Tensor> operands, ir::Attributes attrib
     node_of(operand).users.fetch_add(1, std::memory_order_relaxed);
   }
   context.window.add_node();
+  if (op == ir::Op::result) add_result(made);
   return made;
 }
 

@@ -69,6 +69,8 @@ struct LazyNode {
 
   // These need the graph lock.
   std::vector<Tensor> operands;
+  /// For a control op: its `result` nodes, so that one evaluation can keep all that are in use.
+  std::unique_ptr<std::vector<std::weak_ptr<LazyNode>>> results;
   std::uint64_t computed_at = 0;  ///< The last evaluation that computed it without keeping it.
   bool is_lent = false;           ///< A running evaluation took `storage`, to update it in place.
   ir::NodeId slot = 0;            ///< Its position in the walk numbered `walk`.
@@ -99,7 +101,8 @@ inline LazyNode& node_of(const Tensor& tensor) {
   return *node;
 }
 
-/// Throws if `node` stands for a value of a trace other than this thread's innermost one.
+/// Throws if `node` stands for a value of a trace other than this thread's innermost one, or
+/// those that it is a region of.
 void check_in_scope(const LazyNode& node);
 
 /// A pending node with this thread's origin. It is placed if an operand is, and otherwise

@@ -30,16 +30,8 @@ bool is_update(Op op) {
   return ir::info(op).op_class == ir::OpClass::update;
 }
 
-bool checks_indices(Op op) {
-  return op == Op::gather || op == Op::scatter;
-}
-
 bool can_fail(const LazyNode& node) {
-  if (node.op != Op::composite) return checks_indices(node.op);
-  const ir::Graph& body = *std::get<ir::CompositeAttributes>(node.attributes).body;
-  return std::any_of(body.nodes.begin(), body.nodes.end(), [](const ir::Node& inner) {
-    return checks_indices(inner.op) || inner.op == Op::composite;
-  });
+  return ir::checks_indices(node.op, node.attributes);
 }
 
 bool accumulates(const LazyNode& node) {
@@ -74,7 +66,8 @@ class Retention {
         role.follows_repeat |= earlier.follows_repeat;
         role.needs_repeat |= earlier.needs_repeat && !earlier.is_kept;
       }
-      if (role.holder == Holder::none || !is_computation(node.op)) continue;
+      if (role.holder == Holder::none || !is_computation(node.op) || ir::is_control(node.op))
+        continue;
       const auto bytes = static_cast<std::size_t>(node.type.bytes().value());
       // The user may already have rebound a handle to the next step's value, which holds this one.
       const bool is_carried = role.holder == Holder::user || node.recorded_at < repeated_evaluation;

@@ -1,5 +1,6 @@
 #include <sinter/ops/creation.h>
 #include <sinter/ops/elementwise.h>
+#include <sinter/ops/indexing.h>
 #include <sinter/ops/operators.h>
 #include <sinter/runtime.h>
 
@@ -153,6 +154,27 @@ Tensor linspace(double start, double stop, const Dim& count, const TensorOptions
   const Dim intervals = max(count - 1, 1);
   const Tensor values = as_dtype(steps, f64) * divide(stop - start, intervals) + start;
   return finished(where(steps == intervals, stop, values), options, f32);
+}
+
+Tensor linspace(double start, double stop, const Dim& count, Endpoint endpoint,
+                const TensorOptions& options, SourceLocation location) {
+  const OpCall call("linspace", location);
+  if (endpoint == Endpoint::included) return linspace(start, stop, count, options);
+  return narrow(linspace(start, stop, count + 1, options), 0, 0, count);
+}
+
+Tensor asarray(const Operand& x, const TensorOptions& options) {
+  const OpCall call("asarray", x);
+  const Tensor converted = options.dtype ? as_dtype(x, *options.dtype) : strong(x);
+  return options.device ? converted.to(*options.device) : converted;
+}
+
+Tensor empty(const Shape& shape, const TensorOptions& options, SourceLocation location) {
+  return zeros(shape, options, location);
+}
+
+Tensor empty_like(const Operand& x, const TensorOptions& options) {
+  return zeros_like(x, options);
 }
 
 Tensor eye(const Dim& size, const TensorOptions& options, SourceLocation location) {

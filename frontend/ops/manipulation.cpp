@@ -128,14 +128,22 @@ Tensor swapaxes(const Operand& x, int first, int second) {
   return permuted(x, std::move(order));
 }
 
-Tensor moveaxis(const Operand& x, int source, int destination) {
+Tensor moveaxis(const Operand& x, const Axes& source, const Axes& destination) {
   const OpCall call("moveaxis", x);
-  const int from = resolve_axis(source, x.shape());
-  const int to = resolve_axis(destination, x.shape());
-  std::vector<int> order = identity_order(x.rank());
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return permuted(x, std::move(order));
+  const std::size_t count = resolve_axes(source, x.shape()).size();
+  const std::size_t places = resolve_axes(destination, x.shape()).size();
+  if (source.is_all() || destination.is_all()) refuse("expected lists of axes, got all axes");
+  if (count != places) refuse("expected a destination for each of {} axes, got {}", count, places);
+  constexpr int open = -1;
+  std::vector<int> order(x.rank(), open);
+  std::vector<int> others = identity_order(x.rank());
+  for (std::size_t i = 0; i < count; ++i) {
+    const int from = resolve_axis(source.listed()[i], x.shape());
+    order[resolve_axis(destination.listed()[i], x.shape())] = from;
+    std::erase(others, from);
+  }
+  for (const int axis : others) *std::find(order.begin(), order.end(), open) = axis;
+  return permuted(strong(x), std::move(order));
 }
 
 Tensor flip(const Operand& x, const Axes& axes) {

@@ -55,6 +55,23 @@ void bind_by_name(Substitution& values, const std::vector<Dim>& symbols,
   }
 }
 
+/// Where each of `given` belongs among the inputs. Throws unless they fit the parameters.
+std::vector<std::size_t> parameter_slots(const ir::Graph& graph, const std::vector<Tensor>& given) {
+  std::vector<std::size_t> slots;
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+    if (graph.inputs[i].kind == InputKind::parameter) slots.push_back(i);
+  }
+  if (slots.size() != given.size())
+    fail("graph: expected {} parameters, got {}", slots.size(), given.size());
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    const ir::Input& input = graph.inputs[slots[i]];
+    if (node_of(given[i]).type == graph[input.node].type) continue;
+    fail("graph: expected {} to be {}, got {}", input.name, graph[input.node].type,
+         node_of(given[i]).type);
+  }
+  return slots;
+}
+
 /// How far `output` advances the generator, if it is the output that `trace` adds for that.
 std::optional<std::uint64_t> draws_of(const ir::Graph& graph, const ir::Output& output) {
   if (!output.replaces) return std::nullopt;
@@ -157,6 +174,14 @@ class GraphCall {
     return prepared.program->run(inputs(prepared), symbols_.bindings());
   }
 
+  std::vector<Tensor> run_with(const std::vector<Tensor>& parameters) {
+    const std::vector<std::size_t> slots = parameter_slots(graph_, parameters);
+    for (std::size_t i = 0; i < slots.size(); ++i) replaced_.emplace(slots[i], parameters[i]);
+    if (context.is_only_recording()) return record();
+    const StateClaim claim(data_.declared);
+    return record();
+  }
+
  private:
   void bind_symbols(const std::map<std::string, Dim>& dims) {
     const std::vector<TensorSpec> specs = input_specs(graph_, is_given);
@@ -203,7 +228,12 @@ class GraphCall {
   std::vector<Tensor> record() {
     std::vector<Tensor> values;
     for (const Tensor* handle : inputs(data_.prepare(device_, false))) {
-      values.push_back(node_of(*handle).is_placed() ? handle->to(device_) : *handle);
+      const auto given = replaced_.find(values.size());
+      if (given != replaced_.end()) {
+        values.push_back(given->second);
+      } else {
+        values.push_back(node_of(*handle).is_placed() ? handle->to(device_) : *handle);
+      }
     }
     const std::vector<Tensor> outputs = data_.symbols.empty()
                                             ? Splicer().splice(graph_, values)
@@ -223,6 +253,7 @@ class GraphCall {
   GraphData& data_;
   const ir::Graph& graph_;
   std::vector<Tensor> arguments_;
+  std::map<std::size_t, Tensor> replaced_;  ///< Parameters, by their position among the inputs.
   Substitution symbols_;
   Device device_;
   Tensor random_position_;
@@ -289,6 +320,32 @@ std::vector<Tensor> Graph::operator()(const std::vector<Tensor>& arguments,
                                       const std::map<std::string, Dim>& dims) const {
   const frontend::OpCall call("graph", SourceLocation{});
   return frontend::GraphCall(data(), arguments, dims).run();
+}
+
+std::vector<Tensor> Graph::parameter_values() const {
+  frontend::GraphData& own = data();
+  const std::vector<Tensor>& stored = own.prepare(own.device, false).stored;
+  std::vector<Tensor> values;
+  for (std::size_t i = 0; i < stored.size(); ++i) {
+    if (own.graph->inputs[i].kind == ir::InputKind::parameter) values.push_back(stored[i]);
+  }
+  return values;
+}
+
+std::vector<Tensor> Graph::call_with(const std::vector<Tensor>& parameters,
+                                     const std::vector<Tensor>& arguments,
+                                     const std::map<std::string, Dim>& dims) const {
+  const frontend::OpCall call("graph", SourceLocation{});
+  return frontend::GraphCall(data(), arguments, dims).run_with(parameters);
+}
+
+Graph Graph::with_parameters(const std::vector<Tensor>& parameters) const {
+  ir::Graph graph = *data().graph;
+  const std::vector<std::size_t> slots = frontend::parameter_slots(graph, parameters);
+  eval(parameters);
+  for (std::size_t i = 0; i < slots.size(); ++i)
+    graph.inputs[slots[i]].value = frontend::storage_of(parameters[i]);
+  return frontend::GraphAccess::make(std::move(graph), data().device);
 }
 
 Graph Graph::with_dims(const std::map<std::string, Dim>& dims) const {

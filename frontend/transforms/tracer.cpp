@@ -105,7 +105,8 @@ std::vector<Tensor> Tracer::new_state() {
 /// Work that was pending before the trace began would otherwise be repeated at every call.
 bool Tracer::stays_in_graph(const LazyNode& node) const {
   if (node.op == ir::Op::input || (node.is_evaluated() && node.op != ir::Op::literal)) return false;
-  return node.epoch == context.epoch || node.is_symbolic || !is_computation(node.op);
+  return node.epoch == context.epoch || node.trace == context.epoch || node.is_symbolic ||
+         !is_computation(node.op);
 }
 
 void Tracer::evaluate_captured(const std::vector<Tensor>& roots) const {

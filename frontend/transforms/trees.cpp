@@ -1,6 +1,6 @@
 #include "frontend/transforms/trees.h"
 
-#include <sinter/detail/callable.h>
+#include <sinter/detail/region.h>
 
 #include <unordered_set>
 
@@ -46,6 +46,10 @@ std::vector<Tensor> detail::tensors_of(const State& trees) {
   });
   trees.visit_state(collect);
   return tensors;
+}
+
+void detail::fill_tensors(const State& trees, const Tensors& tensors) {
+  frontend::replace_tensors(trees, tensors);
 }
 
 namespace frontend {

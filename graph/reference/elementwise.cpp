@@ -49,6 +49,7 @@ double real_arithmetic(Op op, double a, double b) {
     case Op::divide: return a / b;
     case Op::fmod: return std::fmod(a, b);
     case Op::power: return std::pow(a, b);
+    case Op::atan2: return std::atan2(a, b);
     default: fail_internal("{} is not defined on floats", op);
   }
 }

@@ -32,21 +32,22 @@ void for_each_index(const Array& table, const Array& indices, int axis, const No
 
 /// One line at a time, so that the wide totals take little memory.
 template <class Wide>
-void accumulate(const Array& indices, const Array& updates, int axis, const Node& blamed,
-                Array& result) {
+void accumulate(const Array& indices, const Array& updates, const ScatterAttributes& how,
+                const Node& blamed, Array& result) {
+  const int axis = how.axis;
   const std::size_t stride = result.layout().strides[axis];
-  std::vector<std::optional<Wide>> totals(result.extents[axis]);
+  std::vector<std::optional<Total<Wide>>> totals(result.extents[axis]);
   const auto add_line = [&](std::size_t first_update, std::size_t first_result) {
     for (std::size_t k = 0; k < indices.extents[axis]; ++k) {
       const std::size_t i = first_update + k * stride;
       const std::size_t position = checked_position(indices.get(i), totals.size(), blamed);
-      std::optional<Wide>& total = totals[position];
-      total = total.value_or(widen<Wide>(result.get(first_result + position * stride))) +
-              widen<Wide>(updates.get(i));
+      std::optional<Total<Wide>>& total = totals[position];
+      if (!total) total.emplace(how.kind, result.get(first_result + position * stride));
+      total->include(updates.get(i));
     }
     for (std::size_t position = 0; position < totals.size(); ++position) {
-      if (const std::optional<Wide> total = std::exchange(totals[position], std::nullopt)) {
-        result.set(first_result + position * stride, narrow(*total, result.dtype));
+      if (const auto total = std::exchange(totals[position], std::nullopt)) {
+        result.set(first_result + position * stride, total->value());
       }
     }
   };
@@ -69,7 +70,7 @@ void scatter(const ScatterAttributes& how, Operands operands, const Node& blamed
   if (indices.size() == 0) return;
   if (how.accumulate) {
     with_accumulator(result.dtype, [&]<class Wide>(Wide /*zero*/) {
-      accumulate<Wide>(indices, updates, how.axis, blamed, result);
+      accumulate<Wide>(indices, updates, how, blamed, result);
     });
   } else {
     for_each_index(result, indices, how.axis, blamed,

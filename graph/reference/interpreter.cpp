@@ -1,7 +1,10 @@
 #include "graph/interpreter.h"
 
+#include <unordered_map>
+
 #include "graph/infer_type.h"
 #include "graph/liveness.h"
+#include "graph/reference/control.h"
 #include "graph/reference/primitives.h"
 #include "graph/support/fail.h"
 
@@ -38,6 +41,8 @@ void compute(const Node& node, Operands operands, const Bindings& bindings, cons
     case Op::scatter: scatter(node.get<ScatterAttributes>(), operands, blamed, result); break;
     case Op::reduce: reduce(node.get<ReduceAttributes>(), *operands[0], result); break;
     case Op::overlap_add: overlap_add(node.get<WindowAttributes>(), *operands[0], result); break;
+    case Op::cumulative: cumulative(node.get<CumulativeAttributes>(), *operands[0], result); break;
+    case Op::sort: sort(*operands[0], result); break;
     case Op::matmul: matmul(*operands[0], *operands[1], result); break;
     default:
       if (is_elementwise(node.op)) {
@@ -48,11 +53,12 @@ void compute(const Node& node, Operands operands, const Bindings& bindings, cons
   }
 }
 
-/// `caller` is the outermost composite that is running, if any. Only their nesting recurses.
+/// `caller` is the outermost node whose body is running, if any. Only their nesting recurses.
 std::vector<StoragePtr> run(const Graph& graph, std::span<const StoragePtr> inputs,
                             const Bindings& bindings, const Node* caller) {
   const std::vector<NodeId> last_use = last_uses(graph);
   std::vector<Array> values(graph.size());
+  std::unordered_map<NodeId, reference::Values> results_of;
   std::vector<const Array*> operands;
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (last_use[id] == no_node) continue;
@@ -66,17 +72,28 @@ std::vector<StoragePtr> run(const Graph& graph, std::span<const StoragePtr> inpu
       result.storage = inputs[node.get<InputAttributes>().index];
     } else if (node.op == Op::reshape) {
       result.storage = operands[0]->storage;
-    } else if (node.op == Op::composite) {
-      std::vector<StoragePtr> arguments;
+    } else if (node.op == Op::result) {
+      result.storage = results_of.at(node.operands[0])[node.get<ResultAttributes>().index];
+    } else if (node.op == Op::composite || is_control(node.op)) {
+      reference::Values arguments;
       arguments.reserve(operands.size());
       for (const Array* operand : operands) arguments.push_back(operand->storage);
-      result.storage = run(*node.get<CompositeAttributes>().body, arguments, bindings, &blamed)[0];
+      const auto run_body = [&](const Graph& body, const reference::Values& given) {
+        return run(body, given, bindings, &blamed);
+      };
+      if (node.op == Op::composite) {
+        result.storage = run_body(*node.get<CompositeAttributes>().body, arguments)[0];
+      } else {
+        results_of[id] = reference::control(node, std::move(arguments), bindings, run_body);
+      }
     } else {
       result.storage = allocate_host(bytes_of(node.type, bindings));
       compute(node, operands, bindings, blamed, result);
     }
     for (const NodeId operand : node.operands) {
-      if (last_use[operand] == id) values[operand] = {};
+      if (last_use[operand] != id) continue;
+      values[operand] = {};
+      results_of.erase(operand);
     }
   }
   std::vector<StoragePtr> outputs;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "graph/interpreter.h"
@@ -95,6 +96,31 @@ void reduce(const ReduceAttributes& how, const Array& source, Array& result) {
   } else {
     with_accumulator(result.dtype,
                      [&]<class Wide>(Wide /*zero*/) { sum_or_product<Wide>(how, source, result); });
+  }
+}
+
+void cumulative(const CumulativeAttributes& how, const Array& source, Array& result) {
+  const Layout layout = source.layout();
+  const std::size_t extent = source.extents[how.axis];
+  with_accumulator(result.dtype, [&]<class Wide>(Wide /*zero*/) {
+    const auto run_line = [&](std::size_t first, std::size_t /*same*/) {
+      Total<Wide> total(how.kind, identity_of(how.kind, result.dtype));
+      for (std::size_t k = 0; k < extent; ++k) {
+        const std::size_t i = first + (how.reverse ? extent - 1 - k : k) * layout.strides[how.axis];
+        total.include(source.get(i));
+        result.set(i, total.value());
+      }
+    };
+    for_each_position(line_starts(source.extents, how.axis), layout, layout, run_line);
+  });
+}
+
+void sort(const Array& source, Array& result) {
+  std::vector<std::uint64_t> row(source.extents.back());
+  for (std::size_t first = 0; first < source.size(); first += row.size()) {
+    for (std::size_t k = 0; k < row.size(); ++k) row[k] = source.get(first + k).bits;
+    std::sort(row.begin(), row.end());
+    for (std::size_t k = 0; k < row.size(); ++k) result.set(first + k, {u64, row[k]});
   }
 }
 

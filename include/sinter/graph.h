@@ -50,6 +50,15 @@ class SINTER_API Graph {
   std::vector<Tensor> operator()(const std::vector<Tensor>& arguments,
                                  const std::map<std::string, Dim>& dims = {}) const;
 
+  /// The values of `parameters()`, in that order.
+  std::vector<Tensor> parameter_values() const;
+  /// Records a call in which `parameters` stand for the stored ones, so that they can be trained.
+  std::vector<Tensor> call_with(const std::vector<Tensor>& parameters,
+                                const std::vector<Tensor>& arguments,
+                                const std::map<std::string, Dim>& dims = {}) const;
+  /// A graph that stores `parameters` instead. It has state of its own, at the initial values.
+  Graph with_parameters(const std::vector<Tensor>& parameters) const;
+
   /// A graph in which each named symbol is replaced: by a constant, or by a symbol whose bounds lie
   /// within its own, such as `Dim("batch", 1, 64)`. It has state of its own, at the initial values.
   Graph with_dims(const std::map<std::string, Dim>& dims) const;

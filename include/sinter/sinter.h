@@ -5,14 +5,20 @@
 #include <sinter/aot.h>
 #include <sinter/cache.h>
 #include <sinter/compile.h>
+#include <sinter/control_flow.h>
+#include <sinter/custom_derivatives.h>
 #include <sinter/derivatives.h>
 #include <sinter/device.h>
 #include <sinter/dim.h>
 #include <sinter/dtype.h>
 #include <sinter/error.h>
+#include <sinter/fft.h>
 #include <sinter/graph.h>
 #include <sinter/graph_file.h>
+#include <sinter/interop.h>
+#include <sinter/linalg.h>
 #include <sinter/npy.h>
+#include <sinter/onnx.h>
 #include <sinter/ops.h>
 #include <sinter/runtime.h>
 #include <sinter/safetensors.h>
@@ -22,3 +28,4 @@
 #include <sinter/stats.h>
 #include <sinter/tensor.h>
 #include <sinter/trace.h>
+#include <sinter/vmap.h>

@@ -8,7 +8,8 @@
 namespace sinter::passes {
 
 ir::Graph jvp(const ir::Graph& graph, std::span<const int> chosen) {
-  autodiff::Linearized linearized = autodiff::linearize(inline_composites(graph), chosen);
+  autodiff::Linearized linearized =
+      autodiff::linearize(inline_composites(graph), chosen, autodiff::Mode::forward);
   ir::Graph& result = linearized.graph;
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
     ir::NodeId tangent = linearized.output_tangents[i];
@@ -20,7 +21,8 @@ ir::Graph jvp(const ir::Graph& graph, std::span<const int> chosen) {
 }
 
 ir::Graph vjp(const ir::Graph& graph, std::span<const int> chosen) {
-  const autodiff::Linearized linearized = autodiff::linearize(inline_composites(graph), chosen);
+  const autodiff::Linearized linearized =
+      autodiff::linearize(inline_composites(graph), chosen, autodiff::Mode::reverse);
   ir::Graph result = autodiff::Transposer(linearized, graph.inputs.size()).run();
   for (std::size_t i = 0; i < chosen.size(); ++i) {
     result.outputs[graph.outputs.size() + i].name = "gradient of " + graph.inputs[chosen[i]].name;

@@ -80,6 +80,17 @@ Value elementwise_tangent(const Step& step) {
     case Op::divide: return (ta - tb * y) / b;
     case Op::fmod: return ta - tb * ((a - y) / b).apply(Op::round);
     case Op::power: return ta * power_slope_in_base(a, b) + tb * power_slope_in_exponent(a, b, y);
+    case Op::atan2: {
+      // Scaled so that the squares neither overflow nor vanish; flat at the origin.
+      const Value largest =
+          a.apply(Op::abs).apply(Op::maximum, b.apply(Op::abs)).apply(Op::stop_gradient);
+      const Value is_origin = equal(largest, 0);
+      const Value scale = select(is_origin, a.constant(1), largest);
+      const Value up = a / scale;
+      const Value across = b / scale;
+      const Value squares = select(is_origin, a.constant(1), up * up + across * across);
+      return (ta * across - tb * up) / (squares * scale);
+    }
     case Op::maximum:
     case Op::minimum: return extreme_tangent(step);
     default: return unary_tangent(step.node, a, y, ta);

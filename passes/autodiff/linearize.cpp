@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/control.h"
 #include "graph/support/fail.h"
 #include "passes/autodiff/rules.h"
 
@@ -15,40 +16,48 @@ bool has_zero_derivative(Op op) {
   return op == Op::stop_gradient || op == Op::floor || op == Op::ceil || op == Op::round;
 }
 
-/// The nodes that change smoothly with the chosen inputs. Integers that hold the bits of such a
-/// value count too, so that a round trip through them does not pass for a constant.
-std::vector<bool> varying_nodes(const ir::Graph& graph, std::span<const int> chosen) {
-  std::vector<bool> varies(graph.size(), false);
+/// Adds a node that only stands for the derivative of `call`, until it is transposed.
+Nodes defer(Linearized& linearized, const Call& call) {
+  ir::Graph& graph = linearized.graph;
+  Nodes present = call.tangents;
+  std::erase(present, ir::no_node);
+  const NodeId stand_in = graph.size();
+  graph.nodes.push_back(
+      {call.node.op, call.node.type, present, call.node.attributes, call.node.origin});
+  const std::vector<bool> varies = Dependence(call).results;
+  Nodes tangents;
+  for (const ir::TensorType& type : ir::result_types(call.node.op, call.node.attributes)) {
+    const ir::ResultAttributes result{static_cast<int>(tangents.size()), type};
+    tangents.push_back(varies[result.index]
+                           ? graph.add(Op::result, {stand_in}, result, call.node.origin)
+                           : ir::no_node);
+  }
+  linearized.deferred.emplace(stand_in, Linearized::Deferred{call, tangents});
+  return tangents;
+}
+
+std::vector<bool> chosen_inputs(const ir::Graph& graph, std::span<const int> chosen) {
+  std::vector<bool> is_chosen(graph.inputs.size());
   for (const int index : chosen) {
     if (static_cast<std::size_t>(index) >= graph.inputs.size()) {
       fail("cannot differentiate with respect to input {} of {}", index, graph.inputs.size());
     }
-    const NodeId id = graph.inputs[index].node;
-    if (!is_floating(graph[id].type.dtype)) {
-      fail("expected a floating input to differentiate with respect to, got {}", graph[id].type);
+    const ir::TensorType& type = graph[graph.inputs[index].node].type;
+    if (!is_floating(type.dtype)) {
+      fail("expected a floating input to differentiate with respect to, got {}", type);
     }
-    if (varies[id]) fail("input {} is chosen twice for differentiation", index);
-    varies[id] = true;
+    if (is_chosen[index]) fail("input {} is chosen twice for differentiation", index);
+    is_chosen[index] = true;
   }
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const ir::Node& node = graph[id];
-    if (node.op == Op::input || has_zero_derivative(node.op) || node.type.dtype == boolean)
-      continue;
-    varies[id] = std::any_of(node.operands.begin(), node.operands.end(), [&](NodeId operand) {
-      const bool is_same_kind =
-          is_floating(graph[operand].type.dtype) == is_floating(node.type.dtype);
-      return varies[operand] && (is_same_kind || node.op == Op::bitcast);
-    });
-  }
-  return varies;
+  return is_chosen;
 }
 
 /// The varying floating nodes whose tangent reaches an output.
 std::vector<bool> active_nodes(const ir::Graph& graph, std::span<const int> chosen) {
-  const std::vector<bool> varies = varying_nodes(graph, chosen);
+  const std::vector<bool> varies = varying_nodes(graph, chosen_inputs(graph, chosen));
   std::vector<bool> active(graph.size(), false);
   const auto reach = [&](NodeId id) {
-    active[id] = varies[id] && is_floating(graph[id].type.dtype);
+    active[id] = varies[id] && (is_floating(graph[id].type.dtype) || ir::is_control(graph[id].op));
   };
   for (const ir::Output& output : graph.outputs) reach(output.node);
   for (NodeId id = graph.size(); id-- > 0;) {
@@ -65,11 +74,21 @@ std::vector<bool> active_nodes(const ir::Graph& graph, std::span<const int> chos
 
 }  // namespace
 
-Linearized linearize(const ir::Graph& graph, std::span<const int> chosen) {
+std::vector<bool> varying_nodes(const ir::Graph& graph, const std::vector<bool>& inputs) {
+  return follow_inputs(graph, inputs, varying_nodes, [&](const ir::Node& node, NodeId operand) {
+    const bool is_same_kind =
+        is_floating(graph[operand].type.dtype) == is_floating(node.type.dtype);
+    return !has_zero_derivative(node.op) && node.type.dtype != boolean &&
+           (is_same_kind || node.op == Op::bitcast);
+  });
+}
+
+Linearized linearize(const ir::Graph& graph, std::span<const int> chosen, Mode mode) {
   const std::vector<bool> active = active_nodes(graph, chosen);
   Linearized result{{}, std::vector<NodeId>(graph.size(), ir::no_node), {}};
   std::vector<NodeId>& primals = result.primal_nodes;
   std::vector<NodeId> tangents(graph.size(), ir::no_node);
+  std::unordered_map<NodeId, Nodes> result_tangents;
   for (const ir::Input& input : graph.inputs) {
     const ir::Node& node = graph[input.node];
     primals[input.node] =
@@ -87,14 +106,29 @@ Linearized linearize(const ir::Graph& graph, std::span<const int> chosen) {
     Builder builder(result.graph, node.origin);
     std::vector<NodeId> operands = node.operands;
     for (NodeId& operand : operands) operand = primals[operand];
-    primals[id] = builder.add(node.op, std::move(operands), node.attributes);
+    primals[id] = builder.add(node.op, operands, node.attributes);
     if (!active[id]) continue;
+    if (node.op == Op::result) {
+      tangents[id] = result_tangents.at(node.operands[0])[node.get<ir::ResultAttributes>().index];
+      continue;
+    }
+    if (ir::is_control(node.op)) {
+      Call call{node, primals[id], std::move(operands), {}};
+      for (const NodeId operand : node.operands) call.tangents.push_back(tangents[operand]);
+      result_tangents[id] =
+          mode == Mode::forward ? push_forward(builder, call) : defer(result, call);
+      continue;
+    }
     Step step{node, {builder, primals[id]}, {}, {}};
     for (const NodeId operand : node.operands) {
       step.operands.emplace_back(builder, primals[operand]);
       step.tangents.emplace_back(builder, tangents[operand]);
     }
-    tangents[id] = tangent_of(step).id();
+    // A result of a control op may turn out to have no tangent.
+    const auto is_zero = [](const Value& tangent) { return tangent.is_zero(); };
+    if (!std::all_of(step.tangents.begin(), step.tangents.end(), is_zero)) {
+      tangents[id] = tangent_of(step).id();
+    }
   }
   for (const ir::Output& output : graph.outputs) {
     result.graph.add_output(output.name, primals[output.node], output.replaces);

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <span>
+#include <unordered_map>
 #include <vector>
 
-#include "graph/graph.h"
+#include "passes/autodiff/control_rules.h"
 
 namespace sinter::passes::autodiff {
 
@@ -15,9 +16,23 @@ struct Linearized {
   std::vector<ir::NodeId> primal_nodes;
   /// For each output; `no_node` where it is zero.
   std::vector<ir::NodeId> output_tangents;
+
+  /// In reverse mode, for each node that stands for the derivative of a control op.
+  struct Deferred {
+    Call call;
+    Nodes result_tangents;
+  };
+  std::unordered_map<ir::NodeId, Deferred> deferred = {};
 };
 
+/// What `Mode::reverse` gives is fit only to be transposed.
+enum class Mode : std::uint8_t { forward, reverse };
+
 /// `graph` has no composites.
-Linearized linearize(const ir::Graph& graph, std::span<const int> chosen);
+Linearized linearize(const ir::Graph& graph, std::span<const int> chosen, Mode mode);
+
+/// The nodes that change smoothly with the marked inputs. Integers that hold the bits of such a
+/// value count too, so that a round trip through them does not pass for a constant.
+std::vector<bool> varying_nodes(const ir::Graph& graph, const std::vector<bool>& inputs);
 
 }  // namespace sinter::passes::autodiff

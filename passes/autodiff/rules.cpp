@@ -33,7 +33,9 @@ Value in_compute_dtype(const Step& step, Value (*rule)(const Step&)) {
   const DType wide = ir::compute_dtype(dtype);
   if (wide == dtype) return rule(step);
   Step widened{step.node, step.result.cast(wide), step.operands, step.tangents};
-  for (Value& operand : widened.operands) operand = operand.cast(wide);
+  for (Value& operand : widened.operands) {
+    if (operand.dtype() == dtype) operand = operand.cast(wide);
+  }
   for (Value& tangent : widened.tangents) tangent = tangent.cast(wide);
   return rule(widened).cast(dtype);
 }
@@ -50,9 +52,16 @@ Value tangent_of(const Step& step) {
       const Value first = matmul(t[0], x[1]);
       return first + matmul(x[0], t[1]);
     }
-    case Op::scatter:
-      if (step.node.get<ir::ScatterAttributes>().accumulate && t[2].is_zero()) return t[0];
-      return same_op(step);
+    case Op::scatter: {
+      const auto& how = step.node.get<ir::ScatterAttributes>();
+      if (!how.accumulate) return same_op(step);
+      if (how.kind != ir::Reduction::sum) return in_compute_dtype(step, reduction_tangent);
+      return t[2].is_zero() ? t[0] : same_op(step);
+    }
+    case Op::cumulative:
+      if (step.node.get<ir::CumulativeAttributes>().kind == ir::Reduction::sum)
+        return same_op(step);
+      return in_compute_dtype(step, cumulative_tangent);
     case Op::reduce:
       if (step.node.get<ir::ReduceAttributes>().kind == ir::Reduction::sum) return same_op(step);
       return in_compute_dtype(step, reduction_tangent);

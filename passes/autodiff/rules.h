@@ -22,5 +22,6 @@ Value tangent_of(const Step& step);
 /// The parts of `tangent_of`.
 Value elementwise_tangent(const Step& step);
 Value reduction_tangent(const Step& step);
+Value cumulative_tangent(const Step& step);
 
 }  // namespace sinter::passes::autodiff

@@ -49,7 +49,10 @@ ir::Graph Transposer::run() && {
     }
   }
   for (NodeId id = graph.size(); id-- > 0;) {
-    if (terms(id) == 0 || graph[id].op == Op::input) continue;
+    if (const auto call = linearized_.deferred.find(id); call != linearized_.deferred.end()) {
+      transpose_call(call->second);
+    }
+    if (terms(id) == 0 || graph[id].op == Op::input || graph[id].op == Op::result) continue;
     Builder builder(result_, graph[id].origin);
     transpose_node(*this, builder, graph[id], take_sum(builder, id));
   }
@@ -59,6 +62,23 @@ ir::Graph Transposer::run() && {
     result_.add_output("", take_sum(builder, tangent));
   }
   return std::move(result_);
+}
+
+void Transposer::transpose_call(const Linearized::Deferred& deferred) {
+  Call call = deferred.call;
+  Builder builder(result_, call.node.origin);
+  Nodes cotangents;
+  for (const NodeId tangent : deferred.result_tangents) {
+    const bool has_terms = tangent != ir::no_node && terms(tangent) > 0;
+    cotangents.push_back(has_terms ? take_sum(builder, tangent) : ir::no_node);
+  }
+  if (std::ranges::count(cotangents, ir::no_node) == std::ssize(cotangents)) return;
+  call.primal = value(call.primal);
+  for (NodeId& operand : call.operands) operand = value(operand);
+  const Nodes gradients = pull_back(builder, call, cotangents);
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (call.tangents[i] != ir::no_node) add_term(builder, call.tangents[i], gradients[i]);
+  }
 }
 
 NodeId Transposer::value(NodeId source) {

@@ -32,6 +32,7 @@ class Transposer {
   ir::NodeId take_sum(Builder& builder, ir::NodeId source);
 
  private:
+  void transpose_call(const Linearized::Deferred& deferred);
   struct Cotangent {
     ir::NodeId sum = ir::no_node;  ///< Of two or more terms of a half type, it is in f32.
     int terms = 0;

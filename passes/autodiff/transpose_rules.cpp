@@ -71,6 +71,12 @@ class Rule {
         give(0, restore_axes(builder_, cotangent_, type(0).shape,
                              node_.get<ir::ReduceAttributes>().axes));
         break;
+      case Op::cumulative: {
+        ir::CumulativeAttributes how = node_.get<ir::CumulativeAttributes>();
+        how.reverse = !how.reverse;
+        give(0, builder_.add(Op::cumulative, {cotangent_}, how));
+        break;
+      }
       case Op::matmul: matmul(); break;
       default: fail_internal("a derivative rule applied {} to a tangent", node_.op);
     }
@@ -88,14 +94,6 @@ class Rule {
   /// `op` with the node's own attributes.
   NodeId counterpart(Op op, std::vector<NodeId> operands) {
     return builder_.add(op, std::move(operands), node_.attributes);
-  }
-
-  /// Each element's position along `axis`.
-  NodeId positions(const Shape& shape, int axis) {
-    Shape line(std::vector<Dim>(shape.size(), 1));
-    line[axis] = shape[axis];
-    const NodeId iota = builder_.add(Op::iota, {}, ir::IotaAttributes{shape[axis]});
-    return builder_.broadcast(builder_.reshape(iota, line), shape);
   }
 
   void broadcast() {
@@ -176,7 +174,7 @@ class Rule {
     }
     // One pick from each line, as in a cross-entropy: a selection fuses where a scatter does not.
     // Gathering the positions checks the indices, and resolves the negative ones.
-    const NodeId all = positions(whole, axis);
+    const NodeId all = builder_.positions(whole, axis);
     const NodeId picked = builder_.broadcast(counterpart(Op::gather, {all, value(1)}), whole);
     give(0, builder_.add(Op::select, {builder_.add(Op::equal, {all, picked}),
                                       builder_.broadcast(cotangent_, whole), zeros(0)}));
@@ -189,7 +187,7 @@ class Rule {
       NodeId term = builder_.add(Op::gather, {cotangent_, indices}, along);
       if (!how.accumulate && !how.unique && type(1).shape[how.axis] != 1) {
         // Scattering each update's own position shows which one was written last.
-        const NodeId own = positions(type(1).shape, how.axis);
+        const NodeId own = builder_.positions(type(1).shape, how.axis);
         const NodeId last =
             counterpart(Op::scatter, {builder_.full({i64, type(0).shape}, 0), indices, own});
         const NodeId wins =

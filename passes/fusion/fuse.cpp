@@ -107,11 +107,41 @@ class Fuser {
     group.fused.lowered = std::move(lowered);
   }
 
+  Group opaque_group(NodeId id, const std::vector<NodeId>& results) const {
+    Group group{.roots = results};
+    FusedGroup::Opaque& opaque = group.fused.opaque.emplace(FusedGroup::Opaque{.node = id});
+    LoweredGroup& lowered = group.fused.lowered;
+    for (const NodeId operand : graph_[id].operands) {
+      opaque.operands.push_back(holder_of(graph_, is_root_, operand));
+    }
+    for (const NodeId read : std::set(opaque.operands.begin(), opaque.operands.end())) {
+      lowered.buffers.push_back({.node = read, .is_read = true});
+    }
+    std::set nodes(results.begin(), results.end());
+    for (const NodeId result : nodes)
+      lowered.buffers.push_back({.node = result, .is_written = true});
+    nodes.insert(id);
+    lowered.nodes.assign(nodes.begin(), nodes.end());
+    return group;
+  }
+
   void make_first_groups() {
     // Backwards, because lowering may leave a root unread: a source is never loaded.
     std::vector<bool> is_needed = is_output_;
+    std::unordered_map<NodeId, std::vector<NodeId>> results_of;
     for (NodeId id = graph_.size(); id-- > 0;) {
       if (!is_root_[id] || !is_needed[id] || graph_[id].type.shape.elements() == 0) continue;
+      if (graph_[id].op == ir::Op::result) {
+        is_needed[graph_[id].operands[0]] = true;
+        results_of[graph_[id].operands[0]].push_back(id);
+        continue;
+      }
+      if (ir::is_opaque(graph_[id].op)) {
+        groups_.push_back(
+            opaque_group(id, ir::is_control(graph_[id].op) ? results_of[id] : std::vector{id}));
+        for (const NodeId read : groups_.back().fused.reads()) is_needed[read] = true;
+        continue;
+      }
       const GroupRoot root{id};
       auto lowered = lower_group(graph_, is_root_, {&root, 1});
       if (const auto* refusal = std::get_if<Refusal>(&lowered)) {
@@ -132,7 +162,7 @@ class Fuser {
         readers_[read].insert(static_cast<int>(number));
         if (group_of_[read] != none) producers.insert(group_of_[read]);
       }
-      group_of_[groups_[number].roots[0]] = static_cast<int>(number);
+      for (const NodeId root : groups_[number].roots) group_of_[root] = static_cast<int>(number);
       dependencies_.add(producers);
     }
   }
@@ -171,6 +201,7 @@ class Fuser {
   bool is_product(int group) const { return find_dot(groups_[group].fused.lowered.kernel) != none; }
 
   void offer(int group) {
+    if (groups_[group].fused.opaque) return;
     std::set<int> partners = dependencies_.producers(group);
     partners.insert(dependencies_.consumers(group).begin(), dependencies_.consumers(group).end());
     // A matrix product reads its operands in an order of its own, so it can share no read.
@@ -188,6 +219,7 @@ class Fuser {
     }
     const double alone = seconds(group, group);
     for (const int partner : partners) {
+      if (groups_[partner].fused.opaque) continue;
       const auto [first, second] = std::minmax(group, partner);
       const bool is_chain = dependencies_.producers(group).contains(partner) ||
                             dependencies_.consumers(group).contains(partner);

@@ -13,6 +13,15 @@ struct FusedGroup {
   /// For a scatter or a slice update: the buffer that its result must start out as.
   std::optional<ir::NodeId> base;
 
+  /// An opaque op is a group alone. `lowered` then has no kernel, only the buffers and the nodes.
+  struct Opaque {
+    ir::NodeId node = ir::no_node;
+    std::vector<ir::NodeId> operands;  ///< The nodes whose memory holds them.
+    /// For the plan to fill in: the memory that it needs while it runs.
+    Dim workspace_bytes;
+  };
+  std::optional<Opaque> opaque;
+
   /// The nodes whose memory it needs, `base` included, and those whose memory it fills.
   std::vector<ir::NodeId> reads() const;
   std::vector<ir::NodeId> writes() const;

@@ -54,6 +54,8 @@ struct Instruction {
     elementwise,
     /// `reduction` of operand 0 over the inner axes. For the arg forms, operand 1 is the position.
     reduce,
+    /// `reduction` of operand 0 over the steps of the one inner axis so far, this one included.
+    running,
     /// The sum of operand 0 times operand 1 over the one inner axis. The last two outer axes are
     /// the rows and the columns of the product.
     dot,
@@ -70,6 +72,7 @@ struct Instruction {
   ValueId guard = none;
 
   bool is_reduction() const { return kind == Kind::reduce || kind == Kind::dot; }
+  bool accumulates() const { return is_reduction() || kind == Kind::running; }
   /// A load whose address follows from the loop axes alone, with no guard.
   bool is_plain_load() const {
     return kind == Kind::load && guard == none && !address.is_computed();

@@ -29,6 +29,7 @@ inline std::vector<AxisSet> varying_axes(const Kernel& kernel) {
     for (const Address::Term& term : instruction.address.terms) {
       if (term.axis != none) axes |= axis_bit(term.axis);
     }
+    if (instruction.kind == Instruction::Kind::running) axes |= inner_axes_of(kernel);
     varying.push_back(instruction.is_reduction() ? axes & ~inner_axes_of(kernel) : axes);
   }
   return varying;
@@ -61,11 +62,11 @@ inline std::vector<Sweep> sweeps_of(const Kernel& kernel) {
     std::size_t needed = 0;
     instruction.for_each_source(
         [&](ValueId source) { needed = std::max(needed, sweeps_before[source]); });
-    if (instruction.is_reduction()) {
+    if (instruction.accumulates()) {
       sweeps.resize(std::max(sweeps.size(), needed + 1));
-      sweeps[needed++].reductions.push_back(static_cast<ValueId>(sweeps_before.size()));
+      sweeps[needed].reductions.push_back(static_cast<ValueId>(sweeps_before.size()));
     }
-    sweeps_before.push_back(needed);
+    sweeps_before.push_back(instruction.is_reduction() ? needed + 1 : needed);
   }
   bool has_inner_store = false;
   for (const Store& store : kernel.stores) {
@@ -111,6 +112,10 @@ inline int count_reductions(const Kernel& kernel) {
   return static_cast<int>(
       std::count_if(kernel.instructions.begin(), kernel.instructions.end(),
                     [](const Instruction& step) { return step.is_reduction(); }));
+}
+
+inline int count_accumulators(const Kernel& kernel) {
+  return static_cast<int>(std::ranges::count_if(kernel.instructions, &Instruction::accumulates));
 }
 
 inline ValueId find_dot(const Kernel& kernel) {

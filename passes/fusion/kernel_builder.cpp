@@ -86,6 +86,10 @@ ValueId KernelBuilder::reduce(ir::Reduction kind, DType dtype, std::vector<Value
       {{.kind = Kind::reduce, .dtype = dtype, .reduction = kind, .operands = std::move(operands)}});
 }
 
+ValueId KernelBuilder::running(ir::Reduction kind, DType dtype, ValueId term) {
+  return add({{.kind = Kind::running, .dtype = dtype, .reduction = kind, .operands = {term}}});
+}
+
 ValueId KernelBuilder::dot(DType dtype, ValueId left, ValueId right) {
   return add({{.kind = Kind::dot, .dtype = dtype, .operands = {left, right}}});
 }
@@ -217,7 +221,7 @@ std::optional<LoweredGroup> KernelBuilder::finish() {
   if (kernel.outer_axes == 0) kernel.outer_axes = add_unit_axis();
   kernel.inner_axes = number_loops(Role::inner);
   const bool reduces = std::any_of(drafts_.begin(), drafts_.end(), [](const Draft& draft) {
-    return draft.instruction.is_reduction();
+    return draft.instruction.accumulates();
   });
   if (reduces && kernel.inner_axes == 0) kernel.inner_axes = add_unit_axis();
   if (rows > 0 && (rows > 1 || columns > 1 || kernel.inner_axes > 1)) return std::nullopt;

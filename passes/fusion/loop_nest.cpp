@@ -23,6 +23,9 @@ LoopNest::LoopNest(const ir::Graph& graph, ir::NodeId anchor) {
   };
   switch (node.op) {
     case ir::Op::reduce: add_axes(operand_shape(0), node.get<ir::ReduceAttributes>().axes); break;
+    case ir::Op::cumulative:
+      add_axes(node.type.shape, {node.get<ir::CumulativeAttributes>().axis});
+      break;
     case ir::Op::slice_update: add_axes(operand_shape(1)); break;
     case ir::Op::scatter: {
       // Updates that may collide are applied in order, which needs no atomics and always repeats.

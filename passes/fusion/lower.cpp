@@ -39,6 +39,11 @@ class Lowering {
     ValueId value = none;
     if (node.op == Op::reduce) {
       value = reduce(node, position);
+    } else if (node.op == Op::cumulative) {
+      position = nest_.position();
+      level = Level::inner;
+      value = builder_.running(node.get<ir::CumulativeAttributes>().kind, node.type.dtype,
+                               this->value(node.operands[0], position, none));
     } else if (has_own_loops(node)) {
       position = nest_.outer_position();
       value = node.op == Op::matmul ? matmul(node) : overlap_add(node);
@@ -85,7 +90,8 @@ class Lowering {
     const Shape outer = nest_.outer_shape();
     if (elements == outer.elements()) {
       position = space().reshape(nest_.outer_position(), outer, shape);
-    } else if (elements == nest_.shape().elements() && graph_[anchor_].op == Op::reduce) {
+    } else if (elements == nest_.shape().elements() &&
+               (graph_[anchor_].op == Op::reduce || graph_[anchor_].op == Op::cumulative)) {
       position = space().reshape(nest_.position(), nest_.shape(), shape);
       level = Level::inner;
     } else if (elements == 1 && !has_own_loops(graph_[anchor_]) &&
@@ -166,7 +172,7 @@ class Lowering {
     target[scatter.axis] = space().from_value(builder_.checked(index, extent, node, none), extent);
     const Index address = space().flatten(target, node.type.shape);
     if (scatter.accumulate) {
-      update = builder_.elementwise(Op::add, node.type.dtype,
+      update = builder_.elementwise(ir::combining_op(scatter.kind), node.type.dtype,
                                     {builder_.load(id, address, is_valid), update});
     }
     builder_.store(id, address, update, is_valid, Level::inner);

@@ -128,6 +128,10 @@ class RootChooser {
 
   void visit(NodeId id) {
     const Node& node = graph_[id];
+    if (ir::is_opaque(node.op) || node.op == Op::result) {
+      for (const NodeId operand : node.operands) mark(holder_of(graph_, is_root_, operand));
+      return mark(id);
+    }
     protect_operands(node);
     while (combine(node).weight > max_weight) {
       mark(*std::max_element(node.operands.begin(), node.operands.end(), [&](NodeId a, NodeId b) {

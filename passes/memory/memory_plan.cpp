@@ -39,6 +39,11 @@ class MemoryPlanner {
     find_last_uses();
     find_state_slots();
     for (int step = 0; step < end_; ++step) {
+      plan_.workspaces.push_back(none);
+      if (fusion_.groups[step].opaque) {
+        place_opaque(fusion_.groups[step], step);
+        continue;
+      }
       for (const NodeId node : fusion_.groups[step].writes()) place(node, step);
     }
     place_outputs();
@@ -47,8 +52,9 @@ class MemoryPlanner {
   }
 
  private:
-  int add_slot(NodeId node, int step) {
-    plan_.slots.push_back({.lifetime = {graph_[node].type.bytes(), step, end_}});
+  int add_slot(NodeId node, int step) { return add_slot(node, step, graph_[node].type.bytes()); }
+  int add_slot(NodeId node, int step, const Dim& bytes) {
+    plan_.slots.push_back({.lifetime = {bytes, step, end_}});
     occupants_.push_back(node);
     return static_cast<int>(plan_.slots.size()) - 1;
   }
@@ -102,6 +108,15 @@ class MemoryPlanner {
     plan_.slot_of[node] = add_slot(node, step);
   }
 
+  /// Nothing is known of the order in which it reads and writes, so it overwrites nothing.
+  void place_opaque(const FusedGroup& group, int step) {
+    for (const NodeId node : group.reads()) {
+      if (plan_.slot_of[node] == none) plan_.slot_of[node] = add_slot(node, step);  // It is empty.
+    }
+    for (const NodeId node : group.writes()) plan_.slot_of[node] = add_slot(node, step);
+    plan_.workspaces[step] = add_slot(ir::no_node, step, group.opaque->workspace_bytes);
+  }
+
   void place_outputs() {
     std::vector<bool> is_replaced_late(graph_.inputs.size());
     for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
@@ -135,7 +150,9 @@ class MemoryPlanner {
     std::vector<Lifetime> blocks;
     for (std::size_t slot = 0; slot < plan_.slots.size(); ++slot) {
       Lifetime& lifetime = plan_.slots[slot].lifetime;
-      lifetime.last_step = std::max(lifetime.first_step, last_use_[occupants_[slot]]);
+      const NodeId last = occupants_[slot];
+      lifetime.last_step =
+          std::max(lifetime.first_step, last == ir::no_node ? none : last_use_[last]);
       if (plan_.slots[slot].home == Home::arena) blocks.push_back(lifetime);
     }
     const ArenaLayout layout = lay_out_arena(blocks);

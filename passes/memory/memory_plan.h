@@ -24,8 +24,9 @@ struct SlotCopy {
 
 struct MemoryPlan {
   std::vector<Slot> slots;
-  std::vector<int> slot_of;  ///< For each node that lies in memory.
-  std::vector<int> outputs;  ///< The slot that holds each output in the end.
+  std::vector<int> slot_of;     ///< For each node that lies in memory.
+  std::vector<int> outputs;     ///< The slot that holds each output in the end.
+  std::vector<int> workspaces;  ///< For each group, the slot of its workspace if it is opaque.
   /// To be made after the last group, in order, for state that could not be updated in place.
   std::vector<SlotCopy> final_copies;
   Dim arena_bytes;

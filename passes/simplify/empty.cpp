@@ -28,6 +28,7 @@ NodeId simplify_empty(Simplifier& graph, const ir::Node& node) {
   if (has_no_elements(node.type)) return zeros();
   if (std::none_of(operands.begin(), operands.end(), is_empty)) return ir::no_node;
 
+  if (ir::is_control(node.op)) return ir::no_node;
   switch (node.op) {
     case Op::pad: return graph.broadcast(operands[1], node.type.shape);
     case Op::scatter:

@@ -33,6 +33,14 @@ NodeId simplify_other(Simplifier& graph, const ir::Node& node) {
       return is_whole(node.get<ir::SliceAttributes>(), node.type.shape) ? node.operands[1]
                                                                         : ir::no_node;
     case Op::reduce: return reduce(graph, node);
+    case Op::cumulative: {
+      const auto& how = node.get<ir::CumulativeAttributes>();
+      if (node.type.shape[how.axis] != 1) return ir::no_node;
+      const ir::ReduceAttributes whole{how.kind, {how.axis}};
+      return graph.reshape(graph.add(Op::reduce, node.operands, whole), node.type.shape);
+    }
+    case Op::sort:
+      return node.type.shape[node.type.shape.size() - 1] == 1 ? node.operands[0] : ir::no_node;
     default: return ir::no_node;
   }
 }

@@ -88,17 +88,15 @@ Partial Accumulator::total(const Value& slot) const {
           ir::gives_position(kind_) ? position_.get(slot) : Value()};
 }
 
+Partial Accumulator::so_far(const Value& slot) const {
+  return is_float_sum_ ? Partial{total_.get(slot) + (running_.get(slot) - lost_.get(slot))}
+                       : total(slot);
+}
+
 Partial Accumulator::combine(const Partial& a, const Partial& b) const {
   const DType dtype = term_dtype_ == boolean ? u8 : ir::compute_dtype(term_dtype_);
-  const auto apply = [&](ir::Op op) {
-    return Partial{elementwise(op, dtype, dtype, {a.value, b.value})};
-  };
-  switch (kind_) {
-    case Reduction::sum: return apply(ir::Op::add);
-    case Reduction::product: return apply(ir::Op::multiply);
-    case Reduction::max: return apply(ir::Op::maximum);
-    case Reduction::min: return apply(ir::Op::minimum);
-    default: break;
+  if (!ir::gives_position(kind_)) {
+    return {elementwise(ir::combining_op(kind_), dtype, dtype, {a.value, b.value})};
   }
   Value is_better = kind_ == Reduction::argmax ? a.value > b.value : a.value < b.value;
   Value is_tied = equal(a.value, b.value);

@@ -33,6 +33,8 @@ class Accumulator {
   void add(const std::vector<Value>& operands, const Value& mask, const Value& slot = {}) const;
   void flush(const Value& slot = {}) const;
   Partial total(const Value& slot = {}) const;
+  /// The same, without a flush.
+  Partial so_far(const Value& slot = {}) const;
 
   Partial combine(const Partial& a, const Partial& b) const;
   Partial fold_lanes(Partial partial) const;

@@ -202,6 +202,9 @@ void Evaluator::accumulate(const Accumulator& accumulator, const Value& slot) {
   for (const ValueId operand : context_->kernel[accumulator.reduction()].operands)
     operands.push_back(vector(operand));
   accumulator.add(operands, point_.mask, slot);
+  if (context_->kernel[accumulator.reduction()].kind == Kind::running) {
+    bind(accumulator.reduction(), accumulator.result(accumulator.so_far(slot)));
+  }
 }
 
 void Evaluator::store(passes::Store::Level level) {

@@ -68,6 +68,14 @@ std::vector<ValueId> values_to_keep(const Kernel& kernel) {
   return kept;
 }
 
+/// True for a running reduction whose lanes each walk along a row of their own. Only a few such
+/// rows fit the first cache at once.
+bool runs_across_rows(const LoweredGroup& group, const Schedule& schedule) {
+  const Kernel& kernel = group.kernel;
+  return passes::count_accumulators(kernel) > passes::count_reductions(kernel) &&
+         group.stride_along(kernel.stores[0].address, schedule.vector_axis) != 1;
+}
+
 class CpuRules final : public DeviceRules {
  public:
   explicit CpuRules(const DeviceDescription& device) : workers_(device.workers) {
@@ -84,6 +92,7 @@ class CpuRules final : public DeviceRules {
   std::int64_t reduction_parts(const passes::ReductionSize& size) const override {
     constexpr std::int64_t least_part = 1 << 16;
     constexpr std::int64_t narrowest_strip = 64;
+    if (size.is_running) return 1;
     const std::int64_t tasks =
         size.is_along_columns ? size.outputs / narrowest_strip : size.outputs;
     if (tasks >= workers_ || workers_ == 1) return 1;
@@ -106,6 +115,14 @@ class CpuRules final : public DeviceRules {
     return result;
   }
 
+  ScheduledKernel merge_pass(const Dim& rows, const Dim& length) const override {
+    constexpr int piece = 4096;
+    constexpr int cost_of_an_element = 100;
+    return {{.kind = Template::merge, .tile = piece},
+            rows * ir::ceil_divide(length, piece),
+            grain_for(min(length, piece) * cost_of_an_element)};
+  }
+
  private:
   // Each of these three returns the points that one task covers.
 
@@ -116,12 +133,12 @@ class CpuRules final : public DeviceRules {
     Dim span = pointwise_span;
     if (schedule.kind == Template::column_reduction) {
       // Equal strips, and enough of them for every worker.
-      Dim count = ir::ceil_divide(extent, widest_strip);
+      Dim count = ir::ceil_divide(extent, runs_across_rows(group, schedule) ? 16 : widest_strip);
       if (ir::estimate(others) < 4 * workers_) count = ir::round_up(count, workers_);
       span = even_span(extent, count, 16);
       if (extent == 1) schedule.lanes = 1;
       result.scratch_bytes =
-          passes::count_reductions(group.kernel) * widest_strip * accumulator_bytes;
+          passes::count_accumulators(group.kernel) * widest_strip * accumulator_bytes;
     }
     schedule.span = group.add_scalar(span);
     result.tasks = others * ir::ceil_divide(extent, span);

@@ -29,6 +29,7 @@ class DeviceRules : public passes::FusionRules {
   /// How to run a group that was not refused. Adds the schedule's own scalar arguments to it.
   virtual std::variant<ScheduledKernel, LibraryMatmul> schedule(
       passes::LoweredGroup& group) const = 0;
+  virtual ScheduledKernel merge_pass(const Dim& rows, const Dim& length) const = 0;
 };
 
 std::unique_ptr<DeviceRules> cpu_rules(const DeviceDescription& device);

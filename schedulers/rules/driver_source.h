@@ -24,6 +24,7 @@ struct Instruction {
     choose,           ///< slot, condition, then, otherwise
     read,             ///< slot, host address, at most 8 bytes
     write,            ///< host address, value
+    jump_unless,      ///< condition, bytes from the start of the program
     require_within,   ///< status, value, low, high
     require_aligned,  ///< status, address, alignment
     require_apart,    ///< status, regions that are written; then address and bytes, those first

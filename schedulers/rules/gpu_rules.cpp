@@ -59,6 +59,12 @@ bool is_aligned(const LoweredGroup& group, int axis) {
                      [&](const passes::Store& store) { return fits(store.address); });
 }
 
+/// LLVM 21 compares four i8 that share a register as if they had no sign. It narrows wider
+/// comparisons back to that form, so the only cure is to keep such bytes apart.
+bool has_signed_bytes(const Kernel& kernel) {
+  return std::ranges::count(kernel.instructions, i8, &Instruction::dtype) != 0;
+}
+
 class GpuRules final : public DeviceRules {
  public:
   explicit GpuRules(const DeviceDescription& device)
@@ -78,6 +84,11 @@ class GpuRules final : public DeviceRules {
   std::int64_t reduction_parts(const passes::ReductionSize& size) const override {
     // A second launch costs about as much as this many steps of a thread.
     constexpr std::int64_t least_steps = 16;
+    if (size.is_running) {
+      const std::int64_t parts = std::min(
+          lanes * full_device_ / std::max<std::int64_t>(size.outputs, 1), size.terms / least_steps);
+      return parts < 8 ? 1 : parts;
+    }
     const std::int64_t sharing =
         size.is_along_columns ? gpu_block_threads / warp_threads : gpu_block_threads;
     const std::int64_t threads =
@@ -96,7 +107,8 @@ class GpuRules final : public DeviceRules {
     if (schedule.kind == Template::transposing) {
       transposing(group, result);
     } else {
-      schedule.lanes = group.dim(schedule.vector_axis) == 1 ? 1 : lanes;
+      schedule.lanes =
+          group.dim(schedule.vector_axis) == 1 || has_signed_bytes(group.kernel) ? 1 : lanes;
       schedule.is_packed = is_aligned(group, schedule.vector_axis);
       if (schedule.kind == Template::row_reduction) {
         rows(group, result);
@@ -105,6 +117,13 @@ class GpuRules final : public DeviceRules {
       }
     }
     return result;
+  }
+
+  ScheduledKernel merge_pass(const Dim& rows, const Dim& length) const override {
+    constexpr int piece = 4;
+    return {.schedule = {.kind = Template::merge, .tile = piece},
+            .tasks = ir::ceil_divide(rows * ir::ceil_divide(length, piece), gpu_block_threads),
+            .threads = gpu_block_threads};
   }
 
  private:

@@ -21,11 +21,19 @@ enum class Template : std::uint8_t {
   column_reduction,
   /// Packed panels and a register tile, with the rest of the kernel as an epilogue.
   matmul,
+  /// One pass of a merge sort. The kernel has no instructions, only the arguments of `MergePass`.
+  merge,
+};
+
+/// The buffers are the source and the destination, rows of u64. Pass p merges neighbouring runs of
+/// 2^p elements. A CPU's task, or a GPU's thread, writes `Schedule::tile` elements of a row.
+struct MergePass {
+  enum Scalar : std::uint8_t { rows, length, pass, scalars };
 };
 
 constexpr std::string_view to_string(Template kind) {
-  constexpr std::array names{"pointwise", "transposing", "row_reduction", "column_reduction",
-                             "matmul"};
+  constexpr std::array names{"pointwise",        "transposing", "row_reduction",
+                             "column_reduction", "matmul",      "merge"};
   return names[static_cast<std::size_t>(kind)];
 }
 
@@ -41,7 +49,7 @@ struct Schedule {
   /// transposing: the loads that pass through a tile.
   /// row_reduction on a CPU: values kept in scratch from one sweep to the next.
   std::vector<passes::ValueId> staged;
-  /// transposing: the side of a tile.
+  /// transposing: the side of a tile. merge: a power of two.
   int tile = 0;
   /// matmul: the register tile.
   int tile_rows = 0;

@@ -44,7 +44,7 @@ class EntryWriter {
       if (!results_[i]) results_[i] = reserve(plan_.results[i]);
     }
     if (is_cuda_ && checks_indices(plan_)) open_device_status();
-    for (const Step& step : plan_.steps) std::visit([&](const auto& held) { add(held); }, step);
+    add_steps(plan_.steps.size());
     for (const std::vector<Operand>& copy : final_copies_) program_.add(Kind::copy, copy);
     if (is_cuda_ && checks_indices(plan_)) close_device_status();
     // An empty buffer at the very end may still have its first element read.
@@ -192,6 +192,44 @@ class EntryWriter {
     require_clean(program_.compute(Kind::download, {status_word_, own_status_bytes_}));
   }
 
+  /// Adds the next `count` steps, those nested in them included.
+  void add_steps(std::size_t count) {
+    for (const std::size_t end = next_step_ + count; next_step_ < end;) {
+      std::visit([&](const auto& held) { add(held); }, plan_.steps[next_step_++]);
+    }
+  }
+
+  Operand read_condition(const Buffer& condition) {
+    if (is_cuda_ && checks_indices(plan_)) close_device_status();
+    return program_.compute(is_cuda_ ? Kind::download : Kind::read,
+                            {address(condition), constant(1)});
+  }
+
+  void add(const Repeat& repeat) {
+    const Operand times = number(repeat.times);
+    const Operand counter = program_.compute(Kind::maximum, {constant(0), constant(0)});
+    program_.repeat_while(
+        [&] { return program_.compute(Kind::multiply_add, {counter, constant(-1), times}); },
+        [&] {
+          program_.bind(repeat.counter, counter.base);
+          add_steps(repeat.steps);
+          program_.add(Kind::multiply_add,
+                       {constant(counter.base), counter, constant(1), constant(1)});
+        });
+  }
+
+  void add(const While& loop) {
+    program_.repeat_while([&] { return read_condition(loop.condition); },
+                          [&] { add_steps(loop.steps); });
+  }
+
+  void add(const Branch& branch) {
+    const Operand condition = read_condition(branch.condition);
+    program_.when(condition, [&] { add_steps(branch.then_steps); });
+    program_.when(program_.compute(Kind::choose, {condition, constant(0), constant(1)}),
+                  [&] { add_steps(branch.otherwise_steps); });
+  }
+
   void add(const KernelLaunch& launch) {
     const int kernel = kernels_[launch.kernel];
     if (is_cuda_) {
@@ -259,6 +297,7 @@ class EntryWriter {
   bool is_cuda_;
   ProgramWriter program_;
   std::uint32_t next_argument_ = Slot::first_argument;
+  std::size_t next_step_ = 0;
   bool uses_weights_ = false;
   bool uses_state_ = false;
 

@@ -67,6 +67,26 @@ Operand ProgramWriter::number(const Dim& dim) {
   return sum(polynomials_[polynomial], offset);
 }
 
+void ProgramWriter::when(const Operand& condition, const std::function<void()>& body) {
+  add(Kind::jump_unless, {condition, {}});
+  const std::size_t target = bytes_.size() - sizeof(Operand);
+  auto known = std::pair(atoms_, polynomials_);
+  body();
+  std::tie(atoms_, polynomials_) = std::move(known);
+  std::string end;
+  append(end, constant(std::ssize(bytes_)));
+  bytes_.replace(target, end.size(), end);
+}
+
+void ProgramWriter::repeat_while(const std::function<Operand()>& condition,
+                                 const std::function<void()>& body) {
+  const Operand start = constant(std::ssize(bytes_));
+  when(condition(), [&] {
+    body();
+    add(Kind::jump_unless, {constant(0), start});
+  });
+}
+
 std::string ProgramWriter::finish() {
   add(Kind::finish, {});
   driver_.slots = std::max(driver_.slots, slots_);

@@ -3,6 +3,7 @@
 #include <sinter/dim.h>
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <string>
 #include <unordered_map>
@@ -46,6 +47,11 @@ class ProgramWriter {
   void bind(const Dim& symbol, std::uint32_t slot);
   /// Each expression is computed once, where it is first needed.
   Operand number(const Dim& dim);
+
+  /// These run `body` if, or for as long as, a condition is not 0. What is computed there is not
+  /// known afterwards.
+  void when(const Operand& condition, const std::function<void()>& body);
+  void repeat_while(const std::function<Operand()>& condition, const std::function<void()>& body);
 
   std::string finish();
 

@@ -9,6 +9,7 @@
 #include "targets/cpu/host_memory.h"
 #include "targets/cpu/team.h"
 #include "targets/run/bad_index.h"
+#include "targets/run/run_steps.h"
 
 namespace sinter::targets {
 namespace {
@@ -22,24 +23,54 @@ class HostMemory final : public DeviceMemory {
   }
 };
 
-/// False if there was nothing to do.
-bool launch(schedulers::CpuKernel kernel, const PreparedLaunch& step, const Frame& frame,
-            Team& team) {
-  const std::int64_t tasks = frame.integer(step.tasks);
-  if (tasks <= 0) return false;
-  SmallArray<std::uint64_t> arguments(step.arguments.size());
-  for (std::size_t i = 0; i < step.arguments.size(); ++i) {
-    arguments[i] = frame.bits(step.arguments[i]);
+/// Stops at the first bad index, so that state is not updated from what follows.
+class Runner {
+ public:
+  Runner(std::span<const schedulers::CpuKernel> kernels, Frame& frame, int workers)
+      : kernels_(kernels), frame_(frame), team_(workers) {
+    frame.set(PreparedPlan::status_slot, &status_);
   }
-  const int code = team.run({.kernel = kernel,
-                             .arguments = arguments.data(),
-                             .scratch = frame.pointer(step.scratch),
-                             .scratch_bytes = frame.integer(step.scratch_bytes),
-                             .tasks = tasks,
-                             .grain = std::max<std::int64_t>(frame.integer(step.grain), 1)});
-  if (code != 0) fail_internal("a kernel failed with code {}", code);
-  return true;
-}
+
+  void run(const PreparedLaunch& step) {
+    const std::int64_t tasks = frame_.integer(step.tasks);
+    if (tasks <= 0) return;
+    SmallArray<std::uint64_t> arguments(step.arguments.size());
+    for (std::size_t i = 0; i < step.arguments.size(); ++i) {
+      arguments[i] = frame_.bits(step.arguments[i]);
+    }
+    const int code = team_.run({.kernel = kernels_[step.kernel],
+                                .arguments = arguments.data(),
+                                .scratch = frame_.pointer(step.scratch),
+                                .scratch_bytes = frame_.integer(step.scratch_bytes),
+                                .tasks = tasks,
+                                .grain = std::max<std::int64_t>(frame_.integer(step.grain), 1)});
+    if (code != 0) fail_internal("a kernel failed with code {}", code);
+    ++launched_;
+  }
+  void run(const PreparedCopy& copy) const {
+    std::memcpy(frame_.pointer(copy.destination), frame_.pointer(copy.source),
+                frame_.bits(copy.bytes));
+  }
+  static void run(const PreparedMatmul& /*call*/) { fail_internal("a CPU plan calls a library"); }
+  bool is_true(const Word& condition) const { return *frame_.pointer(condition) != std::byte{0}; }
+  bool has_failed() const { return status_ != 0; }
+
+  void finish(const ir::Graph& graph) const {
+    counters.kernels_launched.add(launched_);
+    if (!has_failed()) return;
+    const auto node = static_cast<ir::NodeId>(status_) - 1;
+    if (node >= graph.size()) fail_internal("a kernel blames node {} for a bad index", node);
+    throw Error(bad_index_message(ir::describe(graph[node])));
+  }
+
+ private:
+  alignas(64) std::int32_t status_ = 0;
+  std::span<const schedulers::CpuKernel> kernels_;
+  const Frame& frame_;
+  std::int64_t launched_ = 0;
+  const DefaultFloatMode float_mode_;
+  Team team_;
+};
 
 }  // namespace
 
@@ -64,31 +95,10 @@ std::vector<ir::StoragePtr> CpuExecutable::run(const ir::Graph& graph,
     arena.emplace(host_pool(), plan_.arena_bytes(frame) + sizeof(std::uint64_t));
     frame.set(PreparedPlan::arena_slot, arena->address());
   }
-  run_steps(graph, frame);
+  Runner runner(kernels_, frame, workers_);
+  run_steps(plan_.steps(), bindings, frame, runner);
+  runner.finish(graph);
   return plan_.finish(std::move(held));
-}
-
-void CpuExecutable::run_steps(const ir::Graph& graph, Frame& frame) const {
-  const DefaultFloatMode float_mode;
-  Team team(workers_);
-  alignas(64) std::int32_t status = 0;
-  frame.set(PreparedPlan::status_slot, &status);
-  std::int64_t launched = 0;
-  for (const PreparedStep& step : plan_.steps()) {
-    if (const auto* kernel = std::get_if<PreparedLaunch>(&step)) {
-      if (launch(kernels_[kernel->kernel], *kernel, frame, team)) ++launched;
-      if (status != 0) break;
-    } else {
-      const auto& copy = std::get<PreparedCopy>(step);
-      std::memcpy(frame.pointer(copy.destination), frame.pointer(copy.source),
-                  frame.bits(copy.bytes));
-    }
-  }
-  counters.kernels_launched.add(launched);
-  if (status == 0) return;
-  const auto node = static_cast<ir::NodeId>(status) - 1;
-  if (node >= graph.size()) fail_internal("a kernel blames node {} for a bad index", node);
-  throw Error(bad_index_message(ir::describe(graph[node])));
 }
 
 }  // namespace sinter::targets

@@ -20,9 +20,6 @@ class CpuExecutable final : public Executable {
                                   const ir::Bindings& bindings) const override;
 
  private:
-  /// Stops at the first bad index, so that state is not updated from what follows.
-  void run_steps(const ir::Graph& graph, Frame& frame) const;
-
   PreparedPlan plan_;
   int workers_;
   std::vector<schedulers::CpuKernel> kernels_;

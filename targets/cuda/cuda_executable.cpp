@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <optional>
 
-#include "graph/support/overloaded.h"
 #include "targets/counters.h"
 #include "targets/cuda/gpu.h"
 #include "targets/cuda/ptx_kernel.h"
 #include "targets/cuda/replayer.h"
 #include "targets/run/bad_index.h"
+#include "targets/run/run_steps.h"
 
 namespace sinter::targets::cuda {
 namespace {
@@ -72,8 +72,8 @@ class CudaExecutable final : public Executable {
     frame.set(generation_slot, gpu_.pool.generation());
     IndexChecks checks = inherited_checks(arguments);
 
-    const auto enqueue_all = [this, &frame](CUstream stream) { return enqueue(frame, stream); };
-    counters.kernels_launched.add(plan_.steps().size() > 1
+    const auto enqueue_all = [&](CUstream stream) { return enqueue(frame, bindings, stream); };
+    counters.kernels_launched.add(plan_.steps().size() > 1 && !plan_.reads_conditions()
                                       ? replayer_.run(frame.slots(), enqueue_all)
                                       : enqueue_all(gpu_.context.stream()));
     if (plan_.uses_status()) {
@@ -92,27 +92,50 @@ class CudaExecutable final : public Executable {
     return frame.slots()[PreparedPlan::status_slot];
   }
 
-  std::int64_t enqueue(const Frame& frame, CUstream stream) const {
+  /// Submits steps to a stream, and waits for the GPU only to read a condition.
+  struct Runner {
+    const CudaExecutable& executable;
+    const Frame& frame;
+    CUstream stream;
+    std::int64_t launches = 0;
+    std::int32_t status = 0;
+
+    void run(const PreparedLaunch& step) {
+      if (executable.kernels_[step.kernel]->enqueue(step, frame, stream)) ++launches;
+    }
+    void run(const PreparedMatmul& step) {
+      const CUdeviceptr workspace = frame.slots()[executable.plan_.frame_slots()];
+      if (executable.gpu_.matmul.enqueue(step, frame, workspace, stream)) ++launches;
+    }
+    void run(const PreparedCopy& step) const {
+      if (const std::size_t bytes = frame.bits(step.bytes)) {
+        driver().cuMemcpyDtoDAsync(frame.bits(step.destination), frame.bits(step.source), bytes,
+                                   stream);
+      }
+    }
+    bool is_true(const Word& condition) {
+      std::uint8_t value = 0;
+      driver().cuMemcpyDtoHAsync(&value, frame.bits(condition), sizeof value, stream);
+      if (executable.plan_.uses_status()) {
+        driver().cuMemcpyDtoHAsync(&status, status_word(frame), sizeof status, stream);
+      }
+      driver().cuStreamSynchronize(stream);
+      return value != 0;
+    }
+    bool has_failed() const { return status != 0; }
+  };
+
+  /// A copy of the frame, because loops write to theirs.
+  std::int64_t enqueue(const Frame& given, const ir::Bindings& bindings, CUstream stream) const {
+    Frame frame(given.slots().size());
+    for (std::uint32_t slot = 0; slot < given.slots().size(); ++slot)
+      frame.set(slot, given.slots()[slot]);
     if (plan_.uses_status()) {
       driver().cuMemsetD8Async(status_word(frame), 0, sizeof(std::int32_t), stream);
     }
-    const CUdeviceptr workspace = frame.slots()[plan_.frame_slots()];
-    const Overloaded launch{[&](const PreparedLaunch& step) {
-                              return kernels_[step.kernel]->enqueue(step, frame, stream);
-                            },
-                            [&](const PreparedMatmul& step) {
-                              return gpu_.matmul.enqueue(step, frame, workspace, stream);
-                            },
-                            [&](const PreparedCopy& step) {
-                              if (const std::size_t bytes = frame.bits(step.bytes)) {
-                                driver().cuMemcpyDtoDAsync(frame.bits(step.destination),
-                                                           frame.bits(step.source), bytes, stream);
-                              }
-                              return false;
-                            }};
-    std::int64_t launches = 0;
-    for (const PreparedStep& step : plan_.steps()) launches += std::visit(launch, step) ? 1 : 0;
-    return launches;
+    Runner runner{*this, frame, stream};
+    run_steps(plan_.steps(), bindings, frame, runner);
+    return runner.launches;
   }
 
   Gpu& gpu_;

@@ -1,14 +1,12 @@
 #include "targets/plan/build_plan.h"
 
-#include <unordered_map>
 #include <unordered_set>
 
 #include "graph/support/overloaded.h"
-#include "passes/fusion/fuse.h"
 #include "passes/inline_composites.h"
 #include "passes/memory/memory_plan.h"
 #include "passes/simplify.h"
-#include "schedulers/rules/device_rules.h"
+#include "targets/plan/planner.h"
 
 namespace sinter::targets {
 namespace {
@@ -47,12 +45,20 @@ void describe_schedule(const ScheduledKernel& scheduled, const LoweredGroup& gro
 /// Turns fused groups and their memory into steps.
 class PlanWriter {
  public:
-  PlanWriter(const schedulers::DeviceDescription& device, const passes::MemoryPlan& memory,
-             BuiltPlan& built)
-      : device_(device), memory_(memory), built_(built), plan_(built.plan) {}
+  PlanWriter(Planner& planner, const passes::MemoryPlan& memory)
+      : planner_(planner), device_(planner.device), memory_(memory) {}
 
-  void add_group(passes::FusedGroup& group, const schedulers::DeviceRules& rules,
-                 FusionReport::Group& report) {
+  void add_procedure(const passes::FusedGroup& group, Procedure procedure, int workspace) {
+    const std::vector<ir::NodeId> results = group.writes();
+    append_steps(plan_.steps, std::move(procedure.steps), [&](const Buffer& buffer) {
+      if (buffer.allocation == Buffer::Allocation::arena) return buffer_at(workspace);
+      const bool is_operand = buffer.allocation == Buffer::Allocation::input;
+      return buffer_at(
+          memory_.slot_of[(is_operand ? group.opaque->operands : results)[buffer.index]]);
+    });
+  }
+
+  void add_group(passes::FusedGroup& group, FusionReport::Group& report) {
     if (group.base) add_copy({memory_.slot_of[*group.base], memory_.slot_of[group.writes()[0]]});
     std::visit(Overloaded{[&](const ScheduledKernel& scheduled) {
                             describe_schedule(scheduled, group.lowered, report);
@@ -62,10 +68,10 @@ class PlanWriter {
                             report.schedule = "library_matmul";
                             add_matmul(group.lowered, matmul);
                           }},
-               rules.schedule(group.lowered));
+               planner_.rules->schedule(group.lowered));
   }
 
-  void finish() {
+  Plan finish() {
     for (const passes::SlotCopy& copy : memory_.final_copies) add_copy(copy);
     for (const int slot : memory_.outputs) plan_.outputs.push_back(buffer_at(slot));
     for (const passes::Slot& slot : memory_.slots) {
@@ -75,6 +81,7 @@ class PlanWriter {
     }
     // All kernels use the same scratch, at the arena's end, so that it stays in the cache.
     plan_.arena_bytes = memory_.arena_bytes + scratch_bytes_ * device_.workers;
+    return std::move(plan_);
   }
 
  private:
@@ -99,20 +106,8 @@ class PlanWriter {
   }
 
   void add_launch(LoweredGroup& group, const ScheduledKernel& scheduled) {
-    schedulers::KernelSource source{device_.architecture, std::move(group.kernel),
-                                    scheduled.schedule};
-    const auto [entry, is_new] =
-        kernel_numbers_.try_emplace(hash_of(source), static_cast<int>(plan_.kernels.size()));
-    if (is_new) {
-      plan_.kernels.push_back(entry->first);
-      built_.sources.push_back(std::move(source));
-    }
-    KernelLaunch launch{.kernel = entry->second,
-                        .scalars = std::move(group.scalars),
-                        .tasks = scheduled.tasks,
-                        .grain = scheduled.grain,
-                        .threads = scheduled.threads,
-                        .scratch_bytes = scheduled.scratch_bytes};
+    KernelLaunch launch = planner_.launch_of(std::move(group.kernel), scheduled);
+    launch.scalars = std::move(group.scalars);
     for (const LoweredGroup::Buffer& buffer : group.buffers) {
       launch.buffers.push_back({buffer_of(buffer), buffer.is_read, buffer.is_written});
     }
@@ -136,51 +131,100 @@ class PlanWriter {
                                         buffer_of(group.buffers[matmul.result])});
   }
 
+  Planner& planner_;
   const schedulers::DeviceDescription& device_;
   const passes::MemoryPlan& memory_;
-  BuiltPlan& built_;
-  Plan& plan_;
-  std::unordered_map<Hash, int> kernel_numbers_;
+  Plan plan_;
   std::unordered_set<Hash> scratch_sizes_;
   Dim scratch_bytes_;
 };
 
-}  // namespace
-
-ir::Graph optimize(const ir::Graph& graph, const schedulers::DeviceDescription& device) {
-  const auto rules = schedulers::rules_for(device);
-  ir::Graph result = graph;
-  for (ir::NodeId id = 0; id < result.size(); ++id) result.nodes[id].origin.traced = id;
-  result = passes::simplify(passes::inline_composites(result));
-  result = passes::legalize(result, rules->vector_products());
-  result = passes::split_reductions(
-      result, [&](const passes::ReductionSize& size) { return rules->reduction_parts(size); });
-  return passes::simplify(result);
+/// Each node of `graph` knows what to blame already.
+ir::Graph run_passes(ir::Graph graph, const schedulers::DeviceRules& rules) {
+  graph = passes::simplify(passes::inline_calls(graph));
+  graph = passes::legalize(graph, rules.vector_products());
+  graph = passes::split_reductions(
+      graph, [&](const passes::ReductionSize& size) { return rules.reduction_parts(size); });
+  return passes::simplify(graph);
 }
 
-BuiltPlan build_plan(const ir::Graph& graph, const schedulers::DeviceDescription& device) {
-  const auto rules = schedulers::rules_for(device);
-  BuiltPlan built;
-  FusionReport& report = built.report;
-  // From the graph as it was given: simplifying may drop the node that a size has to suit.
-  built.plan.requirements = ir::requirements_of(graph);
-  report.graph = optimize(graph, device);
+}  // namespace
 
-  passes::Fusion fusion = passes::fuse(report.graph, *rules);
+Plan Planner::plan(const ir::Graph& graph, FusionReport& report) {
+  passes::Fusion fusion = passes::fuse(graph, *rules);
+  std::vector<Procedure> procedures(fusion.groups.size());
   for (passes::FusedGroup& group : fusion.groups) {
+    if (group.opaque) {
+      const ir::Node& node = graph[group.opaque->node];
+      Procedure& procedure = procedures[report.groups.size()];
+      procedure =
+          node.op == ir::Op::sort ? plan_sort(*this, node) : plan_control(*this, graph, group);
+      group.opaque->workspace_bytes = procedure.workspace_bytes;
+    }
     report.groups.push_back({std::move(group.lowered.nodes), group.reads(), group.writes()});
   }
   for (passes::RefusedMerge& refusal : fusion.refusals) {
     report.refusals.push_back(
         {refusal.first_group, refusal.second_group, std::move(refusal.reason)});
   }
-  const passes::MemoryPlan memory = passes::plan_memory(report.graph, fusion);
+  const passes::MemoryPlan memory = passes::plan_memory(graph, fusion);
 
-  PlanWriter writer(device, memory, built);
-  for (std::size_t group = 0; group < fusion.groups.size(); ++group) {
-    writer.add_group(fusion.groups[group], *rules, report.groups[group]);
+  PlanWriter writer(*this, memory);
+  for (std::size_t i = 0; i < fusion.groups.size(); ++i) {
+    passes::FusedGroup& group = fusion.groups[i];
+    if (!group.opaque) {
+      writer.add_group(group, report.groups[i]);
+      continue;
+    }
+    report.groups[i].schedule = to_string(graph[group.opaque->node].op);
+    report.groups[i].parameters = {{"steps", std::to_string(procedures[i].steps.size())}};
+    writer.add_procedure(group, std::move(procedures[i]), memory.workspaces[i]);
   }
-  writer.finish();
+  return writer.finish();
+}
+
+Plan Planner::plan_body(const ir::Graph& body, const ir::Node& call) {
+  ir::Graph blamed = body;
+  for (ir::Node& node : blamed.nodes) node.origin = call.origin;
+  FusionReport unread;
+  ++depth_;
+  Plan result = plan(run_passes(std::move(blamed), *rules), unread);
+  --depth_;
+  return result;
+}
+
+KernelLaunch Planner::launch_of(passes::Kernel kernel, const ScheduledKernel& scheduled) {
+  schedulers::KernelSource source{device.architecture, std::move(kernel), scheduled.schedule};
+  const auto [entry, is_new] =
+      kernel_numbers_.try_emplace(hash_of(source), static_cast<int>(built_.sources.size()));
+  if (is_new) built_.sources.push_back(std::move(source));
+  return {.kernel = entry->second,
+          .tasks = scheduled.tasks,
+          .grain = scheduled.grain,
+          .threads = scheduled.threads,
+          .scratch_bytes = scheduled.scratch_bytes};
+}
+
+Dim Planner::counter_below(const Dim& times) const {
+  const std::int64_t most = times.upper_bound();
+  return Dim("_step_at_depth_" + std::to_string(depth_), 0,
+             most == Dim::unbounded ? most : std::max<std::int64_t>(most - 1, 1));
+}
+
+ir::Graph optimize(const ir::Graph& graph, const schedulers::DeviceDescription& device) {
+  ir::Graph traced = graph;
+  for (ir::NodeId id = 0; id < traced.size(); ++id) traced.nodes[id].origin.traced = id;
+  return run_passes(std::move(traced), *schedulers::rules_for(device));
+}
+
+BuiltPlan build_plan(const ir::Graph& graph, const schedulers::DeviceDescription& device) {
+  BuiltPlan built;
+  built.report.graph = optimize(graph, device);
+  built.plan = Planner(device, built).plan(built.report.graph, built.report);
+  for (const schedulers::KernelSource& source : built.sources)
+    built.plan.kernels.push_back(hash_of(source));
+  // From the graph as it was given: simplifying may drop the node that a size has to suit.
+  built.plan.requirements = ir::requirements_of(graph);
   return built;
 }
 

@@ -84,7 +84,32 @@ struct Copy {
   Dim bytes;
 };
 
-using Step = std::variant<KernelLaunch, MatmulCall, Copy>;
+// Each of these three governs the steps that follow it. The counts include nested steps.
+
+/// Runs the next `steps` steps for each value of the symbol `counter` from 0 to `times` - 1. It
+/// appears only in the scalars and buffer offsets of those steps, and never with another counter.
+struct Repeat {
+  Dim counter;
+  Dim times;
+  int steps = 0;
+};
+
+/// Runs the next `steps` steps for as long as the byte at `condition` is not 0, and no bad index
+/// has been met.
+struct While {
+  Buffer condition;
+  int steps = 0;
+};
+
+/// Runs the next `then_steps` steps if the byte at `condition` is not 0, and otherwise the
+/// `otherwise_steps` that follow those.
+struct Branch {
+  Buffer condition;
+  int then_steps = 0;
+  int otherwise_steps = 0;
+};
+
+using Step = std::variant<KernelLaunch, MatmulCall, Copy, Repeat, While, Branch>;
 
 /// How to compute a graph on one kind of device, as plain data. Steps run in order.
 struct Plan {

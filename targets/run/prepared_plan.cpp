@@ -37,6 +37,7 @@ class PreparedPlan::Builder {
     }
     prepared_.arena_bytes_ = number(plan.arena_bytes);
     for (const Step& step : plan.steps) {
+      while (!loops_.empty() && prepared_.steps_.size() == loops_.back().end) loops_.pop_back();
       prepared_.steps_.push_back(
           std::visit([&](const auto& held) { return PreparedStep(prepare(held)); }, step));
     }
@@ -44,6 +45,31 @@ class PreparedPlan::Builder {
   }
 
  private:
+  using Slots = std::unordered_map<const ir::Polynomial*, std::uint32_t>;
+  struct OpenLoop {
+    std::size_t step = 0;
+    std::size_t end = 0;
+    Slots slots;
+  };
+
+  PreparedRepeat& repeat_of(const OpenLoop& loop) {
+    return std::get<PreparedRepeat>(prepared_.steps_[loop.step]);
+  }
+
+  /// The loop whose counter `dim` depends on, if any.
+  OpenLoop* loop_for(const Dim& dim) {
+    if (loops_.empty()) return nullptr;
+    std::vector<Dim> symbols;
+    ir::collect_symbols(dim, symbols);
+    for (auto loop = loops_.rbegin(); loop != loops_.rend(); ++loop) {
+      if (std::erase(symbols, repeat_of(*loop).counter) == 0) continue;
+      // Equal frames must mean equal work, so the frame holds what the expression is made from.
+      for (const Dim& symbol : symbols) number(symbol);
+      return &*loop;
+    }
+    return nullptr;
+  }
+
   std::uint32_t new_slot() { return prepared_.frame_slots_++; }
 
   /// Expressions that differ only in their constant part share a slot.
@@ -51,10 +77,13 @@ class PreparedPlan::Builder {
     Word word{static_cast<std::uint64_t>(ir::DimAccess::constant(dim))};
     if (dim.is_constant()) return word;
     const ir::Polynomial* polynomial = ir::DimAccess::polynomial(dim);
-    const auto [entry, is_new] = expression_slots_.try_emplace(polynomial);
+    OpenLoop* loop = loop_for(dim);
+    const auto [entry, is_new] =
+        (loop != nullptr ? loop->slots : expression_slots_).try_emplace(polynomial);
     if (is_new) {
       entry->second = new_slot();
-      prepared_.expressions_.push_back({ir::DimAccess::make(0, polynomial), entry->second});
+      (loop != nullptr ? repeat_of(*loop).expressions : prepared_.expressions_)
+          .push_back({ir::DimAccess::make(0, polynomial), entry->second});
     }
     word.term = entry->second;
     return word;
@@ -144,6 +173,23 @@ class PreparedPlan::Builder {
     return {address(copy.source, false), address(copy.destination, true), number(copy.bytes)};
   }
 
+  PreparedRepeat prepare(const Repeat& repeat) {
+    PreparedRepeat step{repeat.counter, number(repeat.times), repeat.steps};
+    const std::size_t own = prepared_.steps_.size();
+    loops_.push_back({own, own + 1 + repeat.steps});
+    return step;
+  }
+
+  PreparedWhile prepare(const While& loop) {
+    prepared_.reads_conditions_ = true;
+    return {address(loop.condition, false), loop.steps};
+  }
+
+  PreparedBranch prepare(const Branch& branch) {
+    prepared_.reads_conditions_ = true;
+    return {address(branch.condition, false), branch.then_steps, branch.otherwise_steps};
+  }
+
   void place_outputs(const Plan& plan) {
     int holders = 0;
     for (const Buffer& output : plan.outputs) {
@@ -172,7 +218,8 @@ class PreparedPlan::Builder {
 
   PreparedPlan& prepared_;
   const ir::Graph& graph_;
-  std::unordered_map<const ir::Polynomial*, std::uint32_t> expression_slots_;
+  Slots expression_slots_;
+  std::vector<OpenLoop> loops_;
   std::unordered_map<int, std::uint32_t> scalar_slots_;
   std::unordered_map<int, std::size_t> tensor_inputs_;
 };

@@ -77,7 +77,32 @@ struct PreparedCopy {
   Word bytes;
 };
 
-using PreparedStep = std::variant<PreparedLaunch, PreparedMatmul, PreparedCopy>;
+/// A slot of the frame that holds the value of `dim`.
+struct Expression {
+  Dim dim;
+  std::uint32_t slot = 0;
+};
+
+struct PreparedRepeat {
+  Dim counter;
+  Word times;
+  int steps = 0;
+  std::vector<Expression> expressions;  ///< Those that change with the counter.
+};
+
+struct PreparedWhile {
+  Word condition;
+  int steps = 0;
+};
+
+struct PreparedBranch {
+  Word condition;
+  int then_steps = 0;
+  int otherwise_steps = 0;
+};
+
+using PreparedStep = std::variant<PreparedLaunch, PreparedMatmul, PreparedCopy, PreparedRepeat,
+                                  PreparedWhile, PreparedBranch>;
 
 /// What a plan needs of a device's memory.
 class DeviceMemory {
@@ -101,6 +126,8 @@ class PreparedPlan {
   const std::vector<PreparedStep>& steps() const { return steps_; }
   std::size_t frame_slots() const { return frame_slots_; }
   bool uses_status() const { return uses_status_; }
+  /// True if which steps run depends on the values that they compute.
+  bool reads_conditions() const { return reads_conditions_; }
   /// False if no step touches the arena. One that does may still need 0 bytes of it.
   bool uses_arena() const { return uses_arena_; }
   /// The outputs that a call writes, each allocation once. The others are inputs, handed back.
@@ -124,10 +151,6 @@ class PreparedPlan {
   class Builder;
   static constexpr int not_held = -1;
 
-  struct Expression {
-    Dim dim;
-    std::uint32_t slot = 0;
-  };
   struct ScalarSlot {
     int input = 0;
     DType dtype = f32;
@@ -161,6 +184,7 @@ class PreparedPlan {
   std::size_t holders_ = 0;
   bool uses_status_ = false;
   bool uses_arena_ = false;
+  bool reads_conditions_ = false;
 };
 
 }  // namespace sinter::targets

@@ -1,3 +1,4 @@
+#include "graph/control.h"
 #include "graph/support/fail.h"
 #include "tests/support/test_graph.h"
 
@@ -16,6 +17,7 @@ class Cases {
     indexing();
     reductions();
     others();
+    control();
     return std::move(cases_);
   }
 
@@ -132,6 +134,17 @@ class Cases {
       const Numbers rows{2, 1, 3, 4, 2, 0, 3, 4, 2, 0, 3, 0, 0, 0, 3, 0};
       return g.reduce(product, g.input({real_, {4, 4}}, rows), {1});
     });
+    for (const Reduction kind : {sum, product, max, min}) {
+      add(text("running {}", kind), [&](Graph& g) {
+        return g.add(Op::cumulative, {real(g, {2, n_})},
+                     CumulativeAttributes{kind, 1, kind == product || kind == min});
+      });
+    }
+    add("running product with zeros", [&](Graph& g) {
+      return g.add(Op::cumulative, {g.input({real_, {6}}, {2, 0, 3, 0, 0, 4})},
+                   CumulativeAttributes{product});
+    });
+    add("sort", [&](Graph& g) { return g.add(Op::sort, {g.random({u64, {2, n_}}, 0, 9)}); });
     add("overlap_add", [&](Graph& g) {
       return g.add(Op::overlap_add, {real(g, {2, 3, 3})}, WindowAttributes{1, 8, 3, 2, 1});
     });
@@ -160,6 +173,61 @@ class Cases {
       const CompositeAttributes gate{"gate", std::make_shared<ir::Graph>(outer.graph)};
       return g.add(Op::composite, {g.add(Op::composite, {real(g, {n_}), real(g, {n_})}, gate)},
                    squash);
+    });
+  }
+
+  /// A body over vectors, of which the first `flags` are one boolean instead.
+  Body body(int inputs, const std::function<std::vector<NodeId>(Graph&)>& outputs,
+            int flags = 0) const {
+    Graph g;
+    for (int i = 0; i < inputs; ++i)
+      g.input(i < flags ? TensorType{boolean, {}} : TensorType{real_, {2}}, {});
+    for (const NodeId output : outputs(g)) g.output(output);
+    return std::make_shared<ir::Graph>(g.graph);
+  }
+
+  void control() {
+    const auto call = [&](Graph& g, Op op, const std::vector<NodeId>& operands,
+                          const Attributes& how, int result) {
+      return g.add(Op::result, {g.add(op, operands, how)},
+                   ResultAttributes{result, result_types(op, how)[result]});
+    };
+    const Body product = body(2, [](Graph& g) {
+      return std::vector{g.add(Op::multiply, {0, g.add(Op::sin, {1})}),
+                         g.add(Op::multiply, {0, 0})};
+    });
+    const Body swap = body(2, [](Graph&) { return std::vector<NodeId>{1, 0}; });
+    add("checkpoint", [&](Graph& g) {
+      return call(g, Op::checkpoint, {real(g, {2}), real(g, {2})}, CheckpointAttributes{product},
+                  0);
+    });
+    for (const double chosen : {0, 1}) {
+      add(text("cond {}", chosen), [&](Graph& g) {
+        return call(g, Op::cond, {g.input({boolean, {}}, {chosen}), real(g, {2}), real(g, {2})},
+                    CondAttributes{product, swap}, 0);
+      });
+    }
+    for (const int result : {0, 1, 2}) {
+      add(text("scan result {}", result), [&](Graph& g) {
+        return call(g, Op::scan, {real(g, {2}), real(g, {n_, 2})},
+                    ScanAttributes{product, 1, 1, n_, result == 1}, result);
+      });
+    }
+    add("custom_vjp", [&](Graph& g) {
+      const CustomVjpAttributes how{
+          body(1, [](Graph& inner) { return std::vector{inner.add(Op::exp, {0})}; }),
+          body(3, [](Graph& inner) { return std::vector{inner.add(Op::multiply, {1, 2})}; })};
+      return call(g, Op::custom_vjp, {real(g, {2})}, how, 0);
+    });
+    add("while_loop", [&](Graph& g) {
+      const Body once = body(
+          2,
+          [](Graph& inner) {
+            return std::vector{inner.add(Op::bitwise_not, {0}), inner.add(Op::exp, {1})};
+          },
+          1);
+      return call(g, Op::while_loop, {g.input({boolean, {}}, {1}), g.full({real_, {2}}, 1)},
+                  WhileAttributes{once}, 1);
     });
   }
 

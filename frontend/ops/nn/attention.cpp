@@ -1,3 +1,5 @@
+#include "frontend/ops/nn/attention.h"
+
 #include <sinter/ops.h>
 
 #include <limits>
@@ -7,6 +9,7 @@
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
 #include "graph/types/dtype.h"
+#include "graph/types/symbolic.h"
 
 namespace sinter {
 namespace {
@@ -31,11 +34,19 @@ Tensor softmax_of_masked(const Tensor& scores) {
   return weights / where(is_blind, 1, sum(weights, -1, keep_dims));
 }
 
-}  // namespace
+/// The matrix product, where each head of `shared` serves a run of the heads of `rows`. The run
+/// becomes more rows, so nothing is repeated.
+Tensor product_by_groups(const Tensor& rows, const Tensor& shared) {
+  const Dim groups = shared.shape(-3);
+  const Shape run{groups, rows.shape(-3) / groups * rows.shape(-2), rows.shape(-1)};
+  const Tensor product =
+      matmul(reshaped(rows, joined(axes_between(rows.shape(), 0, rows.rank() - 3), run)), shared);
+  return reshaped(product, joined(axes_between(product.shape(), 0, product.rank() - 3),
+                                  {rows.shape(-3), rows.shape(-2), shared.shape(-1)}));
+}
 
-Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, const Operand& value,
-                                    const AttentionOptions& options) {
-  const OpCall call("scaled_dot_product_attention", query);
+void check_arguments(const Tensor& query, const Tensor& key, const Tensor& value,
+                     const AttentionOptions& options) {
   if (query.rank() < 2 || key.rank() < 2 || value.rank() < 2 || query.shape(-1) != key.shape(-1) ||
       key.shape(-2) != value.shape(-2)) {
     refuse(
@@ -43,20 +54,69 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
         "got {}, {} and {}",
         query.shape(), key.shape(), value.shape());
   }
-  const DType dtype = floating_result_dtype({query, key, value});
-  const auto body = [&](const std::vector<Tensor>& inputs) {
-    const auto wide = [&](int input) { return as_dtype(inputs[input], ir::compute_dtype(dtype)); };
-    const Tensor scale =
-        options.scale ? Tensor(Operand(*options.scale)) : rsqrt(max(inputs[0].shape(-1), 1));
-    const Tensor scores = matmul(wide(0), swapaxes(wide(1), -2, -1)) * scale;
-    const Tensor visible =
-        options.causal ? masked(scores, tril(ones({scores.shape(-2), scores.shape(-1)}, boolean)))
-                       : scores;
-    const Tensor weights =
-        inputs[3].is_defined() ? softmax_of_masked(masked(visible, inputs[3])) : softmax(visible);
-    return as_dtype(matmul(weights, wide(2)), dtype);
+  const auto serves_runs = [&](const Tensor& shared) {
+    return query.rank() > 2 && shared.rank() > 2 && query.shape(-3) % shared.shape(-3) == 0;
   };
-  return composite("scaled_dot_product_attention", {query, key, value, options.mask}, body);
+  if (options.grouped_heads && !(serves_runs(key) && serves_runs(value))) {
+    refuse("expected heads on axis -3 whose numbers divide the query's, got {}, {} and {}",
+           query.shape(), key.shape(), value.shape());
+  }
+  if (options.bias.is_defined() && !is_floating(options.bias.dtype())) {
+    refuse("expected a floating bias, got {}", type_of(options.bias));
+  }
+  if (options.softcap && !(*options.softcap > 0)) {
+    refuse("expected a softcap above 0, got {}", *options.softcap);
+  }
+  if (!(options.dropout >= 0 && options.dropout <= 1)) {
+    refuse("expected a dropout from 0 to 1, got {}", options.dropout);
+  }
+}
+
+}  // namespace
+
+AttentionSteps frontend::attention_steps(const Tensor& query, const Tensor& key,
+                                         const Tensor& value, const AttentionOptions& options) {
+  check_arguments(query, key, value, options);
+  const DType dtype = floating_result_dtype({query, key, value});
+  const auto wide = [&](const Tensor& x) { return as_dtype(x, ir::compute_dtype(dtype)); };
+  const auto product = [&](const Tensor& rows, const Tensor& shared) {
+    return options.grouped_heads ? product_by_groups(rows, shared) : matmul(rows, shared);
+  };
+  const Tensor scale =
+      options.scale ? Tensor(Operand(*options.scale)) : rsqrt(max(query.shape(-1), 1));
+  const Tensor scores = product(wide(query), swapaxes(wide(key), -2, -1)) * scale;
+  const Tensor capped =
+      options.softcap ? *options.softcap * tanh(scores / *options.softcap) : scores;
+
+  Tensor visible = capped;
+  if (options.bias.is_defined()) {
+    visible = visible + broadcast(wide(options.bias), scores.shape(), "a bias");
+  }
+  if (options.mask.is_defined()) visible = masked(visible, options.mask);
+  if (options.causal) {
+    const Tensor last_seen = along_axis(iota(scores.shape(-2)), 0, 2) + options.causal_offset;
+    visible = masked(visible, iota(scores.shape(-1)) <= last_seen);
+  }
+  const bool may_be_blind = options.mask.is_defined() || options.bias.is_defined() ||
+                            (options.causal && !ir::known_at_most(0, options.causal_offset));
+  Tensor weights = may_be_blind ? softmax_of_masked(visible) : softmax(visible);
+  if (options.dropout > 0) weights = dropout(weights, options.dropout);
+  return {scores, capped, visible, weights, as_dtype(product(weights, wide(value)), dtype)};
+}
+
+Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, const Operand& value,
+                                    const AttentionOptions& options) {
+  const OpCall call("scaled_dot_product_attention", query);
+  // A composite's body cannot reach the generator.
+  if (options.dropout != 0) return attention_steps(query, key, value, options).output;
+  const auto body = [&](const std::vector<Tensor>& inputs) {
+    AttentionOptions inside = options;
+    inside.mask = inputs[3];
+    inside.bias = inputs[4];
+    return attention_steps(inputs[0], inputs[1], inputs[2], inside).output;
+  };
+  return composite("scaled_dot_product_attention", {query, key, value, options.mask, options.bias},
+                   body);
 }
 
 }  // namespace sinter

@@ -1,147 +1,269 @@
+#include "frontend/ops/nn/convolution.h"
+
 #include <sinter/ops.h>
 
 #include <algorithm>
-#include <numeric>
 
+#include "frontend/ops/nn/checks.h"
+#include "frontend/ops/nn/sampling.h"
 #include "frontend/ops/support/composite.h"
-#include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
 #include "graph/types/dtype.h"
+#include "graph/types/symbolic.h"
 
 namespace sinter {
+namespace frontend {
 namespace {
 
-using namespace frontend;
+using Tensors = std::vector<Tensor>;
 
-/// How a window moves over the last axes of a tensor: one entry for each.
-struct Sweep {
-  std::vector<std::int64_t> size;
-  std::vector<std::int64_t> stride;
-  std::vector<std::int64_t> padding;
-  std::vector<std::int64_t> dilation;
-};
-
-std::vector<std::int64_t> for_each_axis(const char* name, const PerAxis& given, int axes,
-                                        std::int64_t least) {
-  std::vector<std::int64_t> values = given.values;
-  if (values.size() == 1) values.assign(axes, given.values[0]);
-  if (std::ssize(values) != axes) {
-    refuse("expected one {}, or one for each of {} axes, got {}", name, axes, values.size());
-  }
-  for (const std::int64_t value : values) {
-    if (value < least) refuse("expected a {} of {} or more, got {}", name, least, value);
-  }
-  return values;
+int axes_of(const Sweep& sweep) {
+  return static_cast<int>(sweep.size());
 }
 
-/// [..., extents...] to [..., windows..., sizes...].
-Tensor windows_of(const Tensor& x, const Sweep& sweep, const Tensor& filler) {
-  const int first = x.rank() - static_cast<int>(sweep.size.size());
-  std::vector<PadWidth> widths(first);
-  for (const std::int64_t width : sweep.padding) widths.push_back({width, width});
-  Tensor result = pad(x, widths, filler);
-  for (int axis = first; axis < x.rank(); ++axis) {
-    const int i = axis - first;
-    const ir::WindowAttributes window{axis, result.shape(axis), sweep.size[i], sweep.stride[i],
-                                      sweep.dilation[i]};
-    result = record(ir::Op::window, {result}, window);
-  }
-  return result;
+/// The axes of `x` that come before its channels.
+Shape batch_of(const Tensor& x, int axes) {
+  return axes_between(x.shape(), 0, x.rank() - axes - 1);
 }
 
-/// For each sample and group: [outputs, inputs * taps] by [inputs * taps, positions], whose product
-/// is in the result's layout already.
-Tensor correlate(const Tensor& x, const Tensor& weight, const Sweep& sweep, std::int64_t groups) {
-  const int axes = static_cast<int>(sweep.size.size());
-  const Shape batch = axes_between(x.shape(), 0, x.rank() - axes - 1);
-  const Tensor windows = windows_of(x, sweep, Operand(0));
-  const Shape positions = axes_between(windows.shape(), x.rank() - axes, x.rank());
-  std::vector<int> taps_first(windows.rank());
-  std::iota(taps_first.begin(), taps_first.end(), 0);
-  std::rotate(taps_first.end() - axes - axes, taps_first.end() - axes, taps_first.end());
-  const Dim depth = axes_between(weight.shape(), 1, weight.rank()).elements();
-  const Tensor columns =
-      reshaped(permuted(windows, taps_first), joined(batch, {groups, depth, positions.elements()}));
-  const Tensor filters = reshaped(weight, {groups, weight.shape(0) / groups, depth});
-  return reshaped(matmul(filters, columns), joined(joined(batch, {weight.shape(0)}), positions));
+Dim elements_from(const Tensor& x, int first) {
+  return axes_between(x.shape(), first, x.rank()).elements();
 }
 
-Tensor convolve(const char* name, int axes, const Tensor& x, const Tensor& weight,
-                const Tensor& bias, const ConvolutionOptions& options) {
+void check_ranks(const Tensor& x, const Tensor& weight, int axes) {
   if ((x.rank() != axes + 1 && x.rank() != axes + 2) || weight.rank() != axes + 2) {
     refuse("expected an input of rank {} or {} and a weight of rank {}, got {} and {}", axes + 1,
            axes + 2, axes + 2, x.shape(), weight.shape());
   }
-  const std::int64_t groups = options.groups;
+}
+
+void check_groups(const Tensor& weight, std::int64_t groups, const char* side) {
   if (groups < 1 || weight.shape(0) % groups != 0) {
-    refuse("expected a number of groups that divides the {} output channels, got {}",
-           weight.shape(0), groups);
+    refuse("expected a number of groups that divides the {} {} channels, got {}", weight.shape(0),
+           side, groups);
   }
-  if (x.shape(-axes - 1) != weight.shape(1) * groups) {
-    refuse("expected {} input channels for a weight of {} with groups = {}, got {}",
-           weight.shape(1) * groups, weight.shape(), groups, x.shape());
+}
+
+void check_channels(const Tensor& x, const Tensor& weight, std::int64_t groups, const Dim& wanted) {
+  if (x.shape(1 - weight.rank()) != wanted) {
+    refuse("expected {} input channels for a weight of {} with groups = {}, got {}", wanted,
+           weight.shape(), groups, x.shape());
   }
-  if (bias.is_defined() && bias.shape() != Shape{weight.shape(0)}) {
-    refuse("expected a bias of [{}], got {}", weight.shape(0), bias.shape());
-  }
-  Sweep sweep{{},
-              for_each_axis("stride", options.stride, axes, 1),
-              for_each_axis("padding", options.padding, axes, 0),
-              for_each_axis("dilation", options.dilation, axes, 1)};
-  for (const Dim& size : axes_between(weight.shape(), 2, weight.rank())) {
-    if (!size.is_constant()) refuse("expected a kernel of constant size, got {}", weight.shape());
-    sweep.size.push_back(size.value());
-  }
-  const DType dtype = result_dtype({x, weight, bias.is_defined() ? bias : weight});
-  return composite(name, {x, weight, bias}, [&](const std::vector<Tensor>& inputs) {
-    const auto wide = [&](int input) { return as_dtype(inputs[input], ir::compute_dtype(dtype)); };
-    const Tensor sums = correlate(wide(0), wide(1), sweep, groups);
-    return as_dtype(inputs[2].is_defined() ? sums + along_axis(wide(2), 0, axes + 1) : sums, dtype);
+}
+
+/// Records `sums(operands) + bias` as a composite. The operands start with the input, the weight
+/// and the bias, and `sums` gets them in the dtype that it is to compute in.
+Tensor biased(const std::string& kind, int axes, const Tensors& operands, DType dtype,
+              const std::function<Tensor(const Tensors&)>& sums) {
+  return composite(text("{}{}d", kind, axes), operands, [&](Tensors inputs) {
+    for (Tensor& input : inputs) {
+      if (input.is_defined()) input = as_dtype(input, ir::compute_dtype(dtype));
+    }
+    const Tensor plain = sums(inputs);
+    return as_dtype(inputs[2].is_defined() ? plain + along_axis(inputs[2], 0, axes + 1) : plain,
+                    dtype);
   });
 }
 
-Sweep pooling_sweep(const Tensor& x, const PerAxis& size, const PoolOptions& options) {
-  if (x.rank() != 3 && x.rank() != 4) {
-    refuse("expected an input of [batch, channels, height, width], got {}", x.shape());
-  }
-  Sweep sweep{for_each_axis("size", size, 2, 1),
-              for_each_axis("stride", options.stride.value_or(size), 2, 1),
-              for_each_axis("padding", options.padding, 2, 0),
-              {1, 1}};
-  for (std::size_t i = 0; i < 2; ++i) {
-    if (sweep.padding[i] > sweep.size[i] / 2) {
-      refuse("expected a padding of at most half the size {}, got {}", sweep.size[i],
-             sweep.padding[i]);
+DType common_dtype(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return result_dtype({x, weight, bias.is_defined() ? bias : weight});
+}
+
+/// For each sample and group: [outputs, inputs * taps] by [inputs * taps, positions], whose product
+/// is in the result's layout already. `columns` holds [batch, inputs, taps, positions].
+Tensor filtered(const Tensor& columns, const Tensor& weight, std::int64_t groups,
+                const Shape& batch, const Shape& positions) {
+  const Dim depth = elements_from(weight, 1);
+  const Tensor sums =
+      matmul(reshaped(weight, {groups, weight.shape(0) / groups, depth}),
+             reshaped(columns, joined(batch, {groups, depth, positions.elements()})));
+  return reshaped(sums, joined(joined(batch, {weight.shape(0)}), positions));
+}
+
+/// Where each tap of each window lies along one axis, as [taps * windows].
+Tensor tap_positions(const Sweep& sweep, const Shape& counts, int axis) {
+  const int axes = axes_of(sweep);
+  const WindowAxis& window = sweep[axis];
+  const Tensor taps = along_axis(iota(window.size), axis, 2 * axes);
+  const Tensor starts = along_axis(iota(counts[axis]), axes + axis, 2 * axes);
+  return flatten(broadcast(taps * window.dilation + starts * window.stride - window.before,
+                           joined(window_sizes(sweep), counts)));
+}
+
+}  // namespace
+
+Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const Sweep& sweep,
+                std::int64_t groups) {
+  const int axes = axes_of(sweep);
+  check_ranks(x, weight, axes);
+  check_groups(weight, groups, "output");
+  check_channels(x, weight, groups, weight.shape(1) * groups);
+  check_parameter("bias", bias, {weight.shape(0)});
+  const Shape counts = window_counts(spatial_extents(x, axes), sweep);
+  return biased(
+      "conv", axes, {x, weight, bias}, common_dtype(x, weight, bias), [&](const Tensors& inputs) {
+        return filtered(columns_of(inputs[0], sweep), inputs[1], groups, batch_of(x, axes), counts);
+      });
+}
+
+Tensor convolve_transposed(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                           const Sweep& sweep, std::int64_t groups) {
+  const int axes = axes_of(sweep);
+  check_ranks(x, weight, axes);
+  check_groups(weight, groups, "input");
+  check_channels(x, weight, groups, weight.shape(0));
+  const Dim outputs = weight.shape(1) * groups;
+  check_parameter("bias", bias, {outputs});
+  const Shape counts = spatial_extents(x, axes);
+  Shape extents;
+  for (int i = 0; i < axes; ++i) {
+    const WindowAxis& window = sweep[i];
+    extents.push_back((counts[i] - 1) * window.stride + window.span() - window.before -
+                      window.after);
+    if (counts[i] == 0 || ir::known_at_most(extents[i], 0)) {
+      refuse("expected an input and a padding that leave a result, got {} and a padding of {}",
+             x.shape(), window.before + window.after);
     }
   }
-  return sweep;
+  const auto sums = [&](const Tensors& inputs) {
+    const Shape batch = batch_of(x, axes);
+    const Dim depth = weight.shape(0) / groups;
+    const Tensor filters = reshaped(inputs[1], {groups, depth, elements_from(weight, 1)});
+    const Tensor columns =
+        matmul(permuted(filters, {0, 2, 1}),
+               reshaped(inputs[0], joined(batch, {groups, depth, counts.elements()})));
+    const Shape layout = joined(joined(batch, {outputs}), joined(window_sizes(sweep), counts));
+    return sum_of_columns(reshaped(columns, layout), sweep, extents);
+  };
+  return biased("conv_transpose", axes, {x, weight, bias}, common_dtype(x, weight, bias), sums);
+}
+
+Tensor convolve_deformed(const Tensor& x, const Tensor& offset, const Tensor& weight,
+                         const Tensor& bias, const Tensor& mask, const Sweep& sweep) {
+  const int axes = axes_of(sweep);
+  check_ranks(x, weight, axes);
+  check_floating(x, 0);
+  const Dim channels = x.shape(-axes - 1);
+  const Dim quotient = channels / weight.shape(1);
+  const std::int64_t groups =
+      quotient.is_constant() ? std::max<std::int64_t>(quotient.value(), 1) : 1;
+  check_channels(x, weight, groups, weight.shape(1) * groups);
+  check_groups(weight, groups, "output");
+  check_parameter("bias", bias, {weight.shape(0)});
+
+  const Shape batch = batch_of(x, axes);
+  const Shape extents = spatial_extents(x, axes);
+  const Shape counts = window_counts(extents, sweep);
+  const Dim taps = window_sizes(sweep).elements();
+  const auto per_window = [&](const Dim& count) { return joined(joined(batch, {count}), counts); };
+  const Dim shares = offset.rank() == x.rank() ? offset.shape(-axes - 1) / (taps * axes) : 0;
+  if (shares == 0 || channels % shares != 0 || offset.shape() != per_window(shares * taps * axes)) {
+    refuse("expected an offset of {}, or with as many times those channels as divides {}, got {}",
+           per_window(taps * axes), channels, offset.shape());
+  }
+  check_parameter("mask", mask, per_window(shares * taps));
+
+  const auto sums = [&](const Tensors& inputs) {
+    // The channels that share their offsets are sampled as one image.
+    const Dim images = batch.elements() * shares;
+    const Dim points = taps * counts.elements();
+    const Tensor distances = reshaped(inputs[3], {images, taps, axes, counts.elements()});
+    Tensors coordinates;
+    for (int axis = 0; axis < axes; ++axis) {
+      coordinates.push_back(reshaped(narrow(distances, 2, axis, 1), {images, points}) +
+                            tap_positions(sweep, counts, axis));
+    }
+    const Tensor read =
+        sampled(reshaped(inputs[0], joined({images, channels / shares}, extents)), coordinates, {});
+    return filtered(mask.is_defined() ? read * reshaped(inputs[4], {images, 1, points}) : read,
+                    inputs[1], groups, batch, counts);
+  };
+  return biased("deform_conv", axes, {x, weight, bias, offset, mask}, common_dtype(x, weight, bias),
+                sums);
+}
+
+}  // namespace frontend
+
+namespace {
+
+using namespace frontend;
+
+template <class Options>
+Sweep sweep_of(const Tensor& x, const Tensor& weight, int axes, const Options& options) {
+  check_ranks(x, weight, axes);
+  std::vector<std::int64_t> sizes;
+  for (const Dim& size : axes_between(weight.shape(), 2, weight.rank())) {
+    if (!size.is_constant()) refuse("expected a kernel of constant size, got {}", weight.shape());
+    sizes.push_back(size.value());
+  }
+  return sweep_over(spatial_extents(x, axes), sizes, options.stride, options.padding,
+                    options.dilation);
+}
+
+Tensor convolution(const char* name, int axes, const Operand& x, const Tensor& weight,
+                   const Tensor& bias, const ConvolutionOptions& options) {
+  const OpCall call(name, x);
+  return convolve(x, weight, bias, sweep_of(x, weight, axes, options), options.groups);
+}
+
+Tensor transposed_convolution(const char* name, int axes, const Operand& x, const Tensor& weight,
+                              const Tensor& bias, const TransposedConvolutionOptions& options) {
+  const OpCall call(name, x);
+  Sweep sweep = sweep_of(x, weight, axes, options);
+  const std::vector<std::int64_t> added =
+      for_each_axis("output padding", options.output_padding, axes, 0);
+  for (int i = 0; i < axes; ++i) {
+    WindowAxis& window = sweep[i];
+    if (added[i] >= std::max(window.stride, window.dilation)) {
+      refuse("expected an output padding below the stride {} or the dilation {}, got {}",
+             window.stride, window.dilation, added[i]);
+    }
+    if (options.padding.is_same) {
+      // This is the padding of the convolution whose input has `extent * stride` elements.
+      window = with_same_padding(window, window.stride, OddPadding::after);
+      window.after = window.span() - window.stride - window.before;
+    }
+    window.after = window.after - added[i];
+  }
+  return convolve_transposed(x, weight, bias, sweep, options.groups);
 }
 
 }  // namespace
 
 Tensor conv1d(const Operand& x, const Operand& weight, const Tensor& bias,
               const ConvolutionOptions& options) {
-  const OpCall call("conv1d", x);
-  return convolve("conv1d", 1, x, weight, bias, options);
+  return convolution("conv1d", 1, x, weight, bias, options);
 }
 
 Tensor conv2d(const Operand& x, const Operand& weight, const Tensor& bias,
               const ConvolutionOptions& options) {
-  const OpCall call("conv2d", x);
-  return convolve("conv2d", 2, x, weight, bias, options);
+  return convolution("conv2d", 2, x, weight, bias, options);
 }
 
-Tensor max_pool2d(const Operand& x, const PerAxis& size, const PoolOptions& options) {
-  const OpCall call("max_pool2d", x);
-  const Sweep sweep = pooling_sweep(x, size, options);
-  const Tensor windows = flatten(windows_of(x, sweep, literal(ir::Scalar::lowest(x.dtype()))), -2);
-  // `max` would share the gradient among ties.
-  return squeeze(take_along_axis(windows, argmax(windows, -1, keep_dims), -1), -1);
+Tensor conv3d(const Operand& x, const Operand& weight, const Tensor& bias,
+              const ConvolutionOptions& options) {
+  return convolution("conv3d", 3, x, weight, bias, options);
 }
 
-Tensor avg_pool2d(const Operand& x, const PerAxis& size, const PoolOptions& options) {
-  const OpCall call("avg_pool2d", x);
-  return mean(windows_of(x, pooling_sweep(x, size, options), Operand(0)), {-2, -1});
+Tensor conv_transpose1d(const Operand& x, const Operand& weight, const Tensor& bias,
+                        const TransposedConvolutionOptions& options) {
+  return transposed_convolution("conv_transpose1d", 1, x, weight, bias, options);
+}
+
+Tensor conv_transpose2d(const Operand& x, const Operand& weight, const Tensor& bias,
+                        const TransposedConvolutionOptions& options) {
+  return transposed_convolution("conv_transpose2d", 2, x, weight, bias, options);
+}
+
+Tensor conv_transpose3d(const Operand& x, const Operand& weight, const Tensor& bias,
+                        const TransposedConvolutionOptions& options) {
+  return transposed_convolution("conv_transpose3d", 3, x, weight, bias, options);
+}
+
+Tensor deform_conv2d(const Operand& x, const Operand& offset, const Operand& weight,
+                     const Tensor& bias, const DeformableConvolutionOptions& options) {
+  const OpCall call("deform_conv2d", x);
+  return convolve_deformed(x, offset, weight, bias, options.mask, sweep_of(x, weight, 2, options));
 }
 
 }  // namespace sinter

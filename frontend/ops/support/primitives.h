@@ -48,6 +48,19 @@ ir::SliceAttributes whole_region(const Shape& shape);
 bool is_whole(const ir::SliceAttributes& region, const Shape& shape);
 Tensor sliced(const Tensor& x, ir::SliceAttributes region);
 
+/// `extent` elements of `axis`, from `start` on.
+inline Tensor slice_along(const Tensor& x, int axis, const Dim& start, const Dim& extent,
+                          std::int64_t step = 1) {
+  ir::SliceAttributes region = whole_region(x.shape());
+  region.starts[axis] = start;
+  region.steps[axis] = step;
+  region.shape[axis] = extent;
+  return sliced(x, std::move(region));
+}
+inline Shape with_extent(Shape shape, int axis, const Dim& extent) {
+  shape[axis] = extent;
+  return shape;
+}
 Tensor iota(const Dim& extent);
 /// `x`, tied to `device` if there is one.
 Tensor placed(const Tensor& x, std::optional<Device> device);

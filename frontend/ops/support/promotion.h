@@ -21,6 +21,10 @@ Tensor as_result(const Tensor& x, DType dtype);
 Tensor strong(const Tensor& x);
 /// `x` in f32, or in f64 if it is that: what a function of several steps computes in.
 Tensor widened(const Tensor& x);
+/// `x` in the dtype of its sum.
+inline Tensor accumulable(const Tensor& x) {
+  return is_floating(x.dtype()) || x.dtype() == u64 ? strong(x) : as_dtype(x, i64);
+}
 /// `x` in `dtype`. Throws if that is of a lower kind.
 Tensor narrow_to(const Tensor& x, DType dtype);
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 #include "graph/io/graph_json.h"
@@ -114,15 +115,16 @@ class Reader {
     add_inputs_and_outputs(body, entry);
     // Checked here, because even destroying a long chain of bodies would overflow the stack.
     int nesting = 1;
-    for (const Field& node : entry["nodes"].items()) {
-      if (node["op"].string() != to_string(Op::composite)) continue;
-      nesting = std::max(nesting, nestings_[node["attributes"]["body"].integer<std::size_t>()] + 1);
+    for (const Node& node : body.nodes) {
+      for (const Body& inner : bodies_of(node.attributes)) {
+        nesting = std::max(nesting, nestings_.at(inner.get()) + 1);
+      }
     }
     if (nesting > max_composite_nesting) {
-      fail("composites are nested more than {} deep", max_composite_nesting);
+      fail("bodies are nested more than {} deep", max_composite_nesting);
     }
-    nestings_.push_back(nesting);
     bodies_.push_back(std::make_shared<const Graph>(std::move(body)));
+    nestings_[bodies_.back().get()] = nesting;
   }
 
   /// Gives each input's name in the weights file, which is empty if it has no stored value.
@@ -200,7 +202,7 @@ class Reader {
       decode(item, shape[shape.size() - 1]);
     }
   }
-  void decode(const Field& field, std::shared_ptr<const Graph>& body) const {
+  void decode(const Field& field, Body& body) const {
     const auto index = field.integer<std::size_t>();
     if (index >= bodies_.size()) field.reject("the number of an earlier body");
     body = bodies_[index];
@@ -211,8 +213,9 @@ class Reader {
   }
 
   std::vector<Dim> symbols_;
-  std::vector<std::shared_ptr<const Graph>> bodies_;
-  std::vector<int> nestings_;  ///< For each body, 1 plus that of the deepest body that it calls.
+  std::vector<Body> bodies_;
+  /// For each body, 1 plus that of the deepest body that it calls.
+  std::unordered_map<const Graph*, int> nestings_;
 };
 
 }  // namespace

@@ -137,13 +137,13 @@ class Writer {
   /// Inner bodies come first. Copies of one body, as each layer of a model makes, are written once.
   void number_bodies(const Graph& graph) {
     for (const Node& node : graph.nodes) {
-      if (node.op != Op::composite) continue;
-      const Graph* body = node.get<CompositeAttributes>().body.get();
-      if (body_numbers_.contains(body)) continue;
-      number_bodies(*body);
-      const auto [entry, is_new] = distinct_bodies_.try_emplace(hash_of(*body), bodies_.size());
-      if (is_new) bodies_.push_back(body);
-      body_numbers_[body] = entry->second;
+      for (const Body& body : bodies_of(node.attributes)) {
+        if (body_numbers_.contains(body.get())) continue;
+        number_bodies(*body);
+        const auto [entry, is_new] = distinct_bodies_.try_emplace(hash_of(*body), bodies_.size());
+        if (is_new) bodies_.push_back(body.get());
+        body_numbers_[body.get()] = entry->second;
+      }
     }
   }
 
@@ -169,7 +169,7 @@ class Writer {
       if (!node.operands.empty()) line.add("operands", encode(node.operands));
       line.add("dtype", encode(node.type.dtype)).add("shape", encode(node.type.shape));
       line.add_unless_empty("attributes", attributes_of(node));
-      // The nodes of a body take the origin of each composite that runs them.
+      // The nodes of a body take the origin of each node that runs them.
       return is_body ? line : line.add_unless_empty("origin", origin_of(node.origin));
     });
   }
@@ -179,7 +179,7 @@ class Writer {
     for_each_field(
         node.attributes,
         Overloaded{[](const char*, const TensorType&) {},  // It is the node's own.
-                   [&](const char* key, const std::shared_ptr<const Graph>& body) {
+                   [&](const char* key, const Body& body) {
                      line.add(key, encode(body_numbers_.at(body.get())));
                    },
                    [&](const char* key, const auto& value) { line.add(key, encode(value)); }});

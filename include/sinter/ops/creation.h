@@ -30,6 +30,10 @@ SINTER_API Tensor from_buffer(const void* data, std::size_t count, DType stored,
                               const TensorOptions& options = TensorOptions::defaults(),
                               SourceLocation location = SourceLocation::current());
 
+/// `x`, a number or a tensor, with the dtype and on the device that `options` name.
+SINTER_API Tensor asarray(const Operand& x,
+                          const TensorOptions& options = TensorOptions::defaults());
+
 /// `value`, a number or a tensor, repeated to fill `shape`. A number gives bool, i64 or f32.
 SINTER_API Tensor full(const Shape& shape, const Operand& value,
                        const TensorOptions& options = TensorOptions::defaults());
@@ -46,6 +50,13 @@ SINTER_API Tensor zeros_like(const Operand& x,
                              const TensorOptions& options = TensorOptions::defaults());
 SINTER_API Tensor ones_like(const Operand& x,
                             const TensorOptions& options = TensorOptions::defaults());
+/// For a tensor that will be overwritten. No memory is left unset: these are `zeros`, which cost
+/// nothing where they are not read.
+SINTER_API Tensor empty(const Shape& shape,
+                        const TensorOptions& options = TensorOptions::defaults(),
+                        SourceLocation location = SourceLocation::current());
+SINTER_API Tensor empty_like(const Operand& x,
+                             const TensorOptions& options = TensorOptions::defaults());
 
 /// 0, 1, ..., up to but not including `stop`; i64 unless told otherwise.
 SINTER_API Tensor arange(const Dim& stop, const TensorOptions& options = TensorOptions::defaults(),
@@ -58,6 +69,18 @@ SINTER_API Tensor arange(const Dim& start, const Dim& stop, const Dim& step = 1,
 SINTER_API Tensor linspace(double start, double stop, const Dim& count,
                            const TensorOptions& options = TensorOptions::defaults(),
                            SourceLocation location = SourceLocation::current());
+/// With `Endpoint::excluded`, the first `count` of `count + 1` such values.
+enum class Endpoint : std::uint8_t { included, excluded };
+SINTER_API Tensor linspace(double start, double stop, const Dim& count, Endpoint endpoint,
+                           const TensorOptions& options = TensorOptions::defaults(),
+                           SourceLocation location = SourceLocation::current());
+
+/// With `ij`, vector i runs along axis i. `xy` swaps the first two axes, as an image has them.
+enum class GridIndexing : std::uint8_t { xy, ij };
+/// Each of `vectors`, repeated over the grid that they span together.
+SINTER_API std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors,
+                                        GridIndexing indexing = GridIndexing::xy,
+                                        SourceLocation location = SourceLocation::current());
 
 /// The identity matrix; f32 unless told otherwise.
 SINTER_API Tensor eye(const Dim& size, const TensorOptions& options = TensorOptions::defaults(),
@@ -69,6 +92,10 @@ SINTER_API Tensor eye(const Dim& rows, const Dim& columns, const Dim& diagonal =
 /// `x` with zeros above (`tril`) or below (`triu`) a diagonal of its last two axes.
 SINTER_API Tensor tril(const Operand& x, const Dim& diagonal = 0);
 SINTER_API Tensor triu(const Operand& x, const Dim& diagonal = 0);
+/// The square matrix with the vector `x` on a diagonal, or that diagonal of the matrix `x`.
+SINTER_API Tensor diag(const Operand& x, const Dim& diagonal = 0);
+/// For each vector along the last axis of `x`, the square matrix that has it on a diagonal.
+SINTER_API Tensor diag_embed(const Operand& x, const Dim& diagonal = 0);
 
 /// What the templates below call. Not for direct use.
 namespace detail {

@@ -29,8 +29,10 @@ inline constexpr Ellipsis ellipsis;
 struct NewAxis {};
 inline constexpr NewAxis new_axis;
 
-/// One entry of a subscript. A position removes its axis. A tensor of integers, of which a
-/// subscript may hold one, puts its own axes in the place of that axis.
+/// One entry of a subscript. A position removes its axis. Tensors of integers broadcast together,
+/// and their axes replace the axes that they index: in place if those are neighbours once positions
+/// have removed theirs, and at the front otherwise, as in PyTorch. A tensor of booleans stands for
+/// its `nonzero`.
 struct Index {
   template <std::integral T>
     requires(!std::same_as<T, bool>)
@@ -79,6 +81,42 @@ SINTER_API Tensor put_along_axis(const Operand& x, const Operand& indices, const
 /// As `put_along_axis`, but `values` are added, all of them where indices repeat.
 SINTER_API Tensor scatter_add(const Operand& x, const Operand& indices, const Operand& values,
                               int axis);
+
+enum class ScatterReduction : std::uint8_t { sum, product, mean, max, min };
+struct ScatterOptions {
+  /// Whether an element of `x` that receives values takes part in their reduction.
+  bool include_self = true;
+};
+/// As `scatter_add`, with any reduction. An integer mean is rounded down.
+SINTER_API Tensor scatter_reduce(const Operand& x, const Operand& indices, const Operand& values,
+                                 int axis, ScatterReduction reduction,
+                                 const ScatterOptions& options = {});
+
+/// `x` with `values`, broadcast, in place of what `x[subscript]` reads: `set` as a function. Of
+/// repeated indices the last wins.
+SINTER_API Tensor index_put(const Operand& x, const Subscript& subscript, const Operand& values);
+/// The same, but all values that meet are reduced: with `sum`, this is NumPy's `add.at`.
+SINTER_API Tensor index_put(const Operand& x, const Subscript& subscript, const Operand& values,
+                            ScatterReduction reduction, const ScatterOptions& options = {});
+/// `x` with `values` added to, or reduced into, the slices that `take(x, indices, axis)` reads.
+SINTER_API Tensor index_add(const Operand& x, const Operand& indices, const Operand& values,
+                            int axis);
+SINTER_API Tensor index_reduce(const Operand& x, const Operand& indices, const Operand& values,
+                               int axis, ScatterReduction reduction,
+                               const ScatterOptions& options = {});
+
+/// The last axis of `indices` holds tuples of positions on the first axes of `x`: for pairs,
+/// `result[i] = x[indices[i, 0], indices[i, 1]]`. The first `batch_axes` axes of `x` and `indices`
+/// go together, and the tuples index the axes after them.
+SINTER_API Tensor gather_nd(const Operand& x, const Operand& indices, int batch_axes = 0);
+/// `x` with `values` written, or reduced, where `gather_nd(x, indices)` reads.
+SINTER_API Tensor scatter_nd(const Operand& x, const Operand& indices, const Operand& values);
+SINTER_API Tensor scatter_nd(const Operand& x, const Operand& indices, const Operand& values,
+                             ScatterReduction reduction, const ScatterOptions& options = {});
+
+/// `x` with the first elements of `source`, in row-major order, where the boolean `mask` holds.
+/// Too few of them is an error.
+SINTER_API Tensor masked_scatter(const Operand& x, const Operand& mask, const Operand& source);
 
 /// The rows of `weight` [count, width] that `indices` name. A negative index is an error.
 SINTER_API Tensor embedding(const Operand& indices, const Operand& weight);

@@ -15,6 +15,8 @@ SINTER_API Tensor key(std::uint64_t seed, std::optional<Device> device = std::nu
                       SourceLocation location = SourceLocation::current());
 /// `count` new keys, whose values are independent of each other and of those from `key`.
 SINTER_API std::vector<Tensor> split(const Operand& key, int count = 2);
+/// A new key for each value of `number`, an integer of rank 0 such as a step count.
+SINTER_API Tensor fold_in(const Operand& key, const Operand& number);
 
 struct Options {
   /// The same key always gives the same values. Without one, each call advances the generator.
@@ -44,5 +46,41 @@ SINTER_API Tensor normal(const Shape& shape, const Operand& mean, const Operand&
 /// True with the given probability, which broadcasts to `shape`; boolean unless told otherwise.
 SINTER_API Tensor bernoulli(const Shape& shape, const Operand& probability,
                             const Options& options = {});
+
+/// A standard normal value, given that it lies between `low` and `high`, which broadcast to `shape`
+/// and may be infinite; f32 unless told otherwise.
+SINTER_API Tensor truncated_normal(const Shape& shape, const Operand& low, const Operand& high,
+                                   const Options& options = {});
+/// The standard distributions of these names, to be scaled and shifted; f32 unless told otherwise.
+SINTER_API Tensor exponential(const Shape& shape, const Options& options = {},
+                              SourceLocation location = SourceLocation::current());
+SINTER_API Tensor gumbel(const Shape& shape, const Options& options = {},
+                         SourceLocation location = SourceLocation::current());
+SINTER_API Tensor laplace(const Shape& shape, const Options& options = {},
+                          SourceLocation location = SourceLocation::current());
+
+/// Integers from `low` up to but not including `high`, which broadcast to `shape`; i64 unless told
+/// otherwise. Their chances differ by less than one part in 2^64. An empty range is an error.
+SINTER_API Tensor randint(const Shape& shape, const Operand& low, const Operand& high,
+                          const Options& options = {});
+
+/// Whether a class that was drawn can be drawn again.
+enum class Replacement : std::uint8_t { with, without };
+
+/// A class for each row of `logits` [..., classes], with the chances `softmax(logits)`; i64 unless
+/// told otherwise. A row with a NaN, or with no class to draw, is an error when the result is read.
+SINTER_API Tensor categorical(const Operand& logits, const Options& options = {});
+/// `count` classes for each row, on a last axis.
+SINTER_API Tensor categorical(const Operand& logits, const Dim& count, Replacement replacement,
+                              const Options& options = {});
+/// The same, with chances in proportion to `weights`, none of which may be negative.
+SINTER_API Tensor multinomial(const Operand& weights, const Dim& count, Replacement replacement,
+                              const Options& options = {});
+
+/// 0 to `count` - 1 in random order; i64 unless told otherwise.
+SINTER_API Tensor permutation(const Dim& count, const Options& options = {},
+                              SourceLocation location = SourceLocation::current());
+/// The slices of `x` along `axis`, in random order.
+SINTER_API Tensor shuffle(const Operand& x, int axis = 0, const Options& options = {});
 
 }  // namespace sinter::random

@@ -1,6 +1,7 @@
 #include "schedulers/codegen/backends.h"
 #include "schedulers/codegen/cpu/object.h"
 #include "schedulers/codegen/cpu/templates.h"
+#include "schedulers/codegen/merge.h"
 #include "schedulers/codegen/numbers/formats.h"
 
 namespace sinter::codegen {
@@ -31,6 +32,10 @@ Halide::Internal::Stmt body_of(const schedulers::KernelSource& source) {
     case Template::row_reduction: cpu::emit_rows(context, call); break;
     case Template::transposing: cpu::emit_transposing(context, call); break;
     case Template::matmul: cpu::emit_matmul(context, call); break;
+    case Template::merge:
+      code.repeat_long(call.end_task - call.first_task,
+                       [&](const Value& task) { emit_merge(context, call.first_task + task); });
+      break;
   }
   return code.finish();
 }

@@ -87,6 +87,8 @@ void define_interpreter(Routines& routines) {
                   value_of(code, frame, operands + number * sizeof(Operand)));
       });
       step.on(Kind::finish, [&] { code.leave(code.index(0)); });
+      step.on(Kind::jump_unless,
+              [&] { next.set(select(equal(step[0], 0), given[1] + step[1], next.get())); });
       compute(step);
       require(step);
       (source.is_cuda() ? cuda_step : cpu_step)(step, source);

@@ -77,8 +77,10 @@ class Columns {
                         for (const Accumulator& accumulator : accumulators) accumulator.flush();
                       });
     });
-    for (const Accumulator& accumulator : accumulators)
+    for (const Accumulator& accumulator : accumulators) {
+      if (!context_.kernel[accumulator.reduction()].is_reduction()) continue;
       results_.emplace(accumulator.reduction(), accumulator.result(join_layers(accumulator)));
+    }
   }
 
   /// A tree: in each round the lower half of the layers takes in the upper half.

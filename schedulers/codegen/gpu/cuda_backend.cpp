@@ -3,6 +3,7 @@
 #include "schedulers/codegen/backends.h"
 
 #include "schedulers/codegen/gpu/templates.h"
+#include "schedulers/codegen/merge.h"
 #include "schedulers/codegen/numbers/formats.h"
 
 namespace sinter::codegen {
@@ -51,6 +52,9 @@ hi::Stmt body_of(const schedulers::KernelSource& source,
     case Template::column_reduction: gpu::emit_columns(context, thread); break;
     case Template::row_reduction: gpu::emit_rows(context, thread); break;
     case Template::transposing: gpu::emit_transposing(context, thread); break;
+    case Template::merge:
+      emit_merge(context, thread.block * schedulers::gpu_block_threads + thread.index);
+      break;
     case Template::matmul: throw std::logic_error("matrix products on CUDA belong to cuBLASLt");
   }
   return code.finish();

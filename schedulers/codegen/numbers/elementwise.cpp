@@ -26,6 +26,7 @@ Value on_floats(Op op, const Value& a, const Value& b) {
     case Op::divide: return a / b;
     case Op::fmod: return math::library("fmod", {a, b});
     case Op::power: return is_single ? math::power(a, b) : math::library("pow", {a, b});
+    case Op::atan2: return is_single ? math::atan2(a, b) : math::library("atan2", {a, b});
     case Op::sqrt: return math::exact("sqrt", a);
     case Op::exp: return function(math::exp);
     case Op::expm1: return function(math::expm1);

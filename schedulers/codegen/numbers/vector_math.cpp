@@ -234,6 +234,29 @@ Value power(const Value& x, const Value& y) {
   return select(equal(x, 1) | equal(y, 0), x.constant(1), result);
 }
 
+Value atan2(const Value& y, const Value& x) {
+  using std::numbers::pi;
+  const Value up = magnitude(y);
+  const Value across = magnitude(x);
+  const Value larger = max(up, across);
+  // Two zeros count as level, and two infinities as a diagonal.
+  const Value ratio = select(equal(larger, 0), larger,
+                             select(equal(up, across), x.constant(1), min(up, across) / larger));
+  const Value slope = clamp(ratio, 0, 1);
+  // Above this, the angle is measured from the diagonal, which keeps the series short.
+  const Value is_steep = slope > 0.55;
+  const Value t = select(is_steep, (slope - 1) / (slope + 1), slope);
+  std::vector<double> series;
+  for (int power = 3; power <= 25; power += 2)
+    series.push_back((power % 4 == 1 ? 1.0 : -1.0) / power);
+  const Value square = t * t;
+  Value angle = multiply_add(polynomial(square, series), t * square, t);
+  angle = select(is_steep, angle + pi / 4, angle);
+  angle = select(up > across, pi / 2 - angle, angle);
+  angle = select(flip_sign(x.constant(1), x) < 0, pi - angle, angle);
+  return select(is_nan(x) | is_nan(y), nan_like(x), flip_sign(angle, y));
+}
+
 Value exact(const std::string& function, const Value& x) {
   const std::string type = "f" + std::to_string(x.type().bits());
   return call(x.code().is_gpu() ? "llvm." + function + "." + type : function + "_" + type, x.type(),

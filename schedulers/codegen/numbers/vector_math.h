@@ -15,6 +15,7 @@ Value erf(const Value& x);
 Value sin(const Value& x);
 Value cos(const Value& x);
 Value power(const Value& x, const Value& y);
+Value atan2(const Value& y, const Value& x);
 
 /// For f32 and f64: "sqrt", "floor" or "ceil", and rounding to even.
 Value exact(const std::string& function, const Value& x);

@@ -23,7 +23,7 @@ std::int64_t among(Engine& engine, std::int64_t low, std::int64_t high) {
   return low + static_cast<std::int64_t>(engine() % static_cast<std::uint64_t>(high - low + 1));
 }
 
-double next_float(Engine& engine, Fill fill, Specials specials) {
+double next_float(Engine& engine, Fill fill, Specials specials, std::size_t position) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   constexpr std::array special{0.0,  1.0,   0.5,      2.5,
                                3.0,  1e-40, 1e-8,     100.0,
@@ -32,6 +32,9 @@ double next_float(Engine& engine, Fill fill, Specials specials) {
     const double magnitude = special[engine() % special.size()];
     return engine() % 2 == 0 ? magnitude : -magnitude;
   }
+  if (fill == Fill::apart)
+    return std::floor(between(engine, -64, 64)) / 32 +
+           std::ldexp(static_cast<double>(position), -19);
   if (fill == Fill::positive) return between(engine, 0.25, 4);
   return fill == Fill::near_one ? between(engine, 0.99, 1.01) : between(engine, -2, 2);
 }
@@ -43,6 +46,7 @@ std::int64_t next_integer(Engine& engine, Fill fill, DType dtype, std::int64_t l
     case Fill::small: return engine() % 2 == 0 ? among(engine, -3, 8) : among(engine, 0, 70);
     case Fill::index: return among(engine, 0, limit - 1);
     case Fill::wrapping_index: return among(engine, -limit, limit - 1);
+    case Fill::apart:
     case Fill::any: break;
   }
   if (dtype == boolean) return among(engine, 0, 1);
@@ -105,13 +109,15 @@ Tensors make_inputs(const OpCase& op_case, DType dtype, std::int64_t extent, Dev
     const Shape shape = bindings.evaluate(input.shape);
     const DType chosen = input.dtype.value_or(dtype);
     const std::int64_t limit = bindings.evaluate(input.limit);
-    inputs.push_back(
-        is_floating(chosen)
-            ? generate<double>(shape, {chosen, device},
-                               [&] { return next_float(engine, input.fill, specials); })
-            : generate<std::int64_t>(shape, {chosen, device}, [&] {
-                return next_integer(engine, input.fill, chosen, limit);
-              }));
+    inputs.push_back(is_floating(chosen) ? generate<double>(shape, {chosen, device},
+                                                            [&, position = 0U]() mutable {
+                                                              return next_float(engine, input.fill,
+                                                                                specials,
+                                                                                position++);
+                                                            })
+                                         : generate<std::int64_t>(shape, {chosen, device}, [&] {
+                                             return next_integer(engine, input.fill, chosen, limit);
+                                           }));
   }
   return inputs;
 }

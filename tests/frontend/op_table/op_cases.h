@@ -27,6 +27,7 @@ inline Dim case_extent() {
 /// What an input is filled with.
 enum class Fill : std::uint8_t {
   any,             ///< Floats in [-2, 2]; integers of every size, the extremes among them.
+  apart,           ///< As `any`, but a finite difference keeps the order of the floats.
   positive,        ///< Floats in [0.25, 4]; integers from 1 to 4.
   near_one,        ///< For long products: floats within 1% of 1; odd integers.
   small,           ///< Floats in [-2, 2]; integers from -3 to 70, for shifts and exponents.

@@ -52,6 +52,8 @@ class OpValues : public TableTest {
     for (const std::int64_t extent : case_extents) {
       if (extent != case_extents.back()) compare(dtype, extent, Specials::left_out);
     }
+    // A GPU has other code for rows of whole vectors.
+    if (device().kind() == Device::Kind::cuda) compare(dtype, 64, Specials::left_out);
     compare_longest(dtype);
   }
 };

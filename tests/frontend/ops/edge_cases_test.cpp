@@ -163,6 +163,15 @@ TEST_P(EdgeCases, AFusedCastStillRounds) {
   EXPECT_TRUE(holds(astype(astype(x, bf16), f32), {2}, {65536, 2048}));
 }
 
+TEST_P(EdgeCases, BytesThatFillAWordKeepTheirSign) {
+  const Tensor a = tensor({-1, 1, -128, 127}, i8);
+  const Tensor b = tensor({1, -1, 127, -128}, i8);
+  eval({a, b});
+  EXPECT_TRUE(holds(a < b, {4}, {1, 0, 1, 0}));
+  EXPECT_TRUE(holds(astype(a, i32) >= astype(b, i32), {4}, {0, 1, 0, 1}));
+  EXPECT_TRUE(holds(maximum(a, b), {4}, {1, 1, 127, 127}));
+}
+
 TEST_P(EdgeCases, RowsBeyondTwoGigabytesAreReached) {
   if (!is_full_run()) GTEST_SKIP() << "needs 2.2 GiB; runs with SINTER_TEST_FULL=1";
   constexpr int rows = 262'144;

@@ -100,8 +100,8 @@ TEST_F(Indexing, RefusesWhatDoesNotFit) {
   EXPECT_TRUE(fails_with([&] { x[{0, 0, 0}]; }, {"index", "at most 2", "got 3"}));
   EXPECT_TRUE(fails_with([&] { x[{ellipsis, ellipsis}]; }, {"index", "one ellipsis"}));
   EXPECT_TRUE(fails_with([&] { x[Slice{.step = 0}]; }, {"index", "step"}));
-  EXPECT_TRUE(fails_with([&] { x[x > 0]; }, {"index", "integer", "bool[3, 4]"}));
-  EXPECT_TRUE(fails_with([&] { x[{x, x}]; }, {"index", "one tensor"}));
+  EXPECT_TRUE(fails_with([&] { x[ones({2})]; }, {"index", "integer", "f32[2]"}));
+  EXPECT_TRUE(fails_with([&] { x[{x, arange(2)}]; }, {"index", "[3, 4]", "[2]"}));
   EXPECT_TRUE(fails_with([&] { x.set(Slice{2, 4}, 0); }, {"set", "axis 0 of [3, 4]", "got 4"}));
   EXPECT_TRUE(fails_with([&] { x.set(0, ones({3})); }, {"set", "[4]", "[3]"}));
   EXPECT_TRUE(fails_with([&] { narrow(x, 0, 2, 2); }, {"narrow", "[3, 4]"}));

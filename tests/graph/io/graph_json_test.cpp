@@ -170,7 +170,7 @@ TEST_F(GraphJson, NamesEachFault) {
   expect("\"version\": 1", R"("version": 1, "version": 1)", "\"version\" is repeated");
   expect("\"version\": 1,", "\"version\": 1", "not valid JSON: parse error at line 4");
   expect("ê", "\xEA", "not valid UTF-8");
-  expect("\"pad\"", "\"sort\"", "node 2: the op \"sort\" is unknown");
+  expect("\"pad\"", "\"knit\"", "node 2: the op \"knit\" is unknown");
   expect("\"id\": 4", "\"id\": 7", "node 4: expected its position");
   expect("[0, 1]", "[0, 2]", "operand 2 is not an earlier node");
   expect("[0, 1]", "[0, -1]", "in range for \"operands\", got -1");

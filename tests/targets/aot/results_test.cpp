@@ -132,6 +132,27 @@ TEST_P(AheadOfTime, ATrainingStepLowersItsLossAndAnotherFunctionSeesTheWeights) 
   EXPECT_TRUE(is_close(program.run().back()[0], network(weights, x), {1e-5, 1e-5}));
 }
 
+TEST_P(AheadOfTime, LoopsBranchesAndSortsFollowSizesAndValues) {
+  const Tensor weight = noise({3, 3}, 1, 0.5);
+  const auto step = [&](const Tensor& state, const Tensor& input) {
+    const Tensor next = cond(
+        sum(input) > 0, [&] { return tanh(matmul(state, weight) + input); },
+        [&] { return -state; });
+    return std::pair(next, next);
+  };
+  const auto f = [&](const Tensor& x) {
+    const auto [last, states] = scan(step, ones({2, 3}), x);
+    const Tensor halved = while_loop([](const Tensor& y) { return sum(y) > 1; },
+                                     [](const Tensor& y) { return y / 2; }, abs(x));
+    return Tensors{last, states, halved, argsort(flatten(x))};
+  };
+  const EntryPoint entry{"run", trace(f, {{"x", f32, {Dim("length", 0, 60), 2, 3}}})};
+  CProgram program(GetParam(), {entry});
+  for (const int length : {0, 1, 60})
+    call(program, entry, {{"length", length}}, {noise({length, 2, 3}, 2)});
+  run_and_compare(program);
+}
+
 TEST_P(AheadOfTime, RandomDrawsGoOnFromWhereTheGeneratorWas) {
   const auto draw = [] { return random::uniform({5}); };
   const Graph graph = trace(draw, {});

@@ -101,6 +101,16 @@ std::vector<Tensor> split(const Operand& key, int count) {
   return keys;
 }
 
+Tensor fold_in(const Operand& key, const Operand& number) {
+  const OpCall call("random::fold_in", key);
+  if (number.rank() != 0 || !is_integer(number.dtype()))
+    refuse("expected an integer of rank 0, got {}", type_of(number));
+  const Tensor own = random::split(key, 1)[0];
+  const Tensor wide = as_dtype(number, u64);
+  const Words words = threefry({own[0], own[1]}, {~as_dtype(wide >> 32, u32), as_dtype(wide, u32)});
+  return where(iota(2) == 0, words[0], words[1]);
+}
+
 Tensor bits(const Shape& shape, const Options& options, SourceLocation location) {
   const OpCall call("random::bits", location);
   const DType dtype = options.dtype.value_or(u32);

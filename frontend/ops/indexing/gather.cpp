@@ -1,8 +1,10 @@
+#include <sinter/ops/creation.h>
 #include <sinter/ops/elementwise.h>
 #include <sinter/ops/indexing.h>
 #include <sinter/ops/manipulation.h>
 #include <sinter/ops/operators.h>
 
+#include "frontend/core/lazy_node.h"
 #include "frontend/ops/support/positions.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
@@ -11,11 +13,6 @@ namespace sinter {
 namespace {
 
 using namespace frontend;
-
-Shape with_extent(Shape shape, int axis, const Dim& extent) {
-  shape[axis] = extent;
-  return shape;
-}
 
 /// `indices`, flattened onto `axis` and repeated over the other axes of `source`.
 Tensor spread(const Tensor& indices, const Shape& source, int axis) {
@@ -61,6 +58,19 @@ Tensor class_mask(const Tensor& indices, const Dim& classes, int axis) {
   // Looking each index up among the class numbers is what checks its range.
   const Tensor checked = take(numbers, without_wrapping(indices, classes), 0);
   return expand_dims(checked, axis) == along_axis(numbers, axis, indices.rank() + 1);
+}
+
+Tensor zeros_provided(const Tensor& condition) {
+  return take(iota(1), as_dtype(~condition, i64), 0);
+}
+
+Dim read_extent(const Tensor& count) {
+  if (node_of(count).trace != 0 || node_of(count).is_symbolic) {
+    refuse(
+        "the shape of its result depends on values, which trace, compile, vmap and control flow do "
+        "not have; use where(), or a form that takes the size");
+  }
+  return count.item<std::int64_t>();
 }
 
 Shape taken_shape(const Shape& source, const Shape& indices, int axis) {
@@ -114,6 +124,43 @@ Tensor put_along_axis(const Operand& x, const Operand& indices, const Operand& v
 Tensor scatter_add(const Operand& x, const Operand& indices, const Operand& values, int axis) {
   const OpCall call("scatter_add", x);
   return scatter_along_axis(x, indices, values, {.axis = axis, .accumulate = true});
+}
+
+Tensor scatter_reduce(const Operand& x, const Operand& indices, const Operand& values, int axis,
+                      ScatterReduction reduction, const ScatterOptions& options) {
+  const OpCall call("scatter_reduce", x);
+  constexpr std::array kinds{ir::Reduction::sum, ir::Reduction::product, ir::Reduction::sum,
+                             ir::Reduction::max, ir::Reduction::min};
+  const ir::ScatterAttributes how{axis, true, false, kinds.at(static_cast<std::size_t>(reduction))};
+  const bool is_mean = reduction == ScatterReduction::mean;
+  const Tensor own = is_mean ? (is_floating(x.dtype()) ? widened(x) : accumulable(x)) : Tensor(x);
+  const Tensor nothing = literal(ir::identity_of(how.kind, own.dtype()));
+  const Tensor base =
+      options.include_self ? own : scatter_along_axis(own, indices, nothing, {.axis = axis});
+  Tensor combined = scatter_along_axis(base, indices, as_dtype(values, x.dtype()), how);
+  if (!is_mean) return combined;
+  const Tensor counts = scatter_along_axis(full_like(astype(x, i64), options.include_self ? 1 : 0),
+                                           indices, literal(ir::Scalar::of(1)), how);
+  const Tensor shares = as_dtype(maximum(counts, 1), own.dtype());
+  return as_dtype(is_floating(x.dtype()) ? combined / shares : floor_divide(combined, shares),
+                  x.dtype());
+}
+
+Tensor index_reduce(const Operand& x, const Operand& indices, const Operand& values, int axis,
+                    ScatterReduction reduction, const ScatterOptions& options) {
+  const OpCall call("index_reduce", x);
+  const int resolved = resolve_axis(axis, x.shape());
+  const Tensor positions = spread(indices, x.shape(), resolved);
+  const Tensor terms =
+      broadcast(as_dtype(values, x.dtype()), taken_shape(x.shape(), indices.shape(), resolved),
+                "a tensor of values");
+  return scatter_reduce(x, positions, reshaped(terms, positions.shape()), resolved, reduction,
+                        options);
+}
+
+Tensor index_add(const Operand& x, const Operand& indices, const Operand& values, int axis) {
+  const OpCall call("index_add", x);
+  return index_reduce(x, indices, values, axis, ScatterReduction::sum);
 }
 
 Tensor embedding(const Operand& indices, const Operand& weight) {

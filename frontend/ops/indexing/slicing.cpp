@@ -1,7 +1,7 @@
-#include <sinter/ops/indexing.h>
-#include <sinter/ops/operators.h>
+#include <sinter/ops.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "frontend/ops/support/positions.h"
 #include "frontend/ops/support/primitives.h"
@@ -34,8 +34,12 @@ class Selection {
           [](const Index& entry) { return std::holds_alternative<Kind>(entry.value); }));
     };
     if (count_of(ellipsis) > 1) refuse("expected at most one ellipsis, got {}", count_of(ellipsis));
-    const int named =
+    int named =
         static_cast<int>(subscript.entries.size()) - count_of(ellipsis) - count_of(new_axis);
+    for (const Index& entry : subscript.entries) {
+      const auto* mask = std::get_if<Tensor>(&entry.value);
+      if (mask != nullptr && mask->dtype() == boolean) named += mask->rank() - 1;
+    }
     if (named > source.rank()) {
       refuse("expected at most {} indices for shape {}, got {}", source.rank(), source, named);
     }
@@ -51,9 +55,9 @@ class Selection {
   ir::SliceAttributes region;
   /// That of the region, without the axes that positions remove and with the new ones.
   Shape shape;
-  /// The tensor among the entries, if any, and its axis in `shape`.
-  std::optional<Tensor> indices;
-  int indexed_axis = 0;
+  /// The tensors among the entries, and their axes in `shape`.
+  std::vector<Tensor> indices;
+  std::vector<int> indexed_axes;
 
  private:
   void keep_axis() { shape.push_back(region.shape[axis_++]); }
@@ -65,10 +69,15 @@ class Selection {
   }
 
   void add(const Tensor& entry) {
-    if (indices) refuse("expected at most one tensor among the indices, got more");
-    indices.emplace(integer_indices(entry));
-    indexed_axis = shape.rank();
-    keep_axis();
+    if (entry.dtype() != boolean) {
+      indices.push_back(integer_indices(entry));
+      indexed_axes.push_back(shape.rank());
+      return keep_axis();
+    }
+    if (entry.rank() == 0 || entry.shape() != axes_between(source_, axis_, axis_ + entry.rank())) {
+      refuse("expected a mask that fits {} from axis {} on, got {}", source_, axis_, entry.shape());
+    }
+    for (const Tensor& positions : nonzero(entry)) add(positions);
   }
 
   void add(const Dim& position) {
@@ -119,6 +128,68 @@ class Selection {
   int unnamed_ = 0;
 };
 
+/// A view whose axes that tensors index are merged into one, and the one tensor that indexes that.
+class Merged {
+ public:
+  Merged(const Selection& selection, const Tensor& x) : axes_(selection.indexed_axes) {
+    const auto count = static_cast<int>(axes_.size());
+    if (axes_.back() - axes_[0] == count - 1) axis = axes_[0];
+    for (int i = 0; i < count; ++i) places_.push_back(axis + i);
+    const Tensor moved = moveaxis(selection.view_of(x), axes_, places_);
+    apart_ = moved.shape();
+    source = flatten(moved, axis, axis + count - 1);
+    positions = count == 1 ? selection.indices[0] : Operand(0);
+    for (int i = 0; count > 1 && i < count; ++i) {
+      // Looking each index up checks it against its own axis, and resolves a negative one.
+      const Dim& extent = apart_[axis + i];
+      positions = positions * extent + take(iota(extent), selection.indices[i], 0);
+    }
+  }
+
+  /// `changed` is shaped as `source`.
+  Tensor restored(const Tensor& changed) const {
+    return moveaxis(reshaped(changed, apart_), places_, axes_);
+  }
+
+  Tensor source;
+  Tensor positions;
+  int axis = 0;
+
+ private:
+  std::vector<int> axes_;
+  std::vector<int> places_;
+  Shape apart_;
+};
+
+/// One value for all that a mask selects needs no positions, so it can be traced.
+std::optional<Tensor> filled_by_mask(const Tensor& x, const Subscript& subscript,
+                                     const Tensor& value) {
+  const auto* mask =
+      subscript.entries.size() == 1 ? std::get_if<Tensor>(&subscript.entries[0].value) : nullptr;
+  if (mask == nullptr || mask->dtype() != boolean || value.rank() != 0 || mask->rank() > x.rank() ||
+      mask->shape() != axes_between(x.shape(), 0, mask->rank())) {
+    return std::nullopt;
+  }
+  const Shape rest(std::vector<Dim>(x.rank() - mask->rank(), 1));
+  return masked_fill(x, reshaped(*mask, joined(mask->shape(), rest)), value);
+}
+
+/// `x`, with what `change` makes of the part that `subscript` indexes with tensors, or with what
+/// `replace` makes of the part that it selects without any.
+Tensor updated(const Tensor& x, const Subscript& subscript,
+               const std::function<Tensor(const Merged&)>& change,
+               const std::function<Tensor(const Tensor&)>& replace) {
+  const Selection selection(x.shape(), subscript, Bounds::exact);
+  if (selection.indices.empty()) {
+    const Tensor update = reshaped(replace(selection.view_of(x)), selection.region.shape);
+    return record(ir::Op::slice_update, {x, update}, selection.region);
+  }
+  const Merged merged(selection, x);
+  Tensor update = reshaped(merged.restored(change(merged)), selection.region.shape);
+  if (is_whole(selection.region, x.shape())) return update;
+  return record(ir::Op::slice_update, {x, update}, selection.region);
+}
+
 ir::SliceAttributes range_of(const Shape& shape, int axis, const Dim& start, const Dim& length) {
   ir::SliceAttributes region = whole_region(shape);
   region.starts[axis] = start;
@@ -152,27 +223,43 @@ Tensor update_for(const Tensor& x, const Tensor& update, int axis) {
 const Tensor Tensor::operator[](const Subscript& subscript) const {
   const OpCall call("index", subscript.location);
   const Selection selection(shape(), subscript, Bounds::clamped);
-  Tensor view = selection.view_of(strong(*this));
-  return selection.indices ? take(view, *selection.indices, selection.indexed_axis) : view;
+  if (selection.indices.empty()) return selection.view_of(strong(*this));
+  const Merged merged(selection, *this);
+  return take(merged.source, merged.positions, merged.axis);
 }
 
 Tensor& Tensor::set(const Subscript& subscript, const Operand& value) & {
   const OpCall call("set", subscript.location);
-  const Tensor base = strong(*this);
-  const Selection selection(base.shape(), subscript, Bounds::exact);
-  const auto value_as = [&](const Shape& target) {
-    return broadcast(as_dtype(value, base.dtype()), target, "a value");
+  return *this = index_put(*this, subscript, value);
+}
+
+Tensor index_put(const Operand& x, const Subscript& subscript, const Operand& values) {
+  const OpCall call("index_put", x);
+  const Tensor base = strong(x);
+  if (const std::optional<Tensor> filled = filled_by_mask(base, subscript, values)) return *filled;
+  const auto values_as = [&](const Shape& target) {
+    return broadcast(as_dtype(values, base.dtype()), target, "a value");
   };
-  const int axis = selection.indexed_axis;
-  const Tensor contents =
-      selection.indices
-          ? put(selection.view_of(base), *selection.indices,
-                value_as(taken_shape(selection.shape, selection.indices->shape(), axis)), axis,
-                Repeats::possible)
-          : value_as(selection.shape);
-  const Tensor update = reshaped(contents, selection.region.shape);
-  if (selection.indices && is_whole(selection.region, base.shape())) return *this = update;
-  return *this = record(ir::Op::slice_update, {base, update}, selection.region);
+  return updated(
+      base, subscript,
+      [&](const Merged& part) {
+        const Shape taken = taken_shape(part.source.shape(), part.positions.shape(), part.axis);
+        return put(part.source, part.positions, values_as(taken), part.axis, Repeats::possible);
+      },
+      [&](const Tensor& part) { return values_as(part.shape()); });
+}
+
+Tensor index_put(const Operand& x, const Subscript& subscript, const Operand& values,
+                 ScatterReduction reduction, const ScatterOptions& options) {
+  const OpCall call("index_put", x);
+  return updated(
+      strong(x), subscript,
+      [&](const Merged& part) {
+        return index_reduce(part.source, part.positions, values, part.axis, reduction, options);
+      },
+      [&](const Tensor& part) {
+        return index_reduce(expand_dims(part, 0), 0, values, 0, reduction, options);
+      });
 }
 
 Tensor narrow(const Operand& x, int axis, const Dim& start, const Dim& length) {

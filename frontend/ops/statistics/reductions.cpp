@@ -18,10 +18,6 @@ Tensor reduce_over(Reduction kind, const Tensor& x, const Axes& axes, KeepDims k
   return reduced(kind, x, resolve_axes(axes, x.shape()), keep);
 }
 
-Tensor accumulable(const Tensor& x) {
-  return is_floating(x.dtype()) || x.dtype() == u64 ? strong(x) : as_dtype(x, i64);
-}
-
 DType statistic_dtype(const Tensor& x) {
   return floating_result_dtype({strong(x)});
 }

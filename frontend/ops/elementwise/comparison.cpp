@@ -113,6 +113,12 @@ Tensor where(const Operand& condition, const Operand& a, const Operand& b) {
 
 Tensor clip(const Operand& x, const Operand& low, const Operand& high) {
   const OpCall call("clip", x);
+  if (!low.is_defined() || !high.is_defined()) {
+    const DType bounded =
+        result_dtype({x, low.is_defined() ? low : x, high.is_defined() ? high : x});
+    return clip(x, low.is_defined() ? Tensor(low) : literal(ir::Scalar::lowest(bounded)),
+                high.is_defined() ? Tensor(high) : literal(ir::Scalar::highest(bounded)));
+  }
   const DType dtype = result_dtype({x, low, high});
   const std::vector<Tensor> operands = aligned({x, low, high}, dtype);
   if (!is_floating(dtype)) return minimum(maximum(operands[0], operands[1]), operands[2]);

@@ -1,0 +1,146 @@
+#pragma once
+
+#include <sinter/tensor.h>
+
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "frontend/onnx/format/model.h"
+#include "frontend/onnx/import/folder.h"
+#include "graph/support/fail.h"
+
+namespace sinter::onnx {
+
+using Integers = std::vector<std::int64_t>;
+using Tensors = std::vector<Tensor>;
+
+/// What a name in a graph stands for: a tensor, or a sequence whose length is known at import.
+/// Neither is there for an omitted input.
+struct Value {
+  Value() = default;
+  Value(Tensor held) : tensor(std::move(held)) {}
+  static Value sequence(Tensors items) {
+    Value value;
+    value.items = std::move(items);
+    return value;
+  }
+  /// Throws unless it is a tensor of a dtype that Sinter has.
+  const Tensor& as_tensor() const;
+
+  Tensor tensor;
+  std::optional<Tensors> items;
+  /// The element type of a stored tensor, if Sinter lacks it. `tensor` then holds integers of under
+  /// 8 bits widened, and is empty for other types.
+  std::int64_t foreign_type = 0;
+};
+using Values = std::vector<Value>;
+
+Values values_of(const Tensors& tensors);
+Tensors tensors_of(const Values& values);
+/// Throws for a type that Sinter lacks.
+DType dtype_of_code(std::int64_t code);
+Value stored_value(const TensorProto& stored, const Folder& folder);
+
+/// One node, as its converter sees it. Whatever is missing or of the wrong kind throws.
+class Node {
+ public:
+  using GraphCall = std::function<Values(const GraphProto&, const Values&)>;
+
+  Node(const NodeProto& proto, const Attributes& attributes, Values inputs, std::int64_t opset,
+       Folder& folder, GraphCall call)
+      : proto_(proto),
+        attributes_(attributes),
+        inputs_(std::move(inputs)),
+        opset_(opset),
+        folder_(folder),
+        call_(std::move(call)) {}
+
+  std::int64_t opset() const { return opset_; }
+  Folder& folder() const { return folder_; }
+  Device device() const { return folder_.device(); }
+
+  std::size_t output_count() const { return proto_.outputs.size(); }
+  bool wants_output(std::size_t index) const {
+    return index < output_count() && !proto_.outputs[index].empty();
+  }
+
+  // Inputs.
+  const Values& values() const { return inputs_; }
+  bool has_input(std::size_t index) const {
+    return index < inputs_.size() && !proto_.inputs[index].empty();
+  }
+  const Value& value(std::size_t index) const;
+  const Tensor& operator[](std::size_t index) const { return value(index).as_tensor(); }
+  /// An empty handle if it is omitted.
+  Tensor optional(std::size_t index) const { return has_input(index) ? (*this)[index] : Tensor(); }
+  /// As `[]`, but takes integers of 2 and 4 bits too.
+  const Tensor& widened(std::size_t index) const;
+  const Tensors& sequence(std::size_t index) const;
+  /// All inputs; there is at least one.
+  Tensors tensors() const;
+
+  // The values of inputs, which must be known at import.
+  std::vector<Dim> dims_at(std::size_t index) const;
+  Dim dim_at(std::size_t index) const;
+  Integers integers_at(std::size_t index) const;
+  std::int64_t integer_at(std::size_t index) const;
+  std::vector<double> numbers_at(std::size_t index) const;
+  double number_at(std::size_t index) const;
+  Tensor constant_at(std::size_t index) const;
+
+  // Attributes.
+  bool has(std::string_view name) const { return attributes_.contains(name); }
+  const Attribute& attribute(std::string_view name) const;
+  std::int64_t integer(std::string_view name) const;
+  std::int64_t integer(std::string_view name, std::int64_t otherwise) const;
+  bool flag(std::string_view name) const { return integer(name, 0) != 0; }
+  double number(std::string_view name, double otherwise) const;
+  Integers integers(std::string_view name, Integers otherwise = {}) const;
+  std::string string(std::string_view name, std::string_view otherwise = "") const;
+  DType dtype(std::string_view name, DType otherwise) const;
+  /// The attribute "axis", counted from the start among `rank` axes.
+  int axis(int rank, std::int64_t otherwise) const;
+  /// What the attribute's string stands for. The first choice is the default.
+  template <class T>
+  T choice(std::string_view name,
+           std::initializer_list<std::pair<std::string_view, T>> choices) const {
+    const std::string given = string(name, choices.begin()->first);
+    for (const auto& [spelling, meaning] : choices) {
+      if (spelling == given) return meaning;
+    }
+    fail("the {} \"{}\" is not supported", name, given);
+  }
+
+  /// A list that was an attribute in older opsets, and is an input in newer ones.
+  std::optional<std::vector<Dim>> dims_from(std::string_view name, std::size_t index) const;
+  std::optional<Integers> integers_from(std::string_view name, std::size_t index) const;
+
+  const GraphProto& graph(std::string_view name) const;
+  /// Records a subgraph, which sees the names around this node.
+  Values call(const GraphProto& graph, const Values& arguments) const {
+    return call_(graph, arguments);
+  }
+
+ private:
+  std::string describe_input(std::size_t index) const;
+  Known concrete_at(std::size_t index) const;
+
+  const NodeProto& proto_;
+  const Attributes& attributes_;
+  Values inputs_;
+  std::int64_t opset_;
+  Folder& folder_;
+  GraphCall call_;
+};
+
+/// `axis` counted from the start, among `rank` axes.
+int resolve_axis(std::int64_t axis, int rank);
+/// The same for distinct axes, in the order given.
+std::vector<int> resolve_axes(const Integers& axes, int rank);
+
+}  // namespace sinter::onnx

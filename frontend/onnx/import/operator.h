@@ -1,0 +1,61 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "frontend/onnx/import/node.h"
+
+namespace sinter::onnx {
+
+/// The newest version of the default domain whose changes the converters follow.
+inline constexpr std::int64_t newest_opset = 26;
+
+/// How one operator of the default domain is recorded.
+struct Operator {
+  using Unary = Tensor (*)(const Operand&);
+  using Binary = Tensor (*)(const Operand&, const Operand&);
+  using Single = Tensor (*)(const Node&);
+  using Multiple = Values (*)(const Node&);
+
+  Operator(std::string_view type, Unary function) : name(type), converter(function) {}
+  Operator(std::string_view type, Binary function) : name(type), converter(function) {}
+  Operator(std::string_view type, Single function, std::string_view understood = "")
+      : name(type), converter(function), attributes(understood) {}
+  Operator(std::string_view type, Multiple function, std::string_view understood = "")
+      : name(type), converter(function), attributes(understood) {}
+
+  bool understands(std::string_view attribute) const;
+  Values convert(const Node& node) const;
+
+  std::string_view name;
+  std::variant<Unary, Binary, Single, Multiple> converter;
+  /// Separated by spaces. A node with any other is refused, since that could change its meaning.
+  std::string_view attributes;
+};
+using Operators = std::vector<Operator>;
+
+/// Null if there is none of that name.
+const Operator* find_operator(std::string_view name);
+/// In alphabetical order.
+const Operators& all_operators();
+
+// One for each file in frontend/onnx/operators.
+Operators attention_operators();
+Operators control_flow_operators();
+Operators convolution_operators();
+Operators creation_operators();
+Operators detection_operators();
+Operators elementwise_operators();
+Operators indexing_operators();
+Operators layer_operators();
+Operators quantization_operators();
+Operators recurrent_operators();
+Operators reduction_operators();
+Operators resampling_operators();
+Operators sequence_operators();
+Operators shape_operators();
+Operators signal_operators();
+
+}  // namespace sinter::onnx

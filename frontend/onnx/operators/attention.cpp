@@ -1,0 +1,102 @@
+#include "frontend/onnx/operators/support.h"
+
+namespace sinter::onnx {
+namespace {
+
+/// [batch, length, heads * width] to [batch, heads, length, width], unless it is that already.
+Tensor with_heads(const Node& node, std::size_t index, const char* heads) {
+  Tensor x = with_rank(node[index], 3, 4);
+  if (x.rank() == 4) return x;
+  const std::int64_t count = positive(node, heads);
+  return swapaxes(reshape(x, {x.shape(0), x.shape(1), count, x.shape(2) / count}), 1, 2);
+}
+
+Tensor without_heads(const Node& node, const Tensor& x) {
+  return node[0].rank() == 4 ? x : flatten(swapaxes(x, 1, 2), 2);
+}
+
+/// What is added to the scores: the mask, and minus infinity for each key that is hidden.
+Tensor bias_of(const Node& node, const Tensor& scores) {
+  const Dim keys = scores.shape(3);
+  Tensor bias = zeros({}, scores.dtype());
+  if (node.has_input(3)) {
+    const Tensor mask = with_rank(node[3], 1, 4);
+    bias = astype(mask.dtype() == boolean ? where(mask, 0.0, -infinity) : mask, scores.dtype());
+    if (mask.shape(-1).is_constant() && keys.is_constant() && mask.shape(-1) < keys) {
+      std::vector<PadWidth> widths(mask.rank());
+      widths.back().after = keys - mask.shape(-1);
+      bias = pad(bias, widths, -infinity);
+    }
+    for (int axis = -bias.rank(); axis < 0; ++axis) {
+      if (bias.shape(axis) != 1) bias = with_extent(bias, axis, scores.shape(axis));
+    }
+  }
+  const Tensor key = arange(keys);
+  Tensor earlier = full({}, node.has_input(4) ? node[4].shape(2) : 0);
+  if (node.has_input(6)) {
+    const Tensor length = along_axis(with_rank(node[6], 1, 1), 0, 4);
+    bias = where(key < length, bias, -infinity);
+    earlier = length - scores.shape(2);
+  }
+  if (!node.flag("is_causal")) return bias;
+  return where(key <= expand_dims(arange(scores.shape(2)), 1) + earlier, bias, -infinity);
+}
+
+Values attention(const Node& node) {
+  const Tensor query = with_heads(node, 0, "q_num_heads");
+  const auto with_past = [&](std::size_t index) {
+    const Tensor now = with_heads(node, index, "kv_num_heads");
+    return node.has_input(index + 3) ? concatenate({node[index + 3], now}, 2) : now;
+  };
+  const Tensor keys = with_past(1);
+  const Tensor values = with_past(2);
+  const auto for_each_head = [&](const Tensor& x) {
+    return repeat(in_full(x), query.shape(1) / x.shape(1), 1);
+  };
+
+  const Tensor products = matrix_product(in_full(query), swapaxes(for_each_head(keys), 2, 3));
+  const Tensor scores = node.has("scale")
+                            ? products * node.number("scale", 1)
+                            : products * rsqrt(full({}, query.shape(3), products.dtype()));
+  const Tensor bias = bias_of(node, scores);
+  const bool has_bias = node.has_input(3) || node.has_input(6) || node.flag("is_causal");
+  const Tensor biased = has_bias ? scores + bias : scores;
+  const double cap = node.number("softcap", 0);
+  // The cap would bring hidden keys back.
+  const Tensor capped = cap > 0 ? where(bias == -infinity, bias, cap * tanh(biased / cap)) : biased;
+  Tensor weights = softmax(capped);
+  if (has_bias) {
+    const Tensor is_blind = all(broadcast_to(bias, scores.shape()) == -infinity, -1, keep_dims);
+    weights = where(is_blind, 0, softmax(where(is_blind, 0, capped)));
+  }
+  const Tensor result = without_heads(node, matrix_product(weights, for_each_head(values)));
+  const Tensors stages{scores, biased, capped, weights};
+  const Tensor& shown = stages[resolve_axis(node.integer("qk_matmul_output_mode", 0), 4)];
+  return {astype(result, query.dtype()), keys, values, astype(shown, query.dtype())};
+}
+
+Tensor rotated(const Node& node) {
+  const Tensor x = with_heads(node, 0, "num_heads");
+  const Dim width =
+      node.flag("rotary_embedding_dim") ? Dim(node.integer("rotary_embedding_dim")) : x.shape(3);
+  const auto angles = [&](std::size_t index) {
+    const Tensor table = node.has_input(3) ? take(node[index], node[3], 0) : node[index];
+    return broadcastable({expand_dims(narrow(with_rank(table, 3, 3), 2, 0, width / 2), 1), x},
+                         1)[0];
+  };
+  return without_heads(node, rotary_embedding(x, angles(1), angles(2),
+                                              node.flag("interleaved") ? RotaryLayout::interleaved
+                                                                       : RotaryLayout::halves));
+}
+
+}  // namespace
+
+Operators attention_operators() {
+  return {
+      {"Attention", attention,
+       "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+      {"RotaryEmbedding", rotated, "interleaved num_heads rotary_embedding_dim"},
+  };
+}
+
+}  // namespace sinter::onnx

@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "frontend/onnx/operators/support.h"
+#include "frontend/ops/support/positions.h"
+
+namespace sinter::onnx {
+namespace {
+
+/// The least and the greatest coordinate on each of two axes.
+using Box = std::array<std::pair<double, double>, 2>;
+
+Box box_from(const double* numbers, bool is_centred) {
+  Box box;
+  for (int axis = 0; axis < 2; ++axis) {
+    const double a = numbers[axis];
+    const double b = numbers[2 + axis];
+    box[axis] =
+        is_centred ? std::pair(a - b / 2, a + b / 2) : std::pair(std::min(a, b), std::max(a, b));
+  }
+  return box;
+}
+
+double overlap(const Box& a, const Box& b) {
+  double shared = 1;
+  for (int axis = 0; axis < 2; ++axis) {
+    shared *= std::max(
+        0.0, std::min(a[axis].second, b[axis].second) - std::max(a[axis].first, b[axis].first));
+  }
+  const auto area = [](const Box& box) {
+    return (box[0].second - box[0].first) * (box[1].second - box[1].first);
+  };
+  return shared == 0 ? 0 : shared / (area(a) + area(b) - shared);
+}
+
+/// The boxes decide the shape of the result, so the import needs their values.
+Tensor suppressed(const Node& node) {
+  const std::vector<double> corners = node.numbers_at(0);
+  const std::vector<double> scores = node.numbers_at(1);
+  const Shape shape = with_rank(node[1], 3, 3).shape();
+  const std::int64_t classes = shape[1].value();
+  const std::int64_t count = shape[2].value();
+  expect_count(corners.size(), shape[0].value() * count * 4, "coordinates");
+  const std::int64_t most = node.has_input(2) ? node.integer_at(2) : 0;
+  const double most_overlap = node.has_input(3) ? node.number_at(3) : 0;
+  const double least_score = node.has_input(4) ? node.number_at(4) : -infinity;
+
+  Integers chosen;
+  for (std::int64_t row = 0; row < shape[0].value() * classes; ++row) {
+    const double* score = scores.data() + row * count;
+    Integers order(count);
+    std::iota(order.begin(), order.end(), 0);
+    std::erase_if(order, [&](std::int64_t i) { return !(score[i] > least_score); });
+    std::ranges::stable_sort(order, std::greater(), [&](std::int64_t i) { return score[i]; });
+    std::vector<Box> kept;
+    for (std::size_t i = 0; i < order.size() && std::ssize(kept) < most; ++i) {
+      const Box box =
+          box_from(&corners[(row / classes * count + order[i]) * 4], node.flag("center_point_box"));
+      if (std::ranges::any_of(kept,
+                              [&](const Box& other) { return overlap(box, other) > most_overlap; }))
+        continue;
+      kept.push_back(box);
+      chosen.insert(chosen.end(), {row / classes, row % classes, order[i]});
+    }
+  }
+  return tensor(chosen, {chosen.size() / 3, 3}, node.device());
+}
+
+/// The two neighbours of each sample on one axis, and their weights: [regions, bins, samples, 2].
+std::pair<Tensor, Tensor> samples_along(const Node& node, int axis, std::int64_t bins) {
+  const bool is_shifted =
+      node.opset() >= 16 && node.choice<bool>("coordinate_transformation_mode",
+                                              {{"half_pixel", true}, {"output_half_pixel", false}});
+  const Dim extent = node[0].shape(2 + axis);
+  const auto edge = [&](int column) {
+    const Tensor given = in_full(with_rank(node[1], 2, 2))[{Slice{}, column, new_axis, new_axis}];
+    return given * node.number("spatial_scale", 1) - (is_shifted ? 0.5 : 0.0);
+  };
+  const Tensor start = edge(1 - axis);
+  const Tensor bin =
+      (is_shifted ? edge(3 - axis) - start : maximum(edge(3 - axis) - start, 1)) / bins;
+  const std::int64_t ratio = node.integer("sampling_ratio", 0);
+  const Tensor count = ratio > 0 ? full({}, ratio, bin.dtype()) : maximum(ceil(bin), 1);
+  // Without a ratio, the number of samples follows the size of the region.
+  const Dim most = ratio > 0 ? Dim(ratio) : (extent + bins - 1) / bins + 1;
+  const Tensor sample = arange(most, bin.dtype());
+  const Tensor at =
+      start + (expand_dims(arange(bins, bin.dtype()), 1) + (sample + 0.5) / count) * bin;
+  const Tensor inside = clip(at, 0, extent - 1);
+  const Tensor low = floor(inside);
+  const Tensor share = where(at >= -1 && at <= extent && sample < count, 1, 0) /
+                       (node.string("mode") == "max" ? ones_like(count) : count);
+  // A region that is much larger than the image would need more samples than there is room for.
+  const Tensor guard = expand_dims(frontend::zeros_provided(count <= most), -1);
+  return {astype(stack({low, minimum(low + 1, extent - 1)}, -1), i64) + guard,
+          stack({(1 - inside + low) * share, (inside - low) * share}, -1)};
+}
+
+Tensor aligned_regions(const Node& node) {
+  const Tensor x = with_rank(node[0], 4, 4);
+  const auto [rows, row_weights] = samples_along(node, 0, node.integer("output_height", 1));
+  const auto [columns, column_weights] = samples_along(node, 1, node.integer("output_width", 1));
+  // [regions, height, samples, 2, width, samples, 2, channels]
+  const auto down = [](const Tensor& y) { return expand_dims(y, {4, 5, 6}); };
+  const auto across = [](const Tensor& y) { return expand_dims(y, {1, 2, 3}); };
+  const Tensor corners =
+      moveaxis(x, 1, 3)[{along_axis(with_rank(node[2], 1, 1), 0, 7), down(rows), across(columns)}];
+  const Tensor weighted = corners * expand_dims(down(row_weights) * across(column_weights), -1);
+  const bool takes_greatest = node.choice<bool>("mode", {{"avg", false}, {"max", true}});
+  if (takes_greatest && node.integer("sampling_ratio", 0) <= 0)
+    fail("the mode max needs a sampling_ratio");
+  return astype(
+      moveaxis(takes_greatest ? max(weighted, {2, 3, 5, 6}) : sum(weighted, {2, 3, 5, 6}), 3, 1),
+      x.dtype());
+}
+
+}  // namespace
+
+Operators detection_operators() {
+  return {
+      {"NonMaxSuppression", suppressed, "center_point_box"},
+      {"RoiAlign", aligned_regions,
+       "coordinate_transformation_mode mode output_height output_width sampling_ratio "
+       "spatial_scale"},
+  };
+}
+
+}  // namespace sinter::onnx

@@ -1,0 +1,138 @@
+#include <sinter/linalg.h>
+
+#include "frontend/onnx/operators/support.h"
+
+namespace sinter::onnx {
+namespace {
+
+double epsilon_of(const Node& node) {
+  return node.number("epsilon", 1e-5);
+}
+
+Tensor gemm(const Node& node) {
+  const auto operand = [&](std::size_t index, const char* flag) {
+    return node.flag(flag) ? transpose(with_rank(node[index], 2, 2)) : with_rank(node[index], 2, 2);
+  };
+  const auto scaled = [&](const Tensor& x, const char* name) {
+    return node.number(name, 1) == 1 ? x : x * node.number(name, 1);
+  };
+  Tensor result = scaled(matrix_product(operand(0, "transA"), operand(1, "transB")), "alpha");
+  if (node.has_input(2) && node.number("beta", 1) != 0) result = result + scaled(node[2], "beta");
+  return astype(result, node[0].dtype());
+}
+
+Values batch_normalized(const Node& node) {
+  if (node.integer("spatial", 1) == 0) fail("statistics for each position are not supported");
+  if (!node.flag("training_mode")) {
+    return {batch_norm(node[0], node[3], node[4], node[1], node[2], epsilon_of(node))};
+  }
+  const BatchNormalized batch = batch_norm_training(node[0], node[1], node[2], epsilon_of(node));
+  const double momentum = node.number("momentum", 0.9);
+  const auto blended = [&](const Tensor& before, const Tensor& now) {
+    return astype(before * momentum + now * (1 - momentum), before.dtype());
+  };
+  return {batch.output, blended(node[3], batch.mean), blended(node[4], batch.variance)};
+}
+
+std::vector<int> normalized_axes(const Node& node) {
+  return axis_range(node.axis(node[0].rank(), -1), node[0].rank());
+}
+
+Values layer_normalized(const Node& node) {
+  const Tensor x = in_full(node[0]);
+  const std::vector<int> axes = normalized_axes(node);
+  const Tensor centre = mean(x, axes, keep_dims);
+  const Tensor centred = x - centre;
+  const Tensor factor = rsqrt(mean(square(centred), axes, keep_dims) + epsilon_of(node));
+  Tensor result = centred * factor * node[1];
+  if (node.has_input(2)) result = result + node[2];
+  const DType stash = node.dtype("stash_type", f32);
+  return {astype(result, node[0].dtype()), astype(centre, stash), astype(factor, stash)};
+}
+
+Tensor rms_normalized(const Node& node) {
+  const Tensor x = in_full(node[0]);
+  const Tensor factor = rsqrt(mean(square(x), normalized_axes(node), keep_dims) + epsilon_of(node));
+  return astype(x * factor * node[1], node[1].dtype());
+}
+
+Tensor group_normalized(const Node& node) {
+  const std::int64_t groups = positive(node, "num_groups");
+  // Before opset 21 there was one scale and one bias for each group.
+  const auto for_channels = [&](const Tensor& x) {
+    return node.opset() < 21 && x.shape(0) == groups ? repeat(x, node[0].shape(1) / groups, 0) : x;
+  };
+  return group_norm(node[0], groups, for_channels(node[1]), for_channels(node[2]),
+                    epsilon_of(node));
+}
+
+Tensor locally_normalized(const Node& node) {
+  // A window of even size reaches further up in ONNX, and further down in `local_response_norm`.
+  const LocalResponseOptions options{node.number("alpha", 1e-4), node.number("beta", 0.75),
+                                     node.number("bias", 1)};
+  return flip(local_response_norm(flip(node[0], 1), positive(node, "size"), options), 1);
+}
+
+Tensor unit_vectors(const Node& node) {
+  const Tensor norm = linalg::vector_norm(node[0], node.axis(node[0].rank(), -1), keep_dims,
+                                          {static_cast<double>(node.integer("p", 2))});
+  return node[0] / where(norm == 0, 1, norm);
+}
+
+Tensor standardized(const Node& node) {
+  const Tensor x = in_full(node[0]);
+  const std::vector<int> axes = resolve_axes(node.integers("axes", {0, 2, 3}), x.rank());
+  return astype((x - mean(x, axes, keep_dims)) / (sqrt(var(x, axes, keep_dims)) + 1e-9),
+                node[0].dtype());
+}
+
+Tensor likelihood_loss(const Node& node, const Tensor& log_probabilities) {
+  using enum LossReduction;
+  const auto reduction =
+      node.choice<LossReduction>("reduction", {{"mean", mean}, {"sum", sum}, {"none", none}});
+  return nll_loss(
+      log_probabilities, node[1],
+      {1, reduction, node.optional(2),
+       node.has("ignore_index") ? std::optional(node.integer("ignore_index")) : std::nullopt});
+}
+
+Values softmax_loss(const Node& node) {
+  const Tensor log_probabilities = log_softmax(node[0], 1);
+  return {likelihood_loss(node, log_probabilities), log_probabilities};
+}
+
+}  // namespace
+
+Tensor matrix_product(const Tensor& a, const Tensor& b) {
+  const int inner = with_rank(b, 1, 16).rank() == 1 ? -1 : -2;
+  const Dim depth = common_extent(with_rank(a, 1, 16).shape(-1), b.shape(inner));
+  const Tensors both = broadcastable({with_extent(a, -1, depth), with_extent(b, inner, depth)}, 2);
+  return matmul(both[0], both[1]);
+}
+
+Operators layer_operators() {
+  return {
+      {"BatchNormalization", batch_normalized, "epsilon momentum spatial training_mode"},
+      {"Det", linalg::det},
+      {"Einsum",
+       +[](const Node& n) {
+         return astype(einsum(n.string("equation"), n.tensors()), n[0].dtype());
+       },
+       "equation"},
+      {"Gemm", gemm, "alpha beta transA transB"},
+      {"GroupNormalization", group_normalized, "epsilon num_groups stash_type"},
+      {"InstanceNormalization",
+       +[](const Node& n) { return instance_norm(n[0], n[1], n[2], epsilon_of(n)); }, "epsilon"},
+      {"LRN", locally_normalized, "alpha beta bias size"},
+      {"LayerNormalization", layer_normalized, "axis epsilon stash_type"},
+      {"LpNormalization", unit_vectors, "axis p"},
+      {"MatMul", +[](const Node& n) { return matrix_product(n[0], n[1]); }},
+      {"MeanVarianceNormalization", standardized, "axes"},
+      {"NegativeLogLikelihoodLoss", +[](const Node& n) { return likelihood_loss(n, n[0]); },
+       "ignore_index reduction"},
+      {"RMSNormalization", rms_normalized, "axis epsilon stash_type"},
+      {"SoftmaxCrossEntropyLoss", softmax_loss, "ignore_index reduction"},
+  };
+}
+
+}  // namespace sinter::onnx

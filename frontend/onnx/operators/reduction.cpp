@@ -1,0 +1,116 @@
+#include "frontend/onnx/operators/support.h"
+
+namespace sinter::onnx {
+namespace {
+
+using Reducer = Tensor (*)(const Tensor&, const Axes&);
+
+template <bool IsMaximum>
+Tensor extremum(const Tensor& x, const Axes& axes) {
+  if (x.dtype() == boolean) return IsMaximum ? any(x, axes, keep_dims) : all(x, axes, keep_dims);
+  for (const int axis : axes.listed()) {
+    if (x.shape(axis) != 0) continue;
+    return broadcast_to(extreme(x.dtype(), !IsMaximum), sum(x, axes, keep_dims).shape());
+  }
+  return IsMaximum ? max(x, axes, keep_dims) : min(x, axes, keep_dims);
+}
+
+Tensor total(const Tensor& x, const Axes& axes) {
+  return sum(x, axes, keep_dims);
+}
+Tensor product(const Tensor& x, const Axes& axes) {
+  return prod(x, axes, keep_dims);
+}
+Tensor magnitudes(const Tensor& x, const Axes& axes) {
+  return total(abs(x), axes);
+}
+Tensor squares(const Tensor& x, const Axes& axes) {
+  return total(square(x), axes);
+}
+
+/// Integers would lose digits in f32.
+Tensor as_real(const Tensor& x) {
+  return is_floating(x.dtype()) ? x : astype(x, f64);
+}
+
+Tensor average(const Tensor& x, const Axes& axes) {
+  return mean(as_real(x), axes, keep_dims);
+}
+Tensor length(const Tensor& x, const Axes& axes) {
+  return sqrt(squares(as_real(x), axes));
+}
+Tensor log_sum(const Tensor& x, const Axes& axes) {
+  return log(total(as_real(x), axes));
+}
+Tensor log_sum_exp(const Tensor& x, const Axes& axes) {
+  return logsumexp(as_real(x), axes, keep_dims);
+}
+
+template <Reducer Reduce>
+Tensor reduced(const Node& node) {
+  const Tensor& x = node[0];
+  std::vector<int> axes =
+      resolve_axes(node.integers_from("axes", 1).value_or(Integers()), x.rank());
+  if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = axis_range(0, x.rank());
+  const Tensor result = astype(Reduce(in_full(x), axes), x.dtype());
+  return node.integer("keepdims", 1) != 0 ? result : squeeze(result, axes);
+}
+
+template <bool IsMaximum>
+Tensor position(const Node& node) {
+  const int axis = node.axis(node[0].rank(), 0);
+  const bool wants_last = node.flag("select_last_index");
+  const Tensor x = wants_last ? flip(node[0], axis) : node[0];
+  const KeepDims keep = node.integer("keepdims", 1) != 0 ? KeepDims::yes : KeepDims::no;
+  const Tensor found = IsMaximum ? argmax(x, axis, keep) : argmin(x, axis, keep);
+  return wants_last ? x.shape(axis) - 1 - found : found;
+}
+
+template <Tensor (*Accumulate)(const Operand&, int, const CumulativeOptions&)>
+Tensor running(const Node& node) {
+  const int axis = resolve_axis(node.integer_at(1), node[0].rank());
+  return astype(Accumulate(node[0], axis, {node.flag("reverse"), node.flag("exclusive")}),
+                node[0].dtype());
+}
+
+/// Before opset 13, everything from the axis on counted as one row.
+std::vector<int> row_axes(const Node& node) {
+  const int rank = node[0].rank();
+  return node.opset() < 13 ? axis_range(node.axis(rank, 1), rank)
+                           : std::vector{node.axis(rank, -1)};
+}
+
+Tensor hardmax(const Node& node) {
+  const std::vector<int> axes = row_axes(node);
+  const Tensor rows = flatten(node[0], axes.front(), axes.back());
+  const Tensor columns = along_axis(arange(rows.shape(axes[0])), axes[0], rows.rank());
+  return reshape(astype(argmax(rows, axes[0], keep_dims) == columns, rows.dtype()),
+                 node[0].shape());
+}
+
+}  // namespace
+
+Operators reduction_operators() {
+  constexpr std::string_view reducing = "axes keepdims noop_with_empty_axes";
+  return {
+      {"ArgMax", position<true>, "axis keepdims select_last_index"},
+      {"ArgMin", position<false>, "axis keepdims select_last_index"},
+      {"CumProd", running<cumprod>, "exclusive reverse"},
+      {"CumSum", running<cumsum>, "exclusive reverse"},
+      {"Hardmax", hardmax, "axis"},
+      {"LogSoftmax", +[](const Node& n) { return log_softmax(n[0], row_axes(n)); }, "axis"},
+      {"ReduceL1", reduced<magnitudes>, reducing},
+      {"ReduceL2", reduced<length>, reducing},
+      {"ReduceLogSum", reduced<log_sum>, reducing},
+      {"ReduceLogSumExp", reduced<log_sum_exp>, reducing},
+      {"ReduceMax", reduced<extremum<true>>, reducing},
+      {"ReduceMean", reduced<average>, reducing},
+      {"ReduceMin", reduced<extremum<false>>, reducing},
+      {"ReduceProd", reduced<product>, reducing},
+      {"ReduceSum", reduced<total>, reducing},
+      {"ReduceSumSquare", reduced<squares>, reducing},
+      {"Softmax", +[](const Node& n) { return softmax(n[0], row_axes(n)); }, "axis"},
+  };
+}
+
+}  // namespace sinter::onnx

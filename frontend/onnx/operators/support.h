@@ -1,0 +1,74 @@
+#pragma once
+
+#include <sinter/ops.h>
+
+#include <limits>
+
+#include "frontend/onnx/import/extents.h"
+#include "frontend/onnx/import/folder.h"
+#include "frontend/onnx/import/operator.h"
+#include "frontend/ops/support/primitives.h"
+
+/// What the converters share.
+namespace sinter::onnx {
+
+using frontend::along_axis;
+using frontend::axes_between;
+using frontend::joined;
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// The axes from `first` up to, not including, `last`.
+inline std::vector<int> axis_range(int first, int last) {
+  std::vector<int> axes;
+  for (int axis = first; axis < last; ++axis) axes.push_back(axis);
+  return axes;
+}
+
+/// An optional input with one element, as rank 0.
+inline Tensor scalar_at(const Node& node, std::size_t index) {
+  return node.has_input(index) ? reshape(node[index], {}) : Tensor();
+}
+
+inline Tensor with_rank(const Tensor& x, int least, int most) {
+  if (x.rank() >= least && x.rank() <= most) return x;
+  if (least == most) fail("expected a tensor of rank {}, got {}", least, x.shape());
+  fail("expected a tensor of rank {} to {}, got {}", least, most, x.shape());
+}
+
+/// `x` [batch, channels, extents...].
+inline Tensor image(const Tensor& x) {
+  return with_rank(x, 3, 16);
+}
+
+inline void expect_count(std::size_t given, std::size_t wanted, std::string_view what) {
+  if (given != wanted) fail("expected {} {}, got {}", wanted, what, given);
+}
+
+inline std::int64_t positive(const Node& node, std::string_view name) {
+  if (node.integer(name) < 1) fail("expected a positive {}, got {}", name, node.integer(name));
+  return node.integer(name);
+}
+
+/// Halves are widened, so that an operator of several steps rounds once.
+inline Tensor in_full(const Tensor& x) {
+  return x.dtype() == f16 || x.dtype() == bf16 ? astype(x, f32) : x;
+}
+
+/// The least or the greatest value of a dtype, of rank 0.
+inline Tensor extreme(DType dtype, bool is_greatest) {
+  if (dtype == boolean) return tensor(is_greatest);
+  // The conversion to integers saturates.
+  return astype(tensor(is_greatest ? infinity : -infinity), dtype);
+}
+
+/// The axes that the attribute "axes" lists, or all of them.
+inline std::vector<int> listed_axes(const Node& node, int rank) {
+  return node.has("axes") ? resolve_axes(node.integers("axes"), rank) : axis_range(0, rank);
+}
+
+// Shared with the quantized operators.
+Tensor matrix_product(const Tensor& a, const Tensor& b);
+Tensor convolve(const Node& node, const Tensor& x, const Tensor& weight, const Tensor& bias);
+
+}  // namespace sinter::onnx

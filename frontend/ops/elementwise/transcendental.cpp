@@ -1,0 +1,209 @@
+#include <sinter/ops.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "frontend/ops/support/primitives.h"
+#include "frontend/ops/support/promotion.h"
+#include "frontend/ops/support/real_functions.h"
+
+namespace sinter {
+namespace {
+
+using namespace frontend;
+using std::numbers::inv_sqrtpi;
+using std::numbers::ln2;
+using std::numbers::pi;
+
+/// Beyond this, 1 is lost beside a square.
+constexpr double large = 0x1p28;
+
+/// Exact at the powers of `base`.
+Tensor logarithm(const Tensor& x, double base) {
+  const Tensor rough = log(x) * (1 / std::log(base));
+  const Tensor whole = round(rough);
+  return corrected(rough, where(pow(base, whole) == x, whole, rough));
+}
+
+Tensor cube_root(const Tensor& x) {
+  const Tensor rough = pow(x, 1.0 / 3);
+  // A third is not exact in binary; one step of Newton's method makes up for that.
+  const Tensor is_ordinary = (x > 0) & (x < infinity);
+  return corrected(rough, where(is_ordinary, rough - (rough - x / (rough * rough)) / 3,
+                                where(x == 0, x, rough)));
+}
+
+Tensor other_leg(const Tensor& x) {
+  return sqrt((1 - x) * (1 + x));
+}
+
+Tensor positive_sinh(const Tensor& x) {
+  const Tensor is_small = x < 20;
+  const Tensor grown = expm1(where(is_small, x, 0));
+  const Tensor root = exp(0.5 * x);  // The exponential itself overflows before half of it does.
+  return where(is_small, 0.5 * (grown + grown / (grown + 1)), 0.5 * root * root);
+}
+
+/// `log(2x)` where `x` is large, and `near(x)` elsewhere.
+Tensor inverse_hyperbolic(const Tensor& x, Tensor (*near)(const Tensor&)) {
+  const Tensor is_large = x > large;
+  return where(is_large, log(where(is_large, x, 1)) + ln2, near(where(is_large, 2, x)));
+}
+
+/// From 1 up it is the trapezoid rule on an integral of a Gaussian, whose error is known but for a
+/// part of `exp(-(pi / step)^2)`.
+Tensor complement(const Tensor& x) {
+  const double step = x.dtype() == f64 ? 0.5 : 0.7;
+  const Tensor is_tail = x > 1;
+  const Tensor far = where(is_tail, minimum(x, 30), 1);
+  const Tensor square = far * far;
+  Tensor terms = 0.5 / square;
+  for (int n = 1; n * step < pi / step; ++n) {
+    terms = terms + std::exp(-n * n * step * step) / (square + n * n * step * step);
+  }
+  const Tensor pole =
+      where(far < pi / step, 2 / expm1(minimum(far, pi / step) * (2 * pi / step)), 0);
+  return where(is_tail, 2 * step / pi * far * exp(-square) * terms - pole, 1 - erf(x));
+}
+
+/// Winitzki's estimate, good to two parts in a thousand, and then Halley's method.
+Tensor positive_erfinv(const Tensor& x) {
+  constexpr double a = 0.147;
+  const Tensor inner = where(x < 1, x, 0);
+  const Tensor fixed = stop_gradient(inner);
+  const Tensor spread = -(log1p(-fixed) + log1p(fixed));
+  const Tensor middle = 2 / (pi * a) - spread / 2;
+  Tensor y = where(fixed < 0.01, fixed / (2 * inv_sqrtpi),
+                   sqrt(sqrt(middle * middle + spread / a) - middle));
+  for (int step = 0; step < (x.dtype() == f64 ? 3 : 2); ++step) {
+    const Tensor excess = where(fixed > 0.8, (1 - inner) - complement(y), erf(y) - inner);
+    const Tensor newton = excess * exp(y * y) / (2 * inv_sqrtpi);
+    y = y - newton / (1 + y * newton);
+  }
+  return where(x < 1, y, where(x == 1, infinity, full_like(x, not_a_number)));
+}
+
+}  // namespace
+
+Tensor cbrt(const Operand& x) {
+  return real_function("cbrt", [](const Tensor& v) { return odd(v, cube_root); }, x);
+}
+
+Tensor exp2(const Operand& x) {
+  return real_function("exp2", [](const Tensor& v) { return pow(2, v); }, x);
+}
+
+Tensor log2(const Operand& x) {
+  return real_function("log2", [](const Tensor& v) { return logarithm(v, 2); }, x);
+}
+
+Tensor log10(const Operand& x) {
+  return real_function("log10", [](const Tensor& v) { return logarithm(v, 10); }, x);
+}
+
+Tensor tan(const Operand& x) {
+  return real_function("tan", [](const Tensor& v) { return sin(v) / cos(v); }, x);
+}
+
+Tensor asin(const Operand& x) {
+  return real_function("asin", [](const Tensor& v) { return atan2(v, other_leg(v)); }, x);
+}
+
+Tensor acos(const Operand& x) {
+  return real_function("acos", [](const Tensor& v) { return atan2(other_leg(v), v); }, x);
+}
+
+Tensor atan(const Operand& x) {
+  return real_function("atan", [](const Tensor& v) { return atan2(v, 1); }, x);
+}
+
+Tensor sinh(const Operand& x) {
+  return real_function("sinh", [](const Tensor& v) { return odd(v, positive_sinh); }, x);
+}
+
+Tensor cosh(const Operand& x) {
+  return real_function(
+      "cosh",
+      [](const Tensor& v) {
+        const Tensor root = exp(0.5 * folded(v));
+        return 0.5 * root * root + 0.5 / root / root;
+      },
+      x);
+}
+
+Tensor asinh(const Operand& x) {
+  return real_function(
+      "asinh",
+      [](const Tensor& v) {
+        return odd(v, [](const Tensor& size) {
+          return inverse_hyperbolic(
+              size, [](const Tensor& a) { return log1p(a + a * a / (1 + sqrt(1 + a * a))); });
+        });
+      },
+      x);
+}
+
+Tensor acosh(const Operand& x) {
+  return real_function(
+      "acosh",
+      [](const Tensor& v) {
+        return inverse_hyperbolic(
+            v, [](const Tensor& a) { return log1p(a - 1 + sqrt(a - 1) * sqrt(a + 1)); });
+      },
+      x);
+}
+
+Tensor atanh(const Operand& x) {
+  return real_function(
+      "atanh",
+      [](const Tensor& v) {
+        return odd(v, [](const Tensor& a) { return 0.5 * log1p(2 * a / (1 - a)); });
+      },
+      x);
+}
+
+Tensor erfc(const Operand& x) {
+  return real_function("erfc", [](const Tensor& v) { return complement(v); }, x);
+}
+
+Tensor erfinv(const Operand& x) {
+  return real_function("erfinv", [](const Tensor& v) { return odd(v, positive_erfinv); }, x);
+}
+
+Tensor logit(const Operand& x) {
+  return real_function("logit", [](const Tensor& v) { return log(v / (1 - v)); }, x);
+}
+
+Tensor atan2(const Operand& y, const Operand& x) {
+  const OpCall call("atan2", y);
+  return record(ir::Op::atan2, aligned({y, x}, floating_result_dtype({y, x})));
+}
+
+Tensor xlogy(const Operand& x, const Operand& y) {
+  const auto body = [](const Tensor& a, const Tensor& b) {
+    const Tensor is_spared = (a == 0) & ((b <= 0) | (b == infinity));
+    return where(is_spared, 0, a * log(where(is_spared, 1, b)));
+  };
+  return real_function("xlogy", body, x, y);
+}
+
+Tensor logaddexp(const Operand& a, const Operand& b) {
+  const auto body = [](const Tensor& x, const Tensor& y) {
+    const Tensor gap = where(isinf(x) & (x == y), 0, x - y);
+    return where(gap < 0, y, x) + log1p(exp(-folded(gap)));
+  };
+  return real_function("logaddexp", body, a, b);
+}
+
+Tensor hypot(const Operand& a, const Operand& b) {
+  const auto body = [](const Tensor& x, const Tensor& y) {
+    const Tensor largest = stop_gradient(maximum(abs(x), abs(y)));
+    const Tensor is_zero = largest == 0;
+    const Tensor scale = where(is_zero, 1, largest);
+    const Tensor length = largest * sqrt(where(is_zero, 1, square(x / scale) + square(y / scale)));
+    return where(isinf(x) | isinf(y), infinity, length);
+  };
+  return real_function("hypot", body, a, b);
+}
+
+}  // namespace sinter

@@ -1,0 +1,122 @@
+#include <sinter/ops.h>
+
+#include "frontend/ops/support/positions.h"
+#include "frontend/ops/support/primitives.h"
+#include "frontend/ops/support/promotion.h"
+
+namespace sinter {
+namespace {
+
+using namespace frontend;
+
+/// Where the vector `flags` holds: the first `size` positions, and then zeros.
+Tensor positions_of(const Tensor& flags, const Dim& size) {
+  const Tensor own = iota(flags.shape(0));
+  const Tensor rank = cumsum(flags, 0) - 1;
+  // What is not wanted goes to a place of its own past the end, so all writes are independent.
+  const Tensor places = where(flags & (rank < size), rank, own + size);
+  const Tensor room = zeros({size + flags.shape(0)}, {i64, flags.device()});
+  return narrow(put(room, places, own, 0, Repeats::none), 0, 0, size);
+}
+
+void check_mask(const Tensor& mask) {
+  if (mask.dtype() != boolean) refuse("expected a boolean mask, got {}", type_of(mask));
+}
+
+Tensor counts_for(const Tensor& x, const Tensor& counts, int axis) {
+  return broadcast(as_dtype(integer_indices(counts), i64), {x.shape(resolve_axis(axis, x.shape()))},
+                   "a tensor of counts");
+}
+
+}  // namespace
+
+Tensor count_nonzero(const Operand& x, const Axes& axes, KeepDims keep) {
+  const OpCall call("count_nonzero", x);
+  return sum(as_dtype(x, boolean), axes, keep);
+}
+
+std::vector<Tensor> nonzero(const Operand& x, const Dim& size) {
+  const OpCall call("nonzero", x);
+  if (x.rank() == 0) refuse("expected at least one axis, got {}", x.shape());
+  const Tensor flat = positions_of(flatten(as_dtype(x, boolean)), size);
+  std::vector<Tensor> positions;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim stride = axes_between(x.shape(), axis + 1, x.rank()).elements();
+    positions.push_back(axis == 0 ? trunc_divide(flat, stride)
+                                  : fmod(trunc_divide(flat, stride), x.shape(axis)));
+  }
+  return positions;
+}
+
+std::vector<Tensor> nonzero(const Operand& x) {
+  const OpCall call("nonzero", x);
+  return nonzero(x, read_extent(count_nonzero(x)));
+}
+
+Tensor argwhere(const Operand& x, const Dim& size) {
+  const OpCall call("argwhere", x);
+  return x.rank() == 0 ? zeros({size, 0}, {i64, x.device()}) : stack(nonzero(x, size), 1);
+}
+
+Tensor argwhere(const Operand& x) {
+  const OpCall call("argwhere", x);
+  return argwhere(x, read_extent(count_nonzero(x)));
+}
+
+Tensor masked_select(const Operand& x, const Operand& mask) {
+  const OpCall call("masked_select", x);
+  check_mask(mask);
+  const std::vector<Tensor> both = broadcast_arrays({x, mask});
+  return compress(flatten(both[1]), both[0]);
+}
+
+Tensor masked_scatter(const Operand& x, const Operand& mask, const Operand& source) {
+  const OpCall call("masked_scatter", x);
+  check_mask(mask);
+  const Tensor flags = flatten(broadcast(mask, x.shape(), "a mask"));
+  const Tensor supply = pad(flatten(as_dtype(source, x.dtype())), {{1, 0}});
+  return reshaped(where(flags, take(supply, where(flags, cumsum(flags, 0), 0), 0), flatten(x)),
+                  x.shape());
+}
+
+Tensor compress(const Operand& condition, const Operand& x, int axis) {
+  const OpCall call("compress", condition);
+  if (condition.rank() != 1)
+    refuse("expected a vector as the condition, got {}", condition.shape());
+  return take(x, nonzero(condition)[0], axis);
+}
+
+Tensor compress(const Operand& condition, const Operand& x) {
+  return compress(condition, flatten(x), 0);
+}
+
+Tensor repeat(const Operand& x, const Tensor& counts, int axis, const Dim& total) {
+  const OpCall call("repeat", x);
+  const Tensor each = counts_for(x, counts, axis);
+  const Tensor owners = searchsorted(cumsum(each, 0), iota(total), Side::right);
+  return take(x, owners + zeros_provided(all(each >= 0)), axis);
+}
+
+Tensor repeat(const Operand& x, const Tensor& counts, int axis) {
+  const OpCall call("repeat", x);
+  const Tensor each = counts_for(x, counts, axis);
+  const Dim total = read_extent(where(all(each >= 0), sum(each), -1));
+  if (total == -1) refuse("expected counts of 0 or more");
+  return repeat(x, each, axis, total);
+}
+
+Tensor bincount(const Operand& x, const BincountOptions& options) {
+  const OpCall call("bincount", x);
+  if (x.rank() != 1) refuse("expected a vector, got {}", x.shape());
+  const Tensor values = integer_indices(x);
+  const Tensor weights =
+      options.weights.is_defined() ? accumulable(options.weights) : literal(ir::Scalar::of(1, i64));
+  const Dim length =
+      options.length
+          ? *options.length
+          : read_extent(max(pad(as_dtype(values, i64), {{1, 0}}, options.min_length - 1)) + 1);
+  return scatter_add(zeros({length}, {weights.dtype(), x.device()}),
+                     without_wrapping(values, length), weights, 0);
+}
+
+}  // namespace sinter

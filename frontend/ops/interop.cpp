@@ -1,0 +1,143 @@
+#include <dlpack/dlpack.h>
+#include <sinter/interop.h>
+#include <sinter/ops.h>
+
+#include <algorithm>
+
+#include "frontend/core/lazy_node.h"
+#include "frontend/core/record.h"
+#include "graph/support/fail.h"
+#include "targets/target.h"
+
+namespace sinter {
+namespace {
+
+/// DLPack's code for booleans is newer than some of its headers.
+constexpr std::uint8_t boolean_code = 6;
+
+class ForeignStorage final : public ir::Storage {
+ public:
+  ForeignStorage(Device device, const void* data, std::size_t bytes, std::function<void()> release)
+      : Storage(device, const_cast<void*>(data), bytes, Access::read_only),
+        release_(std::move(release)) {}
+
+  ~ForeignStorage() override {
+    if (!release_) return;
+    try {
+      // Kernels that read the memory may still be queued.
+      if (!is_on_host()) targets::target_for(device()).synchronize();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a failed device reads nothing more.
+    }
+    release_();
+  }
+
+ private:
+  std::function<void()> release_;
+};
+
+DLDataType dlpack_type(DType dtype) {
+  const auto bits = static_cast<std::uint8_t>(8 * size_of(dtype));
+  if (dtype == boolean) return {boolean_code, bits, 1};
+  if (dtype == bf16) return {kDLBfloat, bits, 1};
+  if (is_floating(dtype)) return {kDLFloat, bits, 1};
+  if (isdtype(dtype, DTypeKind::signed_integer)) return {kDLInt, bits, 1};
+  return {kDLUInt, bits, 1};
+}
+
+DType dtype_from(DLDataType given) {
+  for (const DType dtype : {boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64}) {
+    const DLDataType own = dlpack_type(dtype);
+    if (own.code == given.code && own.bits == given.bits && given.lanes == 1) return dtype;
+  }
+  fail("from_dlpack: there is no dtype for the code {} with {} bits and {} lanes", given.code,
+       given.bits, given.lanes);
+}
+
+Device device_from(DLDevice given) {
+  if (given.device_type == kDLCPU || given.device_type == kDLCUDAHost) return Device::cpu();
+  if (given.device_type == kDLCUDA) return Device::cuda(given.device_id);
+  fail("from_dlpack: the device type {} is not supported", static_cast<int>(given.device_type));
+}
+
+struct Exported {
+  DLManagedTensor managed;
+  ir::StoragePtr storage;
+  std::vector<std::int64_t> extents;
+  std::vector<std::int64_t> strides;
+};
+
+}  // namespace
+
+Tensor wrap_memory(const void* data, DType dtype, const Shape& shape, WrapOptions options) {
+  if (!shape.is_constant()) fail("wrap_memory: expected a constant shape, got {}", shape);
+  const Device device = options.device.value_or(Device::cpu());
+  targets::target_for(device);                     // Throws if it is absent.
+  Tensor nothing = zeros(shape, {dtype, device});  // Throws for a bad shape.
+  const std::size_t bytes = shape.elements().value() * size_of(dtype);
+  if (bytes == 0) {
+    if (options.release) options.release();
+    return nothing;
+  }
+  if (data == nullptr) fail("wrap_memory: expected {} bytes, got a null pointer", bytes);
+  const std::size_t alignment = device.kind() == Device::Kind::cuda ? 16 : size_of(dtype);
+  if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0)
+    fail("wrap_memory: expected an address that is aligned to {} bytes", alignment);
+  return frontend::from_storage(
+      {dtype, shape},
+      std::make_shared<ForeignStorage>(device, data, bytes, std::move(options.release)), device);
+}
+
+Tensor from_dlpack(DLManagedTensor* managed) {
+  if (managed == nullptr) fail("from_dlpack: expected a tensor, got a null pointer");
+  const DLTensor& given = managed->dl_tensor;
+  if (given.ndim < 0 || (given.ndim > 0 && given.shape == nullptr))
+    fail("from_dlpack: the tensor has no shape");
+  const DType dtype = dtype_from(given.dtype);
+  const Shape shape = std::vector(given.shape, given.shape + given.ndim);
+  // Built first, because the memory must stay with the caller if this throws.
+  Tensor positions = zeros(shape, i64);
+  bool is_dense = true;
+  std::int64_t first = 0;
+  std::int64_t last = 0;
+  std::int64_t dense_stride = 1;
+  for (int axis = given.ndim - 1; axis >= 0 && given.strides != nullptr && shape.elements() != 0;
+       --axis) {
+    const std::int64_t stride = given.strides[axis];
+    is_dense = is_dense && (given.shape[axis] == 1 || stride == dense_stride);
+    dense_stride *= given.shape[axis];
+    (stride < 0 ? first : last) += stride * (given.shape[axis] - 1);
+    Shape placed = std::vector<int>(given.ndim, 1);
+    placed[axis] = shape[axis];
+    positions = positions + reshape(arange(shape[axis]) * stride, placed);
+  }
+  const char* data = static_cast<const char*>(given.data) + given.byte_offset;
+  const WrapOptions options{device_from(given.device), [managed] {
+                              if (managed->deleter != nullptr) managed->deleter(managed);
+                            }};
+  if (is_dense) return wrap_memory(data, dtype, shape, options);
+  const auto width = static_cast<std::int64_t>(size_of(dtype));
+  return take(wrap_memory(data + first * width, dtype, {last - first + 1}, options),
+              positions - first);
+}
+
+DLManagedTensor* to_dlpack(const Tensor& x) {
+  auto exported = std::make_unique<Exported>();
+  exported->storage = frontend::storage_of(x);
+  const ir::Storage& storage = *exported->storage;
+  // Waits, and reports a bad index.
+  if (!storage.is_on_host()) targets::target_for(storage.device()).download(storage, {});
+  for (const Dim& extent : x.shape()) exported->extents.push_back(extent.value());
+  exported->strides.assign(x.rank(), 1);
+  for (int axis = x.rank() - 1; axis > 0; --axis)
+    exported->strides[axis - 1] = exported->strides[axis] * exported->extents[axis];
+  const DLDevice device =
+      storage.is_on_host() ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, storage.device().index()};
+  exported->managed = {
+      {storage.address(), device, x.rank(), dlpack_type(x.dtype()), exported->extents.data(),
+       exported->strides.data(), 0},
+      exported.get(),
+      [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); }};
+  return &exported.release()->managed;
+}
+
+}  // namespace sinter

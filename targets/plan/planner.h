@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "passes/fusion/fuse.h"
+#include "schedulers/rules/device_rules.h"
+#include "targets/plan/build_plan.h"
+
+namespace sinter::targets {
+
+/// Plans a graph, and the bodies within it, over one table of kernels.
+class Planner {
+ public:
+  Planner(const schedulers::DeviceDescription& device, BuiltPlan& built)
+      : device(device), rules(schedulers::rules_for(device)), built_(built) {}
+
+  /// `graph` is optimized. The result has neither kernels nor requirements of its own.
+  Plan plan(const ir::Graph& graph, FusionReport& report);
+  /// The same for a body, all of whose bad indices are blamed on `call`.
+  Plan plan_body(const ir::Graph& body, const ir::Node& call);
+
+  /// A launch without its arguments or the place of its scratch.
+  KernelLaunch launch_of(passes::Kernel kernel, const schedulers::ScheduledKernel& scheduled);
+
+  /// A symbol that counts up to `times` and differs from those of the loops around it.
+  Dim counter_below(const Dim& times) const;
+
+  const schedulers::DeviceDescription& device;
+  const std::unique_ptr<schedulers::DeviceRules> rules;
+
+ private:
+  BuiltPlan& built_;
+  std::unordered_map<Hash, int> kernel_numbers_;
+  int depth_ = 0;
+};
+
+/// What an opaque op does. Input i is its operand i, result i is the i-th node that its group
+/// writes, and the arena is its workspace.
+struct Procedure {
+  std::vector<Step> steps;
+  Dim workspace_bytes;
+
+  Buffer reserve(const Dim& bytes);
+};
+
+Procedure plan_control(Planner& planner, const ir::Graph& graph, const passes::FusedGroup& group);
+Procedure plan_sort(Planner& planner, const ir::Node& node);
+
+/// Appends `steps`, with each buffer moved to where `start_of` says that its allocation starts.
+void append_steps(std::vector<Step>& destination, std::vector<Step> steps,
+                  const std::function<Buffer(const Buffer&)>& start_of);
+
+}  // namespace sinter::targets

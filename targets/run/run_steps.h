@@ -1,0 +1,50 @@
+#pragma once
+
+#include <span>
+
+#include "graph/support/overloaded.h"
+#include "targets/run/prepared_plan.h"
+
+namespace sinter::targets {
+
+/// Follows the loops and branches of `steps`, and hands every other step to `runner.run`.
+/// `runner.is_true(condition)` reads a byte of the device's memory. Nothing more is run once
+/// `runner.has_failed()`. It recurses as deep as loops nest.
+template <class Runner>
+void run_steps(std::span<const PreparedStep> steps, const ir::Bindings& bindings, Frame& frame,
+               Runner& runner) {
+  const auto take = [&](int count) {
+    const std::span<const PreparedStep> taken = steps.first(count);
+    steps = steps.subspan(count);
+    return taken;
+  };
+  const Overloaded run{
+      [&](const PreparedRepeat& repeat) {
+        const std::span<const PreparedStep> body = take(repeat.steps);
+        ir::Bindings at_step;
+        for (std::int64_t i = 0; i < frame.integer(repeat.times) && !runner.has_failed(); ++i) {
+          at_step = bindings;
+          at_step.bind(repeat.counter, i);
+          for (const Expression& expression : repeat.expressions) {
+            frame.set(expression.slot,
+                      static_cast<std::uint64_t>(at_step.evaluate(expression.dim)));
+          }
+          run_steps(body, bindings, frame, runner);
+        }
+      },
+      [&](const PreparedWhile& loop) {
+        const std::span<const PreparedStep> body = take(loop.steps);
+        while (runner.is_true(loop.condition) && !runner.has_failed()) {
+          run_steps(body, bindings, frame, runner);
+        }
+      },
+      [&](const PreparedBranch& branch) {
+        const std::span<const PreparedStep> then = take(branch.then_steps);
+        const std::span<const PreparedStep> otherwise = take(branch.otherwise_steps);
+        run_steps(runner.is_true(branch.condition) ? then : otherwise, bindings, frame, runner);
+      },
+      [&](const auto& step) { runner.run(step); }};
+  while (!steps.empty() && !runner.has_failed()) std::visit(run, take(1).front());
+}
+
+}  // namespace sinter::targets

@@ -1,0 +1,116 @@
+#include <gmock/gmock.h>
+
+#include "graph/io/file.h"
+#include "targets/cache/modules.h"
+#include "tests/frontend/onnx/onnx_writer.h"
+#include "tests/targets/aot/c_program.h"
+
+namespace sinter::tests {
+namespace {
+
+class Onnx : public ReferenceTest {
+ protected:
+  Graph load(const OnnxOptions& options = {}) const { return load_onnx(model.save(path), options); }
+
+  TemporaryFolder folder;
+  const std::filesystem::path path = folder / "my model.onnx";
+  OnnxWriter model;
+};
+
+TEST_F(Onnx, ShapeArithmeticBecomesSymbolicDimensions) {
+  model.input("x", {"batch", "length", 2})
+      .integers("zero", {0})
+      .integers("one", {1})
+      .integers("two", {2});
+  model.node("Shape", {"x"}, "shape")
+      .node("Gather", {"shape", "zero"}, "rows")
+      .node("Gather", {"shape", "one"}, "length");
+  model.node("Mul", {"length", "two"}, "columns")
+      .node("Concat", {"rows", "columns"}, "wanted", {{"axis", 0}})
+      .node("Reshape", {"x", "wanted"}, "y");
+  const Graph graph = load();
+  EXPECT_EQ(graph.outputs()[0].shape, (Shape{Dim("batch", 1), 2 * Dim("length", 1)}));
+  EXPECT_TRUE(holds(graph({reshape(arange(4, f32), {1, 2, 2})})[0], {1, 4}, {0, 1, 2, 3}));
+  EXPECT_EQ(load({.dims = {{"length", 5}}}).outputs()[0].shape[1], 10);
+  EXPECT_TRUE(fails_with([&] { load({.dims = {{"width", 5}}}); }, {"width", "batch, length"}));
+}
+
+TEST_F(Onnx, ExtentsThatOughtToBeEqualAreCheckedAtEachCall) {
+  const Graph graph =
+      load_onnx(model.input("a", {"n"}).input("b", {"m"}).node("Add", {"a", "b"}, "y").save(path));
+  EXPECT_TRUE(holds(graph({ones({2}), ones({2})})[0], {2}, {2, 2}));
+  EXPECT_THROW(eval(graph({ones({2}), ones({3})})), Error);
+  EXPECT_THROW(eval(graph({ones({3}), ones({2})})), Error);
+}
+
+TEST_F(Onnx, AnInputThatDecidesAShapeNeedsAValue) {
+  model.input("x", {4})
+      .input("wanted", {2}, OnnxWriter::int64_code)
+      .node("Reshape", {"x", "wanted"}, "y");
+  EXPECT_TRUE(fails_with([&] { load(); }, {"Reshape", "\"wanted\"; give that a value"}));
+  const Graph graph = load({.values = {{"wanted", tensor({2, 2}, i64)}}});
+  EXPECT_TRUE(holds(graph({ones({4})})[0], {2, 2}, {1, 1, 1, 1}));
+
+  save_npz(folder / "in.npz", {{"x", arange(4, f32)}, {"wanted", tensor({4, 1}, i64)}});
+  const Outcome outcome =
+      run_in(folder.path(), "SINTER_DEVICE= '" + targets::own_folder() +
+                                "/../bin/sinter' run 'my model.onnx' --input in.npz -o y.npy");
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  EXPECT_TRUE(holds(load_npy(folder / "y.npy"), {4, 1}, {0, 1, 2, 3}));
+}
+
+TEST_F(Onnx, OneMessageListsAllThatIsUnsupported) {
+  model.input("x", {4})
+      .node("Knit", {"x"}, "a")
+      .node("Purl", {"a"}, "b")
+      .node("Relu", {"b"}, "y", {{"slope", 2}});
+  EXPECT_TRUE(
+      fails_with([&] { load(); }, {"my model.onnx", "Knit", "Purl", "the attribute slope"}));
+}
+
+TEST_F(Onnx, ExternalDataIsReadOnlyFromTheModelsFolder) {
+  const auto scaled_by = [&](const std::string& location) {
+    return load_onnx(OnnxWriter()
+                         .input("x", {2})
+                         .external("w", 2, location)
+                         .node("Mul", {"x", "w"}, "y")
+                         .save(path));
+  };
+  const std::array<float, 2> weights{3, 4};
+  std::ofstream(folder / "w.bin", std::ios::binary)
+      .write(reinterpret_cast<const char*>(weights.data()), sizeof weights);
+  EXPECT_TRUE(holds(scaled_by("w.bin")({ones({2})})[0], {2}, {3, 4}));
+  EXPECT_TRUE(fails_with([&] { scaled_by("../w.bin"); }, {"outside the model's folder"}));
+  EXPECT_TRUE(fails_with([&] { scaled_by("absent.bin"); }, {"absent.bin"}));
+}
+
+TEST_F(Onnx, AFileThatIsCutOffAnywhereIsRefused) {
+  const std::string whole = ir::read_file(
+      model.input("x", {2}).floats("w", {1, 2}).node("Mul", {"x", "w"}, "y").save(path));
+  for (std::size_t length = 0; length < whole.size(); ++length) {
+    std::ofstream(path, std::ios::binary) << whole.substr(0, length);
+    EXPECT_TRUE(fails_with([&] { load_onnx(path); }, {"my model.onnx"})) << length;
+  }
+}
+
+TEST_F(Onnx, AModelIsFineTunedAndSaved) {
+  const Graph graph = load_onnx(
+      model.input("x", {"batch", 2}).floats("w", {0, 0}).node("Mul", {"x", "w"}, "y").save(path));
+  ASSERT_EQ(graph.parameters().at(0).name, "w");
+  Tensors weights = graph.parameter_values();
+  const auto loss = [&](const Tensors& w, const Tensor& x) {
+    return sum(square(graph.call_with(w, {x})[0] - tensor({2.0F, -4.0F})));
+  };
+  const auto step = compile(
+      [&](const Tensor& x) { weights[0] -= 0.25 * grad(loss)(weights, x)[0]; }, State{weights});
+  step(ones({1, 2}));
+  step(ones({1, 2}));
+  save_graph(graph.with_parameters(weights), folder / "tuned.json");
+  EXPECT_TRUE(holds(load_graph(folder / "tuned.json")({ones({1, 2})})[0], {1, 2}, {1.5, -3}));
+  EXPECT_TRUE(holds(graph({ones({1, 2})})[0], {1, 2}, {0, 0}));
+  EXPECT_TRUE(
+      fails_with([&] { graph.with_parameters({ones({3})}); }, {"w to be f32[2]", "f32[3]"}));
+}
+
+}  // namespace
+}  // namespace sinter::tests

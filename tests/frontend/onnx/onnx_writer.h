@@ -1,0 +1,111 @@
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <protozero/pbf_writer.hpp>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace sinter::tests {
+
+/// Writes small ONNX models. The numbers are those of the fields in onnx.proto.
+class OnnxWriter {
+ public:
+  using Extent = std::variant<int, std::string>;
+  using Names = std::vector<std::string>;
+  static constexpr int float_code = 1;
+  static constexpr int int64_code = 7;
+
+  OnnxWriter& input(const std::string& name, const std::vector<Extent>& shape,
+                    int code = float_code) {
+    Writer graph(graph_);
+    Writer info(graph, 11);
+    info.add_string(1, name);
+    Writer type(info, 2);
+    Writer tensor(type, 1);
+    tensor.add_int32(1, code);
+    Writer extents(tensor, 2);
+    for (const Extent& extent : shape) {
+      Writer dim(extents, 1);
+      if (const int* value = std::get_if<int>(&extent)) {
+        dim.add_int64(1, *value);
+      } else {
+        dim.add_string(2, std::get<std::string>(extent));
+      }
+    }
+    return *this;
+  }
+
+  OnnxWriter& node(const std::string& type, const Names& inputs, const std::string& output,
+                   const std::map<std::string, int>& attributes = {}) {
+    Writer graph(graph_);
+    Writer node(graph, 1);
+    for (const std::string& name : inputs) node.add_string(1, name);
+    node.add_string(2, output);
+    node.add_string(4, type);
+    for (const auto& [name, value] : attributes) {
+      Writer attribute(node, 5);
+      attribute.add_string(1, name);
+      attribute.add_int64(3, value);
+      attribute.add_int32(20, 2);
+    }
+    return *this;
+  }
+
+  OnnxWriter& integers(const std::string& name, const std::vector<std::int64_t>& values) {
+    return stored(name, values.size(), int64_code, [&](Writer& tensor) {
+      tensor.add_packed_int64(7, values.begin(), values.end());
+    });
+  }
+
+  OnnxWriter& floats(const std::string& name, const std::vector<float>& values) {
+    return stored(name, values.size(), float_code, [&](Writer& tensor) {
+      tensor.add_packed_float(4, values.begin(), values.end());
+    });
+  }
+
+  OnnxWriter& external(const std::string& name, int count, const std::string& location) {
+    return stored(name, count, float_code, [&](Writer& tensor) {
+      tensor.add_int32(14, 1);
+      Writer entry(tensor, 13);
+      entry.add_string(1, "location");
+      entry.add_string(2, location);
+    });
+  }
+
+  /// With the one output "y".
+  std::filesystem::path save(const std::filesystem::path& path) const {
+    std::string graph = graph_;
+    std::string output;
+    Writer(output).add_string(1, "y");
+    Writer(graph).add_message(12, output);
+    std::string opset;
+    Writer(opset).add_int64(2, 18);
+    std::string bytes;
+    Writer model(bytes);
+    model.add_int64(1, 8);
+    model.add_message(7, graph);
+    model.add_message(8, opset);
+    std::ofstream(path, std::ios::binary) << bytes;
+    return path;
+  }
+
+ private:
+  using Writer = protozero::pbf_writer;
+
+  OnnxWriter& stored(const std::string& name, std::int64_t count, int code, const auto& fill) {
+    Writer graph(graph_);
+    Writer tensor(graph, 5);
+    tensor.add_int64(1, count);
+    tensor.add_int32(2, code);
+    tensor.add_string(8, name);
+    fill(tensor);
+    return *this;
+  }
+
+  std::string graph_;
+};
+
+}  // namespace sinter::tests

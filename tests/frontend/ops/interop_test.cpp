@@ -1,0 +1,55 @@
+#include <dlpack/dlpack.h>
+#include <sinter/interop.h>
+
+#include "tests/support/compare.h"
+
+namespace sinter::tests {
+namespace {
+
+class Interop : public DeviceTest {};
+SINTER_ON_EVERY_DEVICE(Interop);
+
+TEST_P(Interop, DlpackSharesMemoryBothWaysAndNeverWritesIt) {
+  for (const DType dtype : {f32, bf16, f16, i8, u64, boolean}) {
+    const Tensor x = tensor({{0, 1, 1}, {1, 0, 1}}, dtype);
+    DLManagedTensor* exported = to_dlpack(x);
+    EXPECT_EQ(exported->dl_tensor.strides[0], 3);
+    const void* address = exported->dl_tensor.data;
+    Tensor imported = from_dlpack(exported);
+    DLManagedTensor* again = to_dlpack(imported);
+    EXPECT_EQ(again->dl_tensor.data, address);
+    again->deleter(again);
+    EXPECT_EQ(imported.dtype(), dtype);
+    imported.set(0, 0);
+    EXPECT_TRUE(holds(imported, {2, 3}, {0, 0, 0, 1, 0, 1}));
+    EXPECT_TRUE(holds(x, {2, 3}, {0, 1, 1, 1, 0, 1}));
+  }
+}
+
+TEST_P(Interop, AnyStridesAreFollowed) {
+  DLManagedTensor* exported = to_dlpack(tensor({{0, 1, 2}, {3, 4, 5}}, f32));
+  exported->dl_tensor.strides[0] = -1;
+  exported->dl_tensor.strides[1] = 2;
+  exported->dl_tensor.byte_offset = sizeof(float);
+  EXPECT_TRUE(holds(from_dlpack(exported), {2, 3}, {1, 3, 5, 0, 2, 4}));
+}
+
+TEST(WrappedMemory, IsReleasedOnceAndOnlyAfterItsLastUse) {
+  std::array<float, 3> values{1, 2, 3};
+  int releases = 0;
+  const WrapOptions options{.release = [&] { ++releases; }};
+  {
+    const Tensor doubled = wrap_memory(values.data(), f32, {3}, options) * 2;
+    EXPECT_EQ(releases, 0);
+    EXPECT_TRUE(holds(doubled, {3}, {2, 4, 6}));
+  }
+  EXPECT_EQ(releases, 1);
+  EXPECT_TRUE(fails_with([&] { wrap_memory(nullptr, f32, {3}, options); }, {"null"}));
+  EXPECT_TRUE(fails_with(
+      [&] { wrap_memory(reinterpret_cast<char*>(values.data()) + 1, f32, {1}, options); },
+      {"aligned to 4"}));
+  EXPECT_EQ(releases, 1);
+}
+
+}  // namespace
+}  // namespace sinter::tests
