@@ -42,6 +42,12 @@ Tensor bias_of(const Node& node, const Tensor& scores) {
   return where(key <= expand_dims(arange(scores.shape(2)), 1) + earlier, bias, -infinity);
 }
 
+/// A query from which `bias` hides every key gets zeros.
+Tensor softmax_of_visible(const Tensor& scores, const Tensor& bias) {
+  const Tensor is_blind = all(broadcast_to(bias, scores.shape()) == -infinity, -1, keep_dims);
+  return where(is_blind, 0, softmax(where(is_blind, 0, scores)));
+}
+
 Values attention(const Node& node) {
   const Tensor query = with_heads(node, 0, "q_num_heads");
   const auto with_past = [&](std::size_t index) {
@@ -64,11 +70,7 @@ Values attention(const Node& node) {
   const double cap = node.number("softcap", 0);
   // The cap would bring hidden keys back.
   const Tensor capped = cap > 0 ? where(bias == -infinity, bias, cap * tanh(biased / cap)) : biased;
-  Tensor weights = softmax(capped);
-  if (has_bias) {
-    const Tensor is_blind = all(broadcast_to(bias, scores.shape()) == -infinity, -1, keep_dims);
-    weights = where(is_blind, 0, softmax(where(is_blind, 0, capped)));
-  }
+  const Tensor weights = has_bias ? softmax_of_visible(capped, bias) : softmax(capped);
   const Tensor result = without_heads(node, matrix_product(weights, for_each_head(values)));
   const Tensors stages{scores, biased, capped, weights};
   const Tensor& shown = stages[resolve_axis(node.integer("qk_matmul_output_mode", 0), 4)];

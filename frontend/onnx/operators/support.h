@@ -2,21 +2,20 @@
 
 #include <sinter/ops.h>
 
-#include <limits>
-
 #include "frontend/onnx/import/extents.h"
 #include "frontend/onnx/import/folder.h"
 #include "frontend/onnx/import/operator.h"
 #include "frontend/ops/support/primitives.h"
+#include "frontend/ops/support/real_functions.h"
+#include "graph/types/dtype.h"
 
 /// What the converters share.
 namespace sinter::onnx {
 
 using frontend::along_axis;
 using frontend::axes_between;
+using frontend::infinity;
 using frontend::joined;
-
-inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// The axes from `first` up to, not including, `last`.
 inline std::vector<int> axis_range(int first, int last) {
@@ -52,14 +51,12 @@ inline std::int64_t positive(const Node& node, std::string_view name) {
 
 /// Halves are widened, so that an operator of several steps rounds once.
 inline Tensor in_full(const Tensor& x) {
-  return x.dtype() == f16 || x.dtype() == bf16 ? astype(x, f32) : x;
+  return astype(x, ir::compute_dtype(x.dtype()));
 }
 
 /// The least or the greatest value of a dtype, of rank 0.
 inline Tensor extreme(DType dtype, bool is_greatest) {
-  if (dtype == boolean) return tensor(is_greatest);
-  // The conversion to integers saturates.
-  return astype(tensor(is_greatest ? infinity : -infinity), dtype);
+  return frontend::literal(is_greatest ? ir::Scalar::highest(dtype) : ir::Scalar::lowest(dtype));
 }
 
 /// The axes that the attribute "axes" lists, or all of them.
