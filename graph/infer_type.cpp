@@ -6,12 +6,21 @@
 #include "graph/control.h"
 #include "graph/exchange.h"
 #include "graph/support/fail.h"
+#include "graph/types/polynomial.h"
 
 namespace sinter::ir {
 namespace {
 
 /// Keeps products of window parameters far from overflow.
 constexpr std::int64_t max_window_parameter = std::int64_t{1} << 31;
+
+bool has_extreme(const Dim& dim) {
+  return std::ranges::any_of(terms_of(dim), [](const Monomial& term) {
+    return std::ranges::any_of(term.factors, [](const Atom* factor) {
+      return factor->kind == Atom::Kind::minimum || factor->kind == Atom::Kind::maximum;
+    });
+  });
+}
 
 class TypeRule {
  public:
@@ -150,8 +159,9 @@ class TypeRule {
     const auto expectation = [&] {
       return text("expected a shape with as many elements as {}, got {}", shape(), target);
     };
-    // Only a division, as in [n] to [n / 2, 2], leaves the match to be settled at run time.
-    if (gap != 0 && !has_division(gap)) fail("reshape: {}", expectation());
+    // Only a division, as in [n] to [n / 2, 2], or a minimum or maximum leaves the match to be
+    // settled at run time.
+    if (gap != 0 && !has_division(gap) && !has_extreme(gap)) fail("reshape: {}", expectation());
     require(gap, expectation);
     require(-gap, expectation);
     return with_shape(target);

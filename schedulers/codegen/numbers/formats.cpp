@@ -55,6 +55,17 @@ Value saturate(const Value& x, Type integer) {
   return select(is_too_high, highest, convert(in_range, integer));
 }
 
+/// Between f32 and f64. Halide lets a CPU's compiler take that conversion to be finite, and its
+/// zeros to have either sign, so it serves only for the magnitude of a finite result.
+Value with_other_width(const Value& x, Type real) {
+  const Value size = magnitude(convert(x, real));
+  const Value overflow = real.bits() == 32 ? x.constant(0x1.ffffffp127) : infinity_like(x);
+  const Value not_finite = select(
+      is_nan(x), size.constant(std::numeric_limits<double>::quiet_NaN()), infinity_like(size));
+  const Value sign = convert(bits_of(x) >> (x.type().bits() - 1), UInt(real.bits()));
+  return flip_sign(select(magnitude(x) < overflow, size, not_finite), sign << (real.bits() - 1));
+}
+
 }  // namespace
 
 Type memory_type(DType dtype) {
@@ -99,6 +110,8 @@ Value cast(const Value& value, DType from, DType to) {
   if (from == to) return value;
   if (to == boolean) return ~equal(value, 0);
   if (is_floating(from) && is_integer(to)) return saturate(value, register_type(to));
+  if (is_floating(from) && (from == f64 || to == f64) && !value.code().is_gpu())
+    return round_to(with_other_width(value, register_type(to)), to);
   return round_to(convert(from == boolean ? convert(value, Int(32)) : value, register_type(to)),
                   to);
 }

@@ -77,7 +77,7 @@ Value power_of_magnitude(const Value& x, const Value& y) {
   const Value r = (log2_result - n) * std::numbers::ln2;
   const Value series = polynomial(
       r, {1, 1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320});
-  return convert(series * power_of_two(scale), Float(32));
+  return cast(series * power_of_two(scale), f64, f32);
 }
 
 /// A GPU has an instruction for 2^f, good to 2 ulp. Beyond the exponents of f32, f takes up the
@@ -243,12 +243,13 @@ Value round(const Value& x) {
 Value library(const std::string& function, const std::vector<Value>& arguments) {
   if (is_portable(arguments[0]))
     return without_library(function, arguments.front(), arguments.back());
+  const Value& first = arguments[0];
+  const DType dtype = first.type().bits() == 32 ? f32 : f64;
   std::vector<Value> wide;
   wide.reserve(arguments.size());
-  for (const Value& argument : arguments) wide.push_back(convert(argument, Float(64)));
-  const Value& first = arguments[0];
-  return convert(call(first.code().is_gpu() ? "__nv_" + function : function, Float(64), wide),
-                 first.type());
+  for (const Value& argument : arguments) wide.push_back(cast(argument, dtype, f64));
+  return cast(call(first.code().is_gpu() ? "__nv_" + function : function, Float(64), wide), f64,
+              dtype);
 }
 
 }  // namespace sinter::codegen::math

@@ -163,6 +163,38 @@ TEST_P(EdgeCases, AFusedCastStillRounds) {
   EXPECT_TRUE(holds(astype(astype(x, bf16), f32), {2}, {65536, 2048}));
 }
 
+TEST_P(EdgeCases, WhatIsNotFiniteSurvivesAChangeOfWidth) {
+  const Tensor wide = tensor({1.0, nan, 1e300, -inf, -0.0, 0x1.fffffefffffffp127});
+  const Tensor narrow = astype(wide, f32);
+  const float greatest = std::numeric_limits<float>::max();
+  EXPECT_TRUE(holds(astype(narrow, f64), {6}, {1, nan, inf, -inf, 0, greatest}));
+  EXPECT_TRUE(holds(signbit(astype(wide, f32)) [Slice{2}], { 4 }, {0, 1, 1, 0}));
+  EXPECT_EQ(argmax(astype(wide, f32)).item<int>(), 1);
+  EXPECT_TRUE(holds(isnan(astype(wide, f32)), {6}, {0, 1, 0, 0, 0, 0}));
+
+  // These go by way of f64.
+  const Tensor x = tensor({1.0F, 0.0F});
+  EXPECT_EQ(argmax(fmod(x, x)).item<int>(), 1);
+  EXPECT_TRUE(holds(isnan(fmod(x, x)), {2}, {0, 1}));
+  EXPECT_TRUE(holds(isnan(sin(1 / x)), {2}, {0, 1}));
+  EXPECT_TRUE(holds(isinf(pow(x + 1, x * 200)), {2}, {1, 0}));
+  EXPECT_TRUE(holds(isnan(astype(x / x, f64)), {2}, {0, 1}));
+}
+
+TEST_P(EdgeCases, AReshapeBetweenClampedExtentsIsCheckedWhenItRuns) {
+  const auto counted = compile(
+      [](const Tensor& x) {
+        const Dim rest = x.shape(0) - max(x.shape(0) / 2 - 1, 0);
+        return reshape(arange(rest), {rest});
+      },
+      {.dims = {{0, 0, Dim("n")}}});
+  EXPECT_TRUE(holds(counted(zeros({6})), {4}, {0, 1, 2, 3}));
+  const auto whole = compile([](const Tensor& x) { return reshape(x, {min(x.shape(0), 2)}); },
+                             {.dims = {{0, 0, Dim("n")}}});
+  EXPECT_TRUE(holds(whole(ones({2})), {2}, {1, 1}));
+  EXPECT_TRUE(fails_with([&] { whole(ones({3})).to_vector<float>(); }, {"reshape"}));
+}
+
 TEST_P(EdgeCases, BytesThatFillAWordKeepTheirSign) {
   const Tensor a = tensor({-1, 1, -128, 127}, i8);
   const Tensor b = tensor({1, -1, 127, -128}, i8);
