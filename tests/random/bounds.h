@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.h"
+#include "tests/random/range.h"
+
+namespace sinter::tests {
+
+/// A range for each element of a tensor, in row-major order.
+using Ranges = std::vector<Range>;
+
+Ranges ranges_of(const ir::Storage& host, DType dtype, std::int64_t elements);
+
+/// Evaluates `graph` in interval arithmetic. Whatever a right implementation gives for inputs in
+/// these ranges lies in those of the outputs.
+std::vector<Ranges> bound(const ir::Graph& graph, std::vector<Ranges> inputs,
+                          const ir::Bindings& bindings, FloatRules rules);
+
+}  // namespace sinter::tests
