@@ -12,3 +12,7 @@ target_link_libraries(inspecting PRIVATE sinter::sinter sinter_warnings fmt::fmt
 
 add_executable(vulkan_beside_cuda program/vulkan.cpp program/data.cpp program/kernels.cpp)
 target_link_libraries(vulkan_beside_cuda PRIVATE sinter_gpt2 sinter::sinter sinter_warnings fmt::fmt)
+
+# It times stages that the library does not export.
+add_executable(scale program/scale.cpp)
+target_link_libraries(scale PRIVATE sinter_objects)

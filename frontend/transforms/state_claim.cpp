@@ -1,6 +1,6 @@
 #include "frontend/transforms/state_claim.h"
 
-#include <algorithm>
+#include <unordered_map>
 
 #include "frontend/core/context.h"
 #include "frontend/core/lazy_node.h"
@@ -16,6 +16,8 @@ StateClaim::StateClaim(const State& state, std::vector<std::int64_t>* signature)
   if (state.empty()) return;
   token_ = unique_id();
   std::int64_t position = 0;
+  // Filled only once a handle is met twice, which most state never is.
+  std::unordered_map<const Tensor*, std::int64_t> index_of;
   const auto claim = [&](Tensor& handle) {
     ++position;
     handles_.push_back(&handle);
@@ -25,7 +27,8 @@ StateClaim::StateClaim(const State& state, std::vector<std::int64_t>* signature)
     if (holder != token_) fail_shared_state();
     if (signature == nullptr) return;
     signature->push_back(position);
-    signature->push_back(std::find(handles_.begin(), handles_.end(), &handle) - handles_.begin());
+    for (auto i = std::ssize(index_of); i < std::ssize(handles_); ++i) index_of[handles_[i]] = i;
+    signature->push_back(index_of.at(&handle));
   };
   try {
     TensorVisitor visitor(claim, signature);

@@ -235,8 +235,9 @@ void join_attention(const ir::Graph& graph, Fusion& fusion) {
     for (const NodeId node : groups[number].writes()) writer[node] = number;
     for (const NodeId node : groups[number].reads()) readers[node].push_back(number);
   }
+  const std::set outputs(fusion.outputs.begin(), fusion.outputs.end());
   const auto is_private = [&](NodeId node) {
-    return readers[node].size() == 1 && std::ranges::count(fusion.outputs, node) == 0;
+    return readers[node].size() == 1 && !outputs.contains(node);
   };
   std::vector<int> moved_to(groups.size(), none);
   for (int number = 0; number < std::ssize(groups); ++number) {

@@ -27,14 +27,21 @@ class GroupGraph {
     int order = 0;
     std::set<int> producers;
     std::set<int> consumers;
+    mutable std::uint64_t last_search = 0;  ///< The last that reached it.
+  };
+
+  struct Search {
+    std::vector<int> reached;
+    bool gave_up = false;
   };
 
   /// The groups that can be reached from `start` along `edges` and lie before `end` in that
-  /// direction. It stops once it has more than `limit`.
-  std::vector<int> between(int start, int end, std::set<int> Vertex::* edges,
-                           std::size_t limit) const;
+  /// direction. It gives up once it has more than `limit`, or has looked at far more.
+  Search between(int start, int end, std::set<int> Vertex::* edges, std::size_t limit) const;
 
   std::vector<Vertex> vertices_;
+  std::vector<int> in_order_;  ///< The group that has each order.
+  mutable std::uint64_t searches_ = 0;
 };
 
 }  // namespace sinter::passes

@@ -51,7 +51,7 @@ class Lowering {
       value = compute(node, position, none);
     }
     if (value == none) return;
-    const Index address = space().flatten(position, node.type.shape);
+    const Index& address = address_of(position, node.type.shape);
     members_[root.node] = {address, value};
     if (root.is_written) builder_.store(root.node, address, value, none, level);
   }
@@ -78,6 +78,26 @@ class Lowering {
     ValueId value = none;
   };
 
+  /// A group is lowered again at each merge, and its values mostly lie alike. So the last answers
+  /// of `place` and `address_of` are kept.
+  struct Placed {
+    Shape shape;
+    Position position;
+    Level level;
+  };
+  struct Flattened {
+    Shape shape;
+    Position position;
+    Index address;
+  };
+
+  /// Valid until the next call.
+  const Index& address_of(const Position& position, const Shape& shape) {
+    if (!flattened_ || flattened_->shape != shape || flattened_->position != position)
+      flattened_ = {shape, position, space().flatten(position, shape)};
+    return flattened_->address;
+  }
+
   IndexSpace& space() { return builder_.space(); }
   const Shape& operand_shape(const Node& node, int index) const {
     return graph_[node.operands[index]].type.shape;
@@ -90,6 +110,11 @@ class Lowering {
   /// Lays an elementwise root over the loops in row-major order.
   bool place(const Node& node, Position& position, Level& level) {
     const Shape& shape = node.type.shape;
+    if (placed_ && placed_->shape == shape) {
+      position = placed_->position;
+      level = placed_->level;
+      return true;
+    }
     const Dim elements = shape.elements();
     const Shape outer = nest_.outer_shape();
     if (elements == outer.elements()) {
@@ -107,6 +132,7 @@ class Lowering {
           text("{} has shape {}, which does not fit a loop over {}", describe(node), shape, outer));
       return false;
     }
+    placed_ = {shape, position, level};
     return true;
   }
 
@@ -196,7 +222,7 @@ class Lowering {
   }
 
   ValueId read(NodeId id, const Position& position, ValueId guard) {
-    const Index address = space().flatten(position, graph_[id].type.shape);
+    const Index& address = address_of(position, graph_[id].type.shape);
     if (const auto member = members_.find(id); member != members_.end()) {
       if (member->second.address == address) return member->second.value;
       refuse(text("{} is read at other positions than those at which it is computed",
@@ -325,6 +351,8 @@ class Lowering {
   std::unordered_map<Hash, ValueId> computed_;
   std::vector<NodeId> nodes_;
   std::optional<Refusal> refusal_;
+  std::optional<Placed> placed_;
+  std::optional<Flattened> flattened_;
 };
 
 /// The first root with loops of its own, or else the first that is more than one element.

@@ -62,35 +62,34 @@ class ConstantRegion {
 /// enough.
 class SymbolicRegion {
  public:
-  Dim take(const Dim& bytes) {
-    Slot* best = nullptr;
-    for (Slot& slot : slots_) {
-      if (!slot.is_free || (slot.bytes != bytes && !ir::known_at_most(bytes, slot.bytes))) continue;
-      if (best == nullptr || ir::estimate(slot.bytes) < ir::estimate(best->bytes)) best = &slot;
+  /// The number of the smallest free slot that fits, or of a new one.
+  std::size_t take(const Dim& bytes) {
+    auto fit = free_.lower_bound({ir::estimate(bytes), 0});
+    for (int tries = 0; fit != free_.end() && tries < max_tries; ++fit, ++tries) {
+      const Dim& room = slots_[fit->second].bytes;
+      if (room == bytes || ir::known_at_most(bytes, room)) return free_.extract(fit).value().second;
     }
-    if (best == nullptr) {
-      best = &slots_.emplace_back(Slot{end_, bytes});
-      end_ = end_ + ir::round_up(bytes, arena_alignment);
-    }
-    best->is_free = false;
-    return best->offset;
+    slots_.push_back({end_, bytes});
+    end_ = end_ + ir::round_up(bytes, arena_alignment);
+    return slots_.size() - 1;
   }
 
-  void release(const Dim& offset) {
-    std::find_if(slots_.begin(), slots_.end(), [&](const Slot& slot) {
-      return slot.offset == offset;
-    })->is_free = true;
-  }
+  void release(std::size_t slot) { free_.emplace(ir::estimate(slots_[slot].bytes), slot); }
 
+  const Dim& offset_of(std::size_t slot) const { return slots_[slot].offset; }
   Dim bytes() const { return end_; }
 
  private:
+  /// Keeps planning linear where many free slots cannot be compared with the block.
+  static constexpr int max_tries = 256;
+
   struct Slot {
     Dim offset;
     Dim bytes;
-    bool is_free = false;
   };
   std::vector<Slot> slots_;
+  /// By their estimated size.
+  std::set<std::pair<std::int64_t, std::size_t>> free_;
   Dim end_;
 };
 
@@ -112,6 +111,7 @@ ArenaLayout lay_out_arena(const std::vector<Lifetime>& blocks) {
 
   ConstantRegion constant;
   SymbolicRegion symbolic;
+  std::vector<std::size_t> symbolic_slots(blocks.size());
   ArenaLayout layout{std::vector<Dim>(blocks.size()), 0};
   for (const Event& event : events) {
     const Dim& bytes = blocks[event.block].bytes;
@@ -125,9 +125,10 @@ ArenaLayout lay_out_arena(const std::vector<Lifetime>& blocks) {
         offset = constant.take(size);
       }
     } else if (event.is_release) {
-      symbolic.release(offset);
+      symbolic.release(symbolic_slots[event.block]);
     } else {
-      offset = symbolic.take(bytes + arena_alignment);
+      symbolic_slots[event.block] = symbolic.take(bytes + arena_alignment);
+      offset = symbolic.offset_of(symbolic_slots[event.block]);
     }
   }
   for (std::size_t block = 0; block < blocks.size(); ++block) {
