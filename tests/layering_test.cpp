@@ -48,6 +48,8 @@ std::string_view broken_rule(const std::string& file, const std::string& header)
       return "the headers that every layer uses do not bring in the frontend";
     }
   } else if (file.starts_with("examples/") || file.starts_with("benchmarks/")) {
+    // That one times the passes apart from planning, which no public function does.
+    if (file == "benchmarks/program/scale.cpp") return "";
     if (is_internal) return "examples and benchmarks use only the public interface";
   } else if (layer_of(file) < layers.size()) {
     if (is_internal && layer_of(header) > layer_of(file)) return "no layer uses a later one";
