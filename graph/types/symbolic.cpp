@@ -59,6 +59,37 @@ std::optional<Monomial> divide_term(Monomial term, const Monomial& divisor) {
   return term;
 }
 
+/// Whether a short `sum` is at least 0, going by what intervals forget of one of its terms: that a
+/// quotient is near its dividend, and that a minimum or maximum is one of its sides.
+bool is_not_negative_by_cases(const Dim& sum) {
+  constexpr std::size_t most_terms = 4;
+  // Below this, no product here overflows.
+  constexpr std::int64_t large = std::int64_t{1} << 20;
+  const std::vector<Monomial> terms = terms_of(sum);
+  const auto are_small = [](const std::vector<Monomial>& some) {
+    return std::ranges::all_of(some, [](const Monomial& term) {
+      return -large < term.coefficient && term.coefficient < large;
+    });
+  };
+  if (terms.size() > most_terms || !are_small(terms)) return false;
+  for (const Monomial& term : terms) {
+    if (term.factors.size() != 1 || term.factors[0]->kind == Atom::Kind::symbol) continue;
+    const Atom& atom = *term.factors[0];
+    if (!are_small(terms_of(atom.left)) || !are_small(terms_of(atom.right))) continue;
+    const Dim rest = sum - sum_of({term});
+    if (atom.kind != Atom::Kind::floor_divide) {
+      return known_at_most(0, rest + atom.left * term.coefficient) &&
+             known_at_most(0, rest + atom.right * term.coefficient);
+    }
+    if (!atom.right.is_constant() || atom.right.value() < 1) continue;
+    // The divisor times the quotient is the dividend, less a remainder of at most `slack`.
+    const Dim slack = atom.right - 1;
+    const Dim multiple = term.coefficient < 0 ? atom.left : atom.left - slack;
+    return known_at_most(-slack, rest * atom.right + multiple * term.coefficient);
+  }
+  return false;
+}
+
 }  // namespace
 
 bool known_at_most(const Dim& a, const Dim& b) {
@@ -74,7 +105,7 @@ bool known_at_most(const Dim& a, const Dim& b) {
     return known_at_most(0, rest + atom.left * term.coefficient) ||
            known_at_most(0, rest + atom.right * term.coefficient);
   }
-  return false;
+  return is_not_negative_by_cases(gap);
 }
 
 std::optional<Dim> exact_quotient(const Dim& a, const Dim& b) {

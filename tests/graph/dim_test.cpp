@@ -31,6 +31,33 @@ TEST(Dim, BoundsSettleComparisons) {
   EXPECT_THROW(n.value(), Error);
 }
 
+TEST(Dim, WhatIsLeftOfAnExtentIsKnownNotToBeNegative) {
+  const Dim n("n");
+  for (const Dim& rest : {n - n / 4, n - n / 2 / 2, n - max(n / 2 - 1, 0), (n - n / 2) / 2})
+    EXPECT_EQ(max(rest, 0), rest) << rest;
+}
+
+TEST(Dim, AnOrderThatIsKnownHoldsForEveryValue) {
+  const Dim n("n");
+  const Dim m("m", 1);
+  std::vector<Dim> expressions{0, 1, n, m, n - 1, n + m};
+  for (const Dim& part : std::vector(expressions.begin() + 2, expressions.end())) {
+    expressions.insert(expressions.end(), {part / 2, part / 3 * 2, (part + 2) / 3, n - part / 2 / 2,
+                                           max(part / 2 - 1, 1), m - min(part, 3), -part / 4});
+  }
+  for (const Dim& a : expressions) {
+    for (const Dim& b : expressions) {
+      if (!known_at_most(a, b)) continue;
+      for (int i = 0; i < 14 * 8; ++i) {
+        Bindings bindings;
+        bindings.bind(n, i % 14);
+        bindings.bind(m, i / 14 + 1);
+        ASSERT_LE(bindings.evaluate(a), bindings.evaluate(b)) << a << " and " << b;
+      }
+    }
+  }
+}
+
 TEST(Dim, EvaluatesWithinItsBoundsAndSurvivesText) {
   const Dim n("n", 0, 12);
   const Dim m("m", 0, 5);
