@@ -2,27 +2,16 @@
 
 #include <bit>
 #include <cmath>
-#include <limits>
 
+#include "tests/schedulers/ulp.h"
 #include "tests/support/compare.h"
 
+// math_accuracy.cpp measures the functions of one argument.
 namespace sinter::tests {
 namespace {
 
-using Limits = std::numeric_limits<float>;
-
 class VectorMath : public DeviceTest {};
 SINTER_ON_COMPILING_DEVICES(VectorMath);
-
-std::vector<float> special_values() {
-  std::vector<float> values{Limits::quiet_NaN()};
-  for (const float value :
-       {0.0F, Limits::denorm_min(), 1e-40F, Limits::min(), 0.5F, 1.0F, 2.0F, 2.5F, 3.0F, 88.7F,
-        103.9F, 16777215.0F, 1e10F, Limits::max(), Limits::infinity()}) {
-    values.insert(values.end(), {value, -value});
-  }
-  return values;
-}
 
 /// Bit patterns spread evenly over all of f32.
 std::vector<float> sweep() {
@@ -32,51 +21,6 @@ std::vector<float> sweep() {
     values.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
   }
   return values;
-}
-
-/// Whether `device` may take `x` for a zero.
-bool may_vanish(Device device, double x) {
-  return may_flush_subnormals(device) && x != 0 && std::fabs(x) < Limits::min();
-}
-
-/// NaN, infinities and zeros must be exact, signs included.
-double ulp_error(float actual, double exact) {
-  const auto rounded = static_cast<float>(exact);
-  if (std::isnan(exact)) return std::isnan(actual) ? 0 : Limits::infinity();
-  if (std::isnan(actual) || std::signbit(actual) != std::signbit(exact)) return Limits::infinity();
-  if (std::isinf(rounded) || exact == 0) return actual == rounded ? 0 : Limits::infinity();
-  return std::fabs(actual - exact) /
-         std::ldexp(1.0, std::max(std::ilogb(exact), Limits::min_exponent - 1) - 23);
-}
-
-TEST_P(VectorMath, FunctionsStayWithinFourUlp) {
-  struct Function {
-    const char* name;
-    Tensor (*ours)(const Operand&);
-    double (*exact)(double);
-  };
-  const std::vector<Function> functions{
-      {"exp", exp, std::exp},       {"expm1", expm1, std::expm1}, {"log", log, std::log},
-      {"log1p", log1p, std::log1p}, {"tanh", tanh, std::tanh},    {"erf", erf, std::erf},
-      {"sin", sin, std::sin},       {"cos", cos, std::cos},       {"sqrt", sqrt, std::sqrt}};
-  const std::vector<float> inputs = sweep();
-  const Tensor x = tensor(inputs);
-  for (const Function& function : functions) {
-    const std::vector<float> results = function.ours(x).to_vector<float>();
-    double worst = 0;
-    float worst_input = 0;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const auto error_at = [&](float input) {
-        const double exact = function.exact(input);
-        return may_vanish(device(), exact) && results[i] == 0 ? 0 : ulp_error(results[i], exact);
-      };
-      double error = error_at(inputs[i]);
-      if (may_vanish(device(), inputs[i])) error = std::min(error, error_at(inputs[i] * 0));
-      if (error > worst) std::tie(worst, worst_input) = std::pair(error, inputs[i]);
-    }
-    EXPECT_LE(worst, 4) << function.name << " at " << worst_input;
-    RecordProperty(function.name, std::to_string(worst));
-  }
 }
 
 TEST_P(VectorMath, DivisionAndRemainderHoldAtEveryScale) {

@@ -22,7 +22,11 @@ constexpr double large = 0x1p28;
 Tensor logarithm(const Tensor& x, double base) {
   const Tensor rough = log(x) * (1 / std::log(base));
   const Tensor whole = round(rough);
-  return corrected(rough, where(pow(base, whole) == x, whole, rough));
+  const Tensor is_power = pow(base, whole) == x;
+  // A subnormal is too coarse to stand for a power of 10: the nearest to 1e-45 is 1.4e-45.
+  const double least_normal = x.dtype() == f64 ? 0x1p-1022 : 0x1p-126;
+  return corrected(rough,
+                   where(base == 2 ? is_power : is_power & (x >= least_normal), whole, rough));
 }
 
 Tensor cube_root(const Tensor& x) {
@@ -137,7 +141,7 @@ Tensor asinh(const Operand& x) {
       [](const Tensor& v) {
         return odd(v, [](const Tensor& size) {
           return inverse_hyperbolic(
-              size, [](const Tensor& a) { return log1p(a + a * a / (1 + sqrt(1 + a * a))); });
+              size, [](const Tensor& a) { return log1p(a * (1 + a / (1 + sqrt(1 + a * a)))); });
         });
       },
       x);
