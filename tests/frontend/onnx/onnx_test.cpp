@@ -43,6 +43,19 @@ TEST_F(Onnx, ExtentsThatOughtToBeEqualAreCheckedAtEachCall) {
   EXPECT_THROW(eval(graph({ones({3}), ones({2})})), Error);
 }
 
+TEST_F(Onnx, AnOperatorMeansWhatItDidInTheModelsOpset) {
+  model.input("x", {1, 2, 2}).node("Softmax", {"x"}, "y");
+  EXPECT_TRUE(holds(load_onnx(model.save(path, 11))({ones({1, 2, 2})})[0], {1, 2, 2},
+                    std::vector(4, 0.25)));
+  EXPECT_TRUE(
+      holds(load_onnx(model.save(path, 13))({ones({1, 2, 2})})[0], {1, 2, 2}, std::vector(4, 0.5)));
+}
+
+TEST_F(Onnx, AnInputMayBeOmittedBeforeOneThatIsGiven) {
+  model.input("x", {3}).floats("high", {2}).node("Clip", {"x", "", "high"}, "y");
+  EXPECT_TRUE(holds(load()({tensor({-5.0F, 1.0F, 5.0F})})[0], {3}, {-5, 1, 2}));
+}
+
 TEST_F(Onnx, AnInputThatDecidesAShapeNeedsAValue) {
   model.input("x", {4})
       .input("wanted", {2}, OnnxWriter::int64_code)

@@ -82,13 +82,13 @@ class OnnxWriter {
   }
 
   /// With the one output "y".
-  std::filesystem::path save(const std::filesystem::path& path) const {
+  std::filesystem::path save(const std::filesystem::path& path, int version = 18) const {
     std::string graph = graph_;
     std::string output;
     Writer(output).add_string(1, "y");
     Writer(graph).add_message(12, output);
     std::string opset;
-    Writer(opset).add_int64(2, 18);
+    Writer(opset).add_int64(2, version);
     std::string bytes;
     Writer model(bytes);
     model.add_int64(1, 8);

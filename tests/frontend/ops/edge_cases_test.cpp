@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "frontend/core/pending_limit.h"
 #include "tests/support/devices.h"
 
 // Each test stands for a kind of fault that tensor engines are known to have.
@@ -40,6 +41,13 @@ TEST_P(EdgeCases, MathFunctionsFollowLibmAtTheExtremes) {
   const Tensor zero = tensor({0.0F, -0.0F});
   EXPECT_TRUE(holds(pow(zero, -1), {2}, {inf, -inf}));
   EXPECT_TRUE(holds(pow(zero, tensor({-1.0F, -1.0F})), {2}, {inf, -inf}));
+}
+
+TEST_P(EdgeCases, ASubnormalIsNoPowerOfTen) {
+  if (may_flush_subnormals(device())) GTEST_SKIP() << "it may be taken for 0";
+  EXPECT_TRUE(holds(log10(tensor({1e-45F, 1e-3F})), {2}, {std::log10(0x1p-149), -3}, four_ulp));
+  EXPECT_TRUE(holds(log10(tensor({1e-323})), {1}, {std::log10(0x1p-1073)}, {4 * 0x1p-52, 0}));
+  EXPECT_TRUE(holds(log2(tensor({0x1p-149F})), {1}, {-149}));
 }
 
 TEST_P(EdgeCases, IntegerDivisionRoundsAsNamed) {
@@ -243,6 +251,25 @@ TEST_P(EdgeCases, SharedValuesAreNotExpanded) {
   eval({a, b});
   EXPECT_EQ(a.item<float>(), 0x1p20F);
   EXPECT_EQ(b.item<float>(), 0);
+}
+
+TEST_P(EdgeCases, ADeepChainRuns) {
+  const int depth = is_full_run() && !is_software(device()) ? 1'000'000 : 20'000;
+  Tensor x = tensor({0.0F});
+  for (int step = 0; step < depth; ++step) x = x + 1;
+  EXPECT_EQ(x.item<float>(), depth);
+}
+
+TEST_P(EdgeCases, AnUnreadLossDoesNotKeepItsBatches) {
+  if (is_software(device()) && !is_full_run()) GTEST_SKIP() << "slow; runs with SINTER_TEST_FULL=1";
+  const std::vector<float> batch(std::size_t{1} << 14, 1);
+  const std::int64_t before = memory_info().active_bytes;
+  reset_peak_memory();
+  Tensor loss = tensor(0.0F);
+  for (int step = 0; step < 10'000; ++step) loss = loss + tensor(batch)[0];
+  EXPECT_EQ(loss.item<float>(), 10'000);
+  // All batches together are ten times the limit.
+  EXPECT_LE(memory_info().peak_bytes - before, 3 * frontend::max_pending_bytes);
 }
 
 TEST_P(EdgeCases, AnIndexOutOfRangeNamesItsOp) {
