@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include <unordered_set>
+
 #include "graph/infer_type.h"
 #include "graph/support/fail.h"
 #include "graph/support/overloaded.h"
@@ -7,7 +9,12 @@
 namespace sinter::ir {
 namespace {
 
-void collect_node_symbols(const Node& node, std::vector<Dim>& symbols) {
+/// The bodies whose symbols were collected. Nested ones may be shared many times over.
+using Seen = std::unordered_set<const Graph*>;
+
+void collect_graph_symbols(const Graph& graph, std::vector<Dim>& symbols, Seen& seen);
+
+void collect_node_symbols(const Node& node, std::vector<Dim>& symbols, Seen& seen) {
   const auto collect = [&](const auto& dims) {
     for (const Dim& dim : dims) collect_symbols(dim, symbols);
   };
@@ -18,8 +25,16 @@ void collect_node_symbols(const Node& node, std::vector<Dim>& symbols) {
                             [&](const char*, const std::vector<Shape>& shapes) {
                               for (const Shape& shape : shapes) collect(shape);
                             },
-                            [&](const char*, const Body& body) { collect(symbols_of(*body)); },
+                            [&](const char*, const Body& body) {
+                              if (seen.insert(body.get()).second)
+                                collect_graph_symbols(*body, symbols, seen);
+                            },
                             [](const char*, const auto&) {}});
+}
+
+void collect_graph_symbols(const Graph& graph, std::vector<Dim>& symbols, Seen& seen) {
+  for (const Input& input : graph.inputs) collect_node_symbols(graph[input.node], symbols, seen);
+  for (const Node& node : graph.nodes) collect_node_symbols(node, symbols, seen);
 }
 
 }  // namespace
@@ -64,14 +79,15 @@ void hash_into(Hasher& hasher, const Graph& graph) {
 
 std::vector<Dim> symbols_of(const Graph& graph) {
   std::vector<Dim> symbols;
-  for (const Input& input : graph.inputs) collect_node_symbols(graph[input.node], symbols);
-  for (const Node& node : graph.nodes) collect_node_symbols(node, symbols);
+  Seen seen;
+  collect_graph_symbols(graph, symbols, seen);
   return symbols;
 }
 
 std::vector<Dim> symbols_of(const Node& node) {
   std::vector<Dim> symbols;
-  collect_node_symbols(node, symbols);
+  Seen seen;
+  collect_node_symbols(node, symbols, seen);
   return symbols;
 }
 

@@ -1,5 +1,6 @@
 #include "graph/user_kernel.h"
 
+#include <algorithm>
 #include <cctype>
 #include <charconv>
 

@@ -2,6 +2,7 @@
 #include <sinter/runtime.h>
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "frontend/core/graph_access.h"
 #include "graph/io/graph_json.h"
@@ -13,7 +14,10 @@
 namespace sinter {
 namespace {
 
-void refuse_kernels(const ir::Graph& graph, const std::filesystem::path& path) {
+/// `seen` has the bodies that were looked at, since many nodes may share one.
+void refuse_kernels(const ir::Graph& graph, const std::filesystem::path& path,
+                    std::unordered_set<const ir::Graph*>& seen) {
+  if (!seen.insert(&graph).second) return;
   for (const ir::Node& node : graph.nodes) {
     if (node.op == ir::Op::kernel) {
       fail(
@@ -21,7 +25,7 @@ void refuse_kernels(const ir::Graph& graph, const std::filesystem::path& path) {
           "allows_kernels, or pass --allow-kernels",
           path.string(), node.get<ir::KernelAttributes>().call().name);
     }
-    for (const ir::Body& body : ir::bodies_of(node.attributes)) refuse_kernels(*body, path);
+    for (const ir::Body& body : ir::bodies_of(node.attributes)) refuse_kernels(*body, path, seen);
   }
 }
 
@@ -74,7 +78,8 @@ Graph load_graph(const std::filesystem::path& path, Device device) {
 
 Graph load_graph(const std::filesystem::path& path, const LoadGraphOptions& options) {
   ir::GraphFile file = ir::read_graph_json(path);
-  if (!options.allows_kernels) refuse_kernels(file.graph, path);
+  if (std::unordered_set<const ir::Graph*> seen; !options.allows_kernels)
+    refuse_kernels(file.graph, path, seen);
   if (file.stage != ir::Stage::traced) {
     // Optimizing dropped any stop_gradient, so a derivative might be silently wrong.
     passes::forbid_derivatives(file.graph, "a graph that was saved at a stage after `traced`");

@@ -146,6 +146,7 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (a == 1 || b == 1) return a == 1 ? b : a;
   std::vector<Monomial> terms;
   for (const Monomial& left : ir::terms_of(a)) {
+    ir::check_cost(std::ssize(terms));
     for (Monomial& right : ir::terms_of(b)) {
       right.coefficient = ir::checked_multiply(right.coefficient, left.coefficient);
       right.factors.insert(right.factors.end(), left.factors.begin(), left.factors.end());

@@ -30,7 +30,29 @@ bool monomial_before(const Monomial& a, const Monomial& b) {
                                       b.factors.end(), atom_before);
 }
 
+void measure(Polynomial& polynomial) {
+  constexpr int greatest_depth = 1024;
+  for (const Monomial& term : polynomial.terms) {
+    // Finding bounds goes through each subset of the factors.
+    polynomial.cost += std::int64_t{1} << std::min<std::size_t>(term.factors.size(), 32);
+    for (const Atom* factor : term.factors) {
+      for (const Dim& side : {factor->left, factor->right}) {
+        if (side.is_constant()) continue;
+        polynomial.cost += DimAccess::polynomial(side)->cost;
+        polynomial.depth = std::max(polynomial.depth, DimAccess::polynomial(side)->depth + 1);
+      }
+    }
+  }
+  check_cost(polynomial.cost);
+  if (polynomial.depth > greatest_depth)
+    fail("a symbolic dimension nests over {} levels deep; fix some of its symbols", greatest_depth);
+}
+
 }  // namespace
+
+void check_cost(std::int64_t cost) {
+  if (cost > 1 << 18) fail("a symbolic dimension is too complex; fix some of its symbols");
+}
 
 std::int64_t checked_add(std::int64_t a, std::int64_t b) {
   std::int64_t sum = 0;
@@ -78,6 +100,7 @@ Dim sum_of(std::vector<Monomial> terms) {
   std::erase_if(polynomial.terms, [](const Monomial& term) { return term.coefficient == 0; });
   if (polynomial.terms.empty()) return constant;
 
+  measure(polynomial);
   Hasher hasher;
   for (const Monomial& term : polynomial.terms) {
     hasher.add_all(term.coefficient, term.factors.size());

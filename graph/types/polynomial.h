@@ -32,7 +32,14 @@ struct Monomial {
 struct Polynomial {
   std::vector<Monomial> terms;
   Hash hash;
+  /// The steps that it takes to print it or to find its bounds, and the depth of its atoms.
+  std::int64_t cost = 0;
+  int depth = 0;
 };
+
+/// Throws if a Dim's `cost` is far above any real one's. A few products, each of the one before,
+/// would otherwise multiply out for ever.
+void check_cost(std::int64_t cost);
 
 struct DimAccess {
   static std::int64_t constant(const Dim& dim) { return dim.constant_; }

@@ -1,3 +1,5 @@
+#include <functional>
+
 #include <gtest/gtest.h>
 #include <sinter/error.h>
 
@@ -88,6 +90,18 @@ TEST(Dim, RefusesBadValues) {
   EXPECT_THROW(Dim("two words"), Error);
   EXPECT_THROW(Dim(Dim::unbounded) * 2, Error);
   EXPECT_THROW(parse_dim("n + k", {n}), Error);
+}
+
+TEST(Dim, ThatGrowsWithoutEndIsRefused) {
+  const auto grow = [](int steps, const std::function<Dim(const Dim&)>& step) {
+    Dim dim = Dim("n", 1) + Dim("m", 1);
+    while (steps-- > 0) dim = step(dim);
+  };
+  const Dim k("k", 1);
+  EXPECT_THROW(grow(6, [](const Dim& dim) { return dim * dim; }), Error);
+  EXPECT_THROW(grow(64, [&](const Dim& dim) { return min(dim, k) + dim / k; }), Error);
+  EXPECT_THROW(grow(2000, [&](const Dim& dim) { return dim / k; }), Error);
+  EXPECT_NO_THROW(grow(100, [](const Dim& dim) { return (dim + 1) / 2; }));
 }
 
 }  // namespace
