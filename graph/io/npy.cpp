@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "graph/infer_type.h"
-#include "graph/io/file.h"
+#include "graph/io/input_file.h"
+#include "graph/io/limits.h"
 #include "graph/io/view_storage.h"
 #include "graph/support/fail.h"
 #include "graph/types/dtype.h"
@@ -61,6 +61,7 @@ class HeaderParser {
       accept(",");
     }
     if (seen != 7) fail("its header lacks descr, fortran_order or shape");
+    header_.type = checked_type(header_.type.dtype, extents_);
     return header_;
   }
 
@@ -100,13 +101,12 @@ class HeaderParser {
 
   void parse_shape() {
     expect("(");
-    header_.type.shape = {};
+    extents_.clear();
     while (!accept(")")) {
       std::int64_t extent = -1;
       const auto parsed = std::from_chars(rest_.data(), rest_.data() + rest_.size(), extent);
       if (parsed.ec != std::errc() || extent < 0) fail("its header has a bad extent");
-      if (header_.type.shape.rank() == max_rank) fail("it has more than {} axes", max_rank);
-      header_.type.shape.push_back(extent);
+      extents_.push_back(extent);
       rest_.remove_prefix(parsed.ptr - rest_.data());
       accept("L");  // Python 2 wrote this.
       accept(",");
@@ -115,6 +115,7 @@ class HeaderParser {
 
   std::string_view rest_;
   Header header_;
+  std::vector<std::int64_t> extents_;
 };
 
 StoragePtr to_row_major(const StoredTensor& by_columns) {
@@ -193,17 +194,14 @@ std::string npy_header(const TensorType& type) {
 }
 
 StoredTensor read_npy(const std::filesystem::path& path) {
-  const std::string contents = read_file(path);
-  refuse_placeholder(path, contents);
-  std::size_t position = 0;
-  const auto read = [&](void* destination, std::size_t count) {
-    position += contents.copy(static_cast<char*>(destination), count, position);
-  };
-  try {
-    return decode_npy(read, contents.size());
-  } catch (const Error& error) {
-    fail("cannot read '{}': {}", path.string(), error.what());
-  }
+  return decode_file(path, [](const InputFile& file) {
+    std::size_t position = 0;
+    const auto read = [&](void* destination, std::size_t count) {
+      file.copy_out(file.bytes().substr(position, count), destination);
+      position += count;
+    };
+    return decode_npy(read, file.bytes().size());
+  });
 }
 
 void write_npy(const std::filesystem::path& path, const StoredTensor& tensor) {

@@ -1,8 +1,9 @@
+#include <algorithm>
 #include <array>
 #include <list>
 #include <memory>
 
-#include "graph/io/file.h"
+#include "graph/io/input_file.h"
 #include "graph/io/npy.h"
 #include "graph/io/zip_archive.h"
 #include "graph/support/fail.h"
@@ -25,10 +26,8 @@ std::map<std::string, StoredTensor> read_archive(std::string_view contents) {
   if (contents.starts_with("\x93NUMPY")) fail("it is a .npy file, not an .npz file");
   const ZipArchive archive(contents, ZIP_RDONLY, kind);
   std::map<std::string, StoredTensor> tensors;
-  const zip_int64_t count = zip_get_num_entries(archive.zip.get(), 0);
-  for (zip_int64_t index = 0; index < count; ++index) {
-    zip_stat_t entry;
-    archive.check(zip_stat_index(archive.zip.get(), index, 0, &entry) == 0);
+  Allowance allowance(contents.size());
+  for (const zip_stat_t& entry : archive.entries(allowance)) {
     std::string_view name = entry.name;
     // Archiving tools add folders, and macOS a file of attributes for each member.
     if (name.ends_with('/') || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store"))
@@ -63,14 +62,24 @@ void add_member(const ZipArchive& archive, const std::string& name, const std::s
                 zip_file_set_dostime(zip, index, 0, first_date, 0) == 0);
 }
 
+void check_member_name(const std::string& name) {
+  constexpr std::size_t longest = 0xFFFF - extension.size();
+  if (name.size() > longest) fail("a name in an .npz file cannot have over {} bytes", longest);
+  if (name.find('\0') != std::string::npos)
+    fail("a name in an .npz file cannot have a null character");
+  std::string path = "/" + name;
+  std::ranges::replace(path, '\\', '/');
+  if (path.find("/../") != std::string::npos)
+    fail("the name '{}' would lead out of the folder that the .npz file is unpacked in", name);
+}
+
 void write_archive(AtomicFile& file, const std::map<std::string, StoredTensor>& tensors) {
   // libzip writes no archive that has no members.
   if (tensors.empty()) return file.write(std::string("PK\x05\x06").append(18, '\0'));
   ZipArchive archive({}, ZIP_TRUNCATE, kind);
   std::list<std::string> headers;
   for (const auto& [name, tensor] : tensors) {
-    if (name.find('\0') != std::string::npos)
-      fail("a name in an .npz file cannot have a null character");
+    check_member_name(name);
     add_member(archive, name + std::string(extension),
                headers.emplace_back(npy_header(tensor.type)), tensor.bytes());
   }
@@ -88,13 +97,7 @@ void write_archive(AtomicFile& file, const std::map<std::string, StoredTensor>& 
 }  // namespace
 
 std::map<std::string, StoredTensor> read_npz(const std::filesystem::path& path) {
-  const std::string contents = read_file(path);
-  refuse_placeholder(path, contents);
-  try {
-    return read_archive(contents);
-  } catch (const Error& error) {
-    fail("cannot read '{}': {}", path.string(), error.what());
-  }
+  return decode_file(path, [](const InputFile& file) { return read_archive(file.bytes()); });
 }
 
 void write_npz(const std::filesystem::path& path,

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "graph/io/file.h"
+#include "graph/io/limits.h"
 #include "graph/support/fail.h"
 
 namespace sinter::ir {
@@ -24,7 +25,6 @@ constexpr std::size_t length_bytes = sizeof(std::uint64_t);
 /// The limit that the format's own library sets.
 constexpr std::uint64_t longest_header = 100'000'000;
 constexpr int deepest_nesting = 32;
-constexpr std::size_t highest_rank = 64;
 constexpr const char* metadata_key = "__metadata__";
 /// Lists the metadata entries that are ties, so that a note which merely names a tensor is not
 /// taken for one. Files from other writers lack it.
@@ -104,9 +104,6 @@ std::vector<std::int64_t> whole_numbers(const std::string& name, const Json& ent
                                         const char* field) {
   const auto list = entry.find(field);
   if (list == entry.end() || !list->is_array()) fail("tensor '{}' has no \"{}\" list", name, field);
-  if (list->size() > highest_rank) {
-    fail("tensor '{}' has over {} numbers in its \"{}\"", name, highest_rank, field);
-  }
   std::vector<std::int64_t> numbers;
   for (const Json& item : *list) {
     if (!item.is_number_unsigned() || item.get<std::int64_t>() < 0) {
@@ -132,20 +129,18 @@ DType entry_dtype(const std::string& name, const Json& entry) {
 Entry parse_entry(const std::string& name, const Json& entry) {
   const DType dtype = entry_dtype(name, entry);
   const std::vector<std::int64_t> extents = whole_numbers(name, entry, "shape");
-  const TensorType type{dtype, extents};
+  TensorType type;
+  try {
+    type = checked_type(dtype, extents);
+  } catch (const Error& error) {
+    fail("tensor '{}': {}", name, error.what());
+  }
   const std::vector<std::int64_t> offsets = whole_numbers(name, entry, "data_offsets");
   if (offsets.size() != 2 || offsets[0] > offsets[1]) {
     fail("the \"data_offsets\" of tensor '{}' are not a start and an end", name);
   }
 
-  // Zeros are left out of the product, so that the strides of an empty tensor fit as well.
-  auto bytes = static_cast<std::int64_t>(size_of(dtype));
-  for (const std::int64_t extent : extents) {
-    if (extent != 0 && __builtin_mul_overflow(bytes, extent, &bytes)) {
-      fail("tensor '{}' is too large: {}", name, type);
-    }
-  }
-  if (std::find(extents.begin(), extents.end(), 0) != extents.end()) bytes = 0;
+  const std::int64_t bytes = type.bytes().value();
   if (offsets[1] - offsets[0] != bytes) {
     fail("tensor '{}' is {}, which takes {} bytes, but its offsets span {}", name, type, bytes,
          offsets[1] - offsets[0]);

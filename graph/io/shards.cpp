@@ -1,34 +1,32 @@
 #include "graph/io/shards.h"
 
-#include <algorithm>
-#include <nlohmann/json.hpp>
-
-#include "graph/io/file.h"
-#include "graph/support/fail.h"
+#include "graph/io/graph_json/parse.h"
+#include "graph/io/input_file.h"
 
 namespace sinter::ir {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::json;
+using graph_json::Json;
 
-Safetensors read_shards(const Json& index, const fs::path& folder, WeightsReader read) {
-  if (index.is_discarded()) fail("it is cut off, or not valid JSON");
+Safetensors read_shards(const Json& index, const fs::path& path, WeightsReader read) {
   const auto map = index.find("weight_map");
   if (map == index.end() || !map->is_object())
     fail("it is not an index of shards: it has no \"weight_map\" object");
 
-  std::map<std::string, Safetensors> shards;
+  std::map<std::string, fs::path> paths;
+  // By real path, so that a file is read once however it is spelled.
+  std::map<fs::path, Safetensors> shards;
   Safetensors joined;
   for (const auto& [name, entry] : map->items()) {
     if (!entry.is_string()) fail("it gives no file name for tensor '{}'", name);
-    const fs::path file = entry.get<std::string>();
-    if (file.is_absolute() || std::find(file.begin(), file.end(), "..") != file.end())
-      fail("the shard '{}' is outside the folder of the index", file.string());
-    const auto [shard, is_new] = shards.try_emplace(file);
-    if (is_new) shard->second = read(folder / file);
+    const auto& file = entry.get_ref<const std::string&>();
+    const auto [known, is_new_name] = paths.try_emplace(file);
+    if (is_new_name) known->second = file_named_by(path, file);
+    const auto [shard, is_new] = shards.try_emplace(known->second);
+    if (is_new) shard->second = read(shard->first);
     auto tensor = shard->second.tensors.extract(name);
-    if (!tensor) fail("it lists tensor '{}' in '{}', which does not have it", name, file.string());
+    if (!tensor) fail("it lists tensor '{}' in '{}', which does not have it", name, file);
     joined.tensors.insert(std::move(tensor));
   }
   // What an index leaves out, such as the second names of tied weights.
@@ -49,14 +47,9 @@ Safetensors read_shards(const Json& index, const fs::path& folder, WeightsReader
 
 Safetensors read_whole_or_shards(const fs::path& path, WeightsReader read) {
   if (path.extension() != ".json") return read(path);
-  const std::string contents = read_file(path);
-  refuse_placeholder(path, contents);
-  try {
-    return read_shards(Json::parse(contents, nullptr, /*allow_exceptions=*/false),
-                       path.parent_path(), read);
-  } catch (const Error& error) {
-    fail("cannot read '{}': {}", path.string(), error.what());
-  }
+  return decode_file(path, [&](const InputFile& file) {
+    return read_shards(graph_json::parse_without_nodes(file.bytes()), path, read);
+  });
 }
 
 }  // namespace sinter::ir

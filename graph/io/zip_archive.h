@@ -6,7 +6,9 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "graph/io/limits.h"
 #include "graph/support/fail.h"
 
 namespace sinter::ir {
@@ -34,6 +36,19 @@ struct ZipArchive {
 
   void check(bool has_succeeded) const {
     if (!has_succeeded) fail("ZIP archive: {}", zip_strerror(zip.get()));
+  }
+
+  /// The entry of each member, once the sizes that they claim are taken from `allowance`. Members
+  /// may overlap, so only their sum tells.
+  std::vector<zip_stat_t> entries(Allowance& allowance) const {
+    std::vector<zip_stat_t> all(zip_get_num_entries(zip.get(), 0));
+    for (std::size_t index = 0; index < all.size(); ++index) {
+      check(zip_stat_index(zip.get(), index, 0, &all[index]) == 0);
+      if (all[index].comp_method == ZIP_CM_STORE && all[index].size > all[index].comp_size)
+        fail("'{}' is damaged: it claims more bytes than it holds", all[index].name);
+      allowance.spend(all[index].size);
+    }
+    return all;
   }
 
   std::unique_ptr<zip_source_t, ZipRelease> source;

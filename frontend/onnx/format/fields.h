@@ -4,6 +4,7 @@
 #include <protozero/pbf_reader.hpp>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "graph/support/fail.h"
@@ -63,5 +64,18 @@ class Fields {
 
   protozero::pbf_reader reader_;
 };
+
+/// The key and the value of a StringStringEntryProto.
+inline std::pair<std::string_view, std::string_view> parse_entry(std::string_view message) {
+  std::pair<std::string_view, std::string_view> entry;
+  for (Fields fields(message); fields.next();) {
+    switch (fields.tag()) {
+      case 1: entry.first = fields.bytes(); break;
+      case 2: entry.second = fields.bytes(); break;
+      default: fields.skip();
+    }
+  }
+  return entry;
+}
 
 }  // namespace sinter::onnx

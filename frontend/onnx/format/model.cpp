@@ -12,6 +12,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int deepest_nesting = 64;
+/// This note only describes, and is copied to the nodes that have none.
+constexpr std::size_t longest_scopes = 4096;
 
 std::string domain_of(std::string name) {
   return name == "ai.onnx" ? "" : std::move(name);
@@ -142,17 +144,9 @@ class Parser {
   }
 
   static void add_note(std::string_view message, NodeProto& node) {
-    std::array<std::string_view, 2> entry;
-    for (Fields fields(message); fields.next();) {
-      if (fields.tag() == 1 || fields.tag() == 2) {
-        const std::uint32_t position = fields.tag() - 1;
-        entry[position] = fields.bytes();
-      } else {
-        fields.skip();
-      }
-    }
-    if (entry[0] == "pkg.torch.onnx.name_scopes") node.name_scopes = entry[1];
-    if (entry[0] == "pkg.torch.onnx.stack_trace") node.stack_trace = entry[1];
+    const auto [key, value] = parse_entry(message);
+    if (key == "pkg.torch.onnx.name_scopes") node.name_scopes = value.substr(0, longest_scopes);
+    if (key == "pkg.torch.onnx.stack_trace") node.stack_trace = value;
   }
 
   void add_attribute(std::string_view message, int depth, Attributes& attributes) {
@@ -225,22 +219,13 @@ const char* other_format(std::string_view contents) {
 /// `what` is "model" or "tensor".
 void parse_file(const fs::path& path, const char* what,
                 const std::function<void(std::string_view, TensorReader&)>& parse) {
-  std::error_code ignored;
-  std::optional<ir::MappedFile> mapped;
-  std::string piped;
-  if (fs::is_regular_file(path, ignored)) {
-    mapped.emplace(path);
-  } else {
-    piped = ir::read_file(path);
-  }
-  const std::string_view contents = mapped ? mapped->bytes() : piped;
-  ir::refuse_placeholder(path, contents);
-  try {
+  ir::decode_file(path, [&](const ir::InputFile& file) {
+    const std::string_view contents = file.bytes();
     if (const char* format = other_format(contents)) {
       fail("it is {}, not an ONNX {}", format, what);
     }
     try {
-      TensorReader tensors(path, mapped ? &*mapped : nullptr);
+      TensorReader tensors(path, file);
       parse(contents, tensors);
     } catch (const protozero::exception& error) {
       // Writers put field 1 or 2 first: a model's version, or a tensor's extents or type.
@@ -252,9 +237,7 @@ void parse_file(const fs::path& path, const char* what,
       }
       fail("it is damaged, or is not an ONNX {}: a field has the wrong encoding", what);
     }
-  } catch (const Error& error) {
-    fail("cannot read '{}': {}", path.string(), error.what());
-  }
+  });
 }
 
 }  // namespace

@@ -5,10 +5,10 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <functional>
 #include <utility>
 
 #include "frontend/onnx/format/fields.h"
-#include "graph/infer_type.h"
 
 namespace sinter::onnx {
 namespace {
@@ -67,15 +67,8 @@ Stored parse_stored(std::string_view message) {
       case 9: stored.raw = fields.bytes(); break;
       case 10: fields.append_to(stored.doubles); break;
       case 13: {
-        std::array<std::string, 2> pair;
-        for (Fields entry(fields.bytes()); entry.next();) {
-          if (entry.tag() <= 2) {
-            pair[entry.tag() - 1] = entry.string();
-          } else {
-            entry.skip();
-          }
-        }
-        stored.external[pair[0]] = pair[1];
+        const auto [key, value] = parse_entry(fields.bytes());
+        stored.external[std::string(key)] = value;
         break;
       }
       case 14: stored.is_external = fields.integer() == 1; break;
@@ -83,21 +76,6 @@ Stored parse_stored(std::string_view message) {
     }
   }
   return stored;
-}
-
-std::size_t count_elements(const std::vector<std::int64_t>& dims) {
-  if (dims.size() > ir::max_rank) {
-    fail("it has {} axes; at most {} are supported", dims.size(), ir::max_rank);
-  }
-  // Zeros are left out of the product, so that the strides of an empty tensor fit as well.
-  std::int64_t bits = 64;
-  for (const std::int64_t extent : dims) {
-    if (extent < 0) fail("its shape {} has a negative extent", Shape(dims));
-    if (extent != 0 && __builtin_mul_overflow(bits, extent, &bits)) {
-      fail("its shape {} is too large", Shape(dims));
-    }
-  }
-  return std::find(dims.begin(), dims.end(), 0) != dims.end() ? 0 : bits / 64;
 }
 
 template <class T>
@@ -115,9 +93,11 @@ std::string narrowed(const std::vector<std::int64_t>& values, DType dtype) {
   return bytes;
 }
 
-/// `source` is the file that `data` lies in, or null.
-ir::StoragePtr to_storage(std::string_view data, const ir::MappedFile* source,
-                          const ElementType& type, std::size_t count) {
+using Copier = std::function<void(std::string_view data, void* destination)>;
+
+/// `copy_out` is that of the file that `data` lies in, or empty.
+ir::StoragePtr to_storage(std::string_view data, const Copier& copy_out, const ElementType& type,
+                          std::size_t count) {
   ir::StoragePtr storage = ir::allocate_host(count * size_of(*type.dtype));
   auto* destination = static_cast<char*>(storage->address());
   if (const int bits = type.packed_bits; bits != 0) {
@@ -128,8 +108,8 @@ ir::StoragePtr to_storage(std::string_view data, const ir::MappedFile* source,
     }
   } else if (*type.dtype == boolean) {
     std::transform(data.begin(), data.end(), destination, [](char byte) { return byte != 0; });
-  } else if (source != nullptr) {
-    source->copy_out(data, destination);
+  } else if (copy_out) {
+    copy_out(data, destination);
   } else {
     std::copy(data.begin(), data.end(), destination);
   }
@@ -149,9 +129,17 @@ std::uint64_t whole_number(const std::map<std::string, std::string>& entries, co
   return value;
 }
 
-bool is_within(const fs::path& path, const fs::path& folder) {
-  const fs::path relative = path.lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
+std::string_view external_part(const std::map<std::string, std::string>& entries,
+                               std::string_view contents, std::size_t bytes) {
+  const std::string& location = entries.at("location");
+  if (bytes > 0) ir::refuse_placeholder(location, contents);
+  const std::uint64_t offset = whole_number(entries, "offset", 0);
+  const std::uint64_t length = whole_number(entries, "length", bytes);
+  if (offset > contents.size() || length > contents.size() - offset) {
+    fail("'{}' is cut off: it has {} bytes, but the data takes {} from byte {}", location,
+         contents.size(), length, offset);
+  }
+  return contents.substr(offset, length);
 }
 
 }  // namespace
@@ -166,45 +154,20 @@ std::string type_name(std::int64_t code) {
   return code != 0 && &type == element_types.data() ? text("number {}", code) : type.name;
 }
 
-TensorReader::TensorReader(const fs::path& file, const ir::MappedFile* mapping)
-    : file_(fs::absolute(file)), mapping_(mapping) {}
+TensorReader::TensorReader(fs::path path, const ir::InputFile& contents)
+    : path_(std::move(path)), contents_(contents), allowance_(contents.bytes().size()) {}
 
-fs::path TensorReader::locate(const std::string& location) const {
-  const fs::path given = fs::path(location).lexically_normal();
-  const auto refuse = [&] {
-    fail("its external data is in '{}', outside the model's folder", location);
-  };
-  if (given.is_absolute() || *given.begin() == "..") refuse();
-  std::error_code error;
-  fs::path resolved = fs::canonical(file_.parent_path() / given, error);
-  if (error) {
-    fail("cannot open its external data '{}', which belongs beside the model: {}", location,
-         error.message());
-  }
-  // A download cache keeps a model and its data as links into one folder of blobs.
-  if (!is_within(resolved, fs::canonical(file_.parent_path(), error)) &&
-      !is_within(resolved, fs::canonical(file_, error).parent_path())) {
-    refuse();
-  }
-  return resolved;
-}
-
-std::string_view TensorReader::external(const std::map<std::string, std::string>& entries,
-                                        std::size_t bytes) {
+const ir::MappedFile& TensorReader::external_file(
+    const std::map<std::string, std::string>& entries) {
   const auto entry = entries.find("location");
   if (entry == entries.end() || entry->second.empty()) fail("its external data has no location");
-  const std::string& location = entry->second;
-  auto found = mapped_.find(location);
-  if (found == mapped_.end()) found = mapped_.try_emplace(location, locate(location)).first;
-  const std::string_view contents = found->second.bytes();
-  if (bytes > 0) ir::refuse_placeholder(file_.parent_path() / location, contents);
-  const std::uint64_t offset = whole_number(entries, "offset", 0);
-  const std::uint64_t length = whole_number(entries, "length", bytes);
-  if (offset > contents.size() || length > contents.size() - offset) {
-    fail("'{}' is cut off: it has {} bytes, but the data takes {} from byte {}", location,
-         contents.size(), length, offset);
-  }
-  return contents.substr(offset, length);
+  const ir::MappedFile*& file = by_location_[entry->second];
+  if (file != nullptr) return *file;
+  const fs::path path = ir::file_named_by(path_, entry->second);
+  const auto [found, is_new] = mapped_.try_emplace(path, path);
+  file = &found->second;
+  if (is_new) allowance_.add_file(file->bytes().size());
+  return *file;
 }
 
 TensorProto TensorReader::dense(std::string_view message) {
@@ -214,27 +177,29 @@ TensorProto TensorReader::dense(std::string_view message) {
   if (!type.dtype) return tensor;
   try {
     if (stored.is_segment) fail("it is stored in segments, which is not supported");
-    const std::size_t count = count_elements(stored.dims);
-    tensor.type = {*type.dtype, stored.dims};
+    tensor.type = ir::checked_type(*type.dtype, stored.dims);
+    const auto count = static_cast<std::size_t>(tensor.type.shape.elements().value());
     const std::size_t bytes =
         type.packed_bits != 0 ? (count * type.packed_bits + 7) / 8 : count * size_of(*type.dtype);
     const std::string integers = narrowed(stored.integers, *type.dtype);
     std::string_view data = integers;
     if (*type.dtype == f32) data = bytes_of(stored.floats);
     if (*type.dtype == f64) data = bytes_of(stored.doubles);
-    const ir::MappedFile* source = nullptr;
+    Copier copy_out;
     if (stored.is_external) {
-      data = external(stored.external, bytes);
-      source = &mapped_.at(stored.external.at("location"));
+      const ir::MappedFile& file = external_file(stored.external);
+      data = external_part(stored.external, file.bytes(), bytes);
+      copy_out = std::bind_front(&ir::MappedFile::copy_out, &file);
     } else if (stored.raw && (data.empty() || !stored.raw->empty())) {
       data = *stored.raw;
-      source = mapping_;
+      copy_out = std::bind_front(&ir::InputFile::copy_out, &contents_);
     }
     if (data.size() != bytes) {
       fail("{}{} takes {} bytes, but it holds {}", type.name, tensor.type.shape, bytes,
            data.size());
     }
-    tensor.storage = to_storage(data, source, type, count);
+    allowance_.spend(tensor.type.bytes().value());
+    tensor.storage = to_storage(data, copy_out, type, count);
   } catch (const Error& error) {
     fail("tensor \"{}\": {}", stored.name, error.what());
   }
@@ -261,10 +226,16 @@ TensorProto TensorReader::sparse(std::string_view message) {
   if (indices.storage == nullptr || indices.type != ir::TensorType{i64, expected}) {
     fail("sparse tensor \"{}\": expected int64 indices for {} values", values.name, count);
   }
-  const auto elements = static_cast<std::int64_t>(count_elements(dims));
+  TensorProto tensor{values.name, values.code, {}, nullptr};
+  try {
+    tensor.type = ir::checked_type(values.type.dtype, dims);
+    allowance_.spend(tensor.type.bytes().value());
+  } catch (const Error& error) {
+    fail("sparse tensor \"{}\": {}", values.name, error.what());
+  }
+  const std::int64_t elements = tensor.type.shape.elements().value();
   const std::size_t width = size_of(values.type.dtype);
-  TensorProto tensor{
-      values.name, values.code, {values.type.dtype, dims}, ir::allocate_host(elements * width)};
+  tensor.storage = ir::allocate_host(elements * width);
   auto* destination = static_cast<char*>(tensor.storage->address());
   std::memset(destination, 0, elements * width);
   const auto* index = static_cast<const std::int64_t*>(indices.storage->address());

@@ -23,6 +23,8 @@ using frontend::node_of;
 constexpr std::int64_t most_small_elements = 64;
 /// Beyond this, compiling kernels is faster than interpreting.
 constexpr std::int64_t most_interpreted_elements = 1 << 20;
+/// A shape costs nothing to write down, so a small model could ask for any amount of work.
+constexpr std::int64_t most_folded_elements = 1 << 27;
 
 bool is_small(const Shape& shape) {
   return shape.is_constant() && shape.elements().value() <= most_small_elements;
@@ -39,6 +41,13 @@ std::int64_t elements_computed(const ir::Graph& graph) {
     total += std::min(node.type.shape.elements().value(), most_interpreted_elements);
   }
   return total;
+}
+
+bool is_too_large_to_fold(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
+    return node.type.shape.is_constant() &&
+           node.type.shape.elements().value() > most_folded_elements;
+  });
 }
 
 }  // namespace
@@ -82,6 +91,7 @@ std::optional<Known> Folder::find(const Tensor& tensor) {
     const auto variable = variables_.find(&node_of(leaf));
     if (variable != variables_.end() && !is_pinned(variable->second.name)) return std::nullopt;
   }
+  if (is_too_large_to_fold(computation.graph)) return std::nullopt;
   return evaluate(computation);
 }
 
@@ -101,6 +111,10 @@ Known Folder::require(const Tensor& tensor, const std::string& what) {
     }
     used.push_back(variable.name);
     leaf = variable.value;
+  }
+  if (is_too_large_to_fold(computation.graph)) {
+    fail("{} must be known at import, but it comes from a tensor of over {} elements", what,
+         most_folded_elements);
   }
   std::optional<Known> value = evaluate(computation);
   if (!value) {

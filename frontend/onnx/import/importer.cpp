@@ -13,6 +13,16 @@ namespace sinter::onnx {
 namespace {
 
 constexpr int deepest_call = 64;
+/// A few functions that each call the next twice would otherwise take for ever.
+constexpr std::int64_t most_nodes = 1 << 22;
+
+void check_size(std::int64_t nodes) {
+  if (nodes > most_nodes) fail("it unfolds to over {} nodes", most_nodes);
+}
+
+void check_depth(int depth) {
+  if (depth > deepest_call) fail("calls nest over {} levels deep", deepest_call);
+}
 
 /// Ends a node that depends on one which was refused already.
 struct AlreadyRefused {};
@@ -98,6 +108,22 @@ void Importer::survey() {
   }
 }
 
+std::int64_t Importer::unfolded_size(const GraphProto& graph, int depth) {
+  if (const auto known = unfolded_sizes_.find(&graph); known != unfolded_sizes_.end())
+    return known->second;
+  check_depth(depth);
+  std::int64_t size = 0;
+  for (const NodeProto& node : graph.nodes) {
+    if (const Function* function = model_.function_for(node))
+      size += unfolded_size(function->body, depth + 1);
+    for (const auto& [name, attribute] : node.attributes) {
+      if (attribute.graph != nullptr) size += unfolded_size(*attribute.graph, depth + 1);
+    }
+    check_size(++size);
+  }
+  return unfolded_sizes_[&graph] = size;
+}
+
 void Importer::bind_initializers(const GraphProto& graph, Frame& frame) const {
   for (const TensorProto& stored : graph.initializers) {
     if (frame.values.contains(stored.name)) continue;
@@ -156,7 +182,8 @@ Values Importer::call_function(const Function& function, const Values& arguments
 }
 
 Values Importer::call_graph(const GraphProto& graph, const Values& arguments, Frame frame) {
-  if (frame.depth > deepest_call) fail("calls nest over {} levels deep", deepest_call);
+  check_depth(frame.depth);
+  check_size(nodes_recorded_ += std::ssize(graph.nodes) + 1);
   if (arguments.size() != graph.inputs.size()) {
     fail("expected a graph of {} inputs, got one of {}", arguments.size(), graph.inputs.size());
   }
@@ -182,6 +209,7 @@ Values Importer::call_graph(const GraphProto& graph, const Values& arguments, Fr
 }
 
 Tensors Importer::run(Bindings bound) {
+  check_size(unfolded_size(model_.graph, 0));
   survey();
   Frame frame{std::move(bound), nullptr, model_.opset.value_or(newest_opset)};
   bind_initializers(model_.graph, frame);

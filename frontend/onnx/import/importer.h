@@ -45,6 +45,8 @@ class Importer {
   };
 
   void survey();
+  /// The nodes of `graph`, with each function and subgraph written out once where it is used.
+  std::int64_t unfolded_size(const GraphProto& graph, int depth);
   void bind_initializers(const GraphProto& graph, Frame& frame) const;
   void record_node(const NodeProto& node, Frame& frame);
   Values call_function(const Function& function, const Values& arguments, Attributes attributes,
@@ -56,6 +58,9 @@ class Importer {
   Refusals refusals_;
   /// Those that the survey refused, which then need no second mention.
   std::set<const NodeProto*> unsupported_;
+  std::map<const GraphProto*, std::int64_t> unfolded_sizes_;
+  /// Of the bodies that were recorded. Only this shows how often loops are unrolled.
+  std::int64_t nodes_recorded_ = 0;
 };
 
 }  // namespace sinter::onnx

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "frontend/onnx/import/node.h"
+#include "graph/infer_type.h"
 
 namespace sinter::onnx {
 namespace {
@@ -78,6 +79,8 @@ TensorSpec spec_of(const ValueInfo& input, const Tensor* value, Symbols& symbols
   }
   if (value != nullptr && !value->is_defined()) fail("its value is an empty handle");
   if (!input.shape && value == nullptr) fail("the file does not give its rank; give it a value");
+  if (input.shape && input.shape->size() > ir::max_rank)
+    fail("it has {} axes; at most {} are supported", input.shape->size(), ir::max_rank);
   const bool takes_any = input.code == 0 && value != nullptr;
   TensorSpec spec{input.name, takes_any ? value->dtype() : dtype_of_code(input.code), {}};
   if (input.shape) {

@@ -41,9 +41,7 @@ Tensor range(const Node& node) {
 }
 
 Tensor hot(const Node& node) {
-  const auto depth = is_floating(node[1].dtype())
-                         ? Dim(static_cast<std::int64_t>(node.number_at(1)))
-                         : node.dim_at(1);
+  const auto depth = is_floating(node[1].dtype()) ? Dim(node.integer_at(1)) : node.dim_at(1);
   const int rank = node[0].rank() + 1;
   const int axis = node.axis(rank, -1);
   const Tensor given = expand_dims(astype(node[0], i64), axis);

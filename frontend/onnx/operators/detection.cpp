@@ -47,7 +47,7 @@ Tensor suppressed(const Node& node) {
   const double least_score = node.has_input(4) ? node.number_at(4) : -infinity;
 
   Integers chosen;
-  for (std::int64_t row = 0; row < shape[0].value() * classes; ++row) {
+  for (std::int64_t row = 0; count > 0 && row < shape[0].value() * classes; ++row) {
     const double* score = scores.data() + row * count;
     Integers order(count);
     std::iota(order.begin(), order.end(), 0);

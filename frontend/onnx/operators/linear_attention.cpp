@@ -70,6 +70,7 @@ Values causal_convolution(const Node& node) {
   const std::int64_t dilation = node.has("dilation") ? positive(node, "dilation") : 1;
   if (weight.shape(1) != 1 || weight.shape(2).value() < 1)
     fail("expected a weight of [channels, 1, size], got {}", weight.shape());
+  expect_at_most(weight.shape(2).value(), most_unrolled, "taps");
   const Dim history = (weight.shape(2) - 1) * dilation;
   const Tensor past = node.has_input(3) ? with_extent(with_rank(node[3], 3, 3), 0, x.shape(0))
                                         : zeros({x.shape(0), x.shape(1), history}, x.dtype());

@@ -11,6 +11,7 @@ Tensor occurrences(const Tensor& rows, const Tensor& grams, std::int64_t most_sk
   const Dim length = rows.shape(1);
   Tensor total = zeros({rows.shape(0), grams.shape(0)});
   const std::int64_t widest = size == 1 ? 0 : std::min(most_skipped, length.upper_bound());
+  expect_at_most(widest, most_unrolled, "skipped items");
   for (std::int64_t skipped = 0; skipped <= widest; ++skipped) {
     const Tensor places = expand_dims(arange(length), 1) + arange(size) * (skipped + 1);
     const Tensor found = expand_dims(take(rows, minimum(places, length - 1), 1), 2) == grams;

@@ -22,6 +22,11 @@ std::string transformation_of(const Node& node) {
                      node.opset() < 11 ? "asymmetric" : "half_pixel");
 }
 
+std::int64_t truncated(double extent) {
+  if (!(std::abs(extent) < 0x1p62)) fail("its scales or sizes give the extent {}", extent);
+  return static_cast<std::int64_t>(extent);
+}
+
 std::vector<Resizing> by_scales(const Tensor& x, const std::vector<int>& axes,
                                 const std::vector<double>& scales) {
   expect_count(scales.size(), axes.size(), "scales");
@@ -32,9 +37,8 @@ std::vector<Resizing> by_scales(const Tensor& x, const std::vector<int>& axes,
     const std::optional<Fraction> exact = to_fraction(ir::Scalar::of(scales[i]));
     if (!from.is_constant() && !exact)
       fail("cannot scale the symbolic extent {} by {}; fix that dimension", from, scales[i]);
-    const Dim to =
-        exact ? from * exact->numerator / exact->denominator
-              : Dim(static_cast<std::int64_t>(static_cast<double>(from.value()) * scales[i]));
+    const Dim to = exact ? from * exact->numerator / exact->denominator
+                         : Dim(truncated(static_cast<double>(from.value()) * scales[i]));
     result.push_back({axes[i], from, to, scales[i]});
   }
   return result;
@@ -55,7 +59,7 @@ std::vector<Resizing> by_sizes(const Node& node, const std::vector<int>& axes) {
   }
   for (std::size_t i = 0; i < result.size() && policy != 0; ++i) {
     result[i].scale = common;
-    result[i].to = std::llround(common * static_cast<double>(result[i].from.value()));
+    result[i].to = truncated(std::round(common * static_cast<double>(result[i].from.value())));
   }
   return result;
 }
@@ -129,7 +133,7 @@ Tensor resized_along(const Node& node, const Tensor& x, const Resizing& resizing
     fail("antialiasing needs constant extents; fix {}", resizing.from);
   const double narrowing =
       antialiases && *resizing.scale > 0 ? std::min(*resizing.scale, 1.0) : 1.0;
-  const auto reach = static_cast<std::int64_t>(std::ceil(radius / narrowing));
+  const std::int64_t reach = truncated(std::ceil(radius / narrowing));
   const Tensor taps = expand_dims(floor(position), 1) + arange(1 - reach, reach + 1, 1, f64);
   const Tensor distance = abs(taps - expand_dims(position, 1)) * narrowing;
   Tensor weights =

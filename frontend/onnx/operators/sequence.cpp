@@ -31,6 +31,7 @@ Values erased(const Node& node) {
 Values pieces(const Node& node) {
   const Tensor& x = node[0];
   const int axis = node.axis(x.rank(), 0);
+  if (!node.has_input(1)) expect_at_most(x.shape(axis).value(), most_unrolled, "pieces");
   if (!node.has_input(1) && node.integer("keepdims", 1) == 0) return giving(unstack(x, axis));
   std::vector<Dim> lengths;
   if (node.has_input(1) && node[1].rank() == 1) {
@@ -38,6 +39,7 @@ Values pieces(const Node& node) {
   } else {
     const std::int64_t length = node.has_input(1) ? node.integer_at(1) : 1;
     if (length < 1) fail("expected a positive length, got {}", length);
+    expect_at_most(x.shape(axis).value() / length, most_unrolled, "pieces");
     for (std::int64_t left = x.shape(axis).value(); left > 0; left -= length)
       lengths.emplace_back(std::min(left, length));
   }

@@ -8,6 +8,9 @@
 namespace sinter::onnx {
 namespace {
 
+/// The import works out a table of this length.
+constexpr std::int64_t longest_transform = 1 << 22;
+
 /// Signals have a last axis of 1 if they are real, and of 2 if not.
 bool is_real(const Tensor& x) {
   return with_rank(x, 2, 16).shape(-1) == 1;
@@ -20,6 +23,8 @@ Tensor fourier(const Node& node) {
                                                  : -2;
   fft::Options options{.axis = resolve_axis(given, x.rank())};
   if (node.has_input(1)) options.length = node.dim_at(1);
+  expect_at_most(options.length.value_or(x.shape(options.axis)).lower_bound(), longest_transform,
+                 "samples");
   const Tensor complex = is_real(x) ? concatenate({x, zeros_like(x)}, -1) : x;
   if (node.flag("inverse")) {
     return node.flag("onesided") ? expand_dims(fft::irfft(complex, options), -1)
@@ -35,6 +40,7 @@ Tensor short_time_fourier(const Node& node) {
   const fft::Spectrum real =
       node.integer("onesided", 1) != 0 ? fft::Spectrum::onesided : fft::Spectrum::twosided;
   const std::int64_t length = node.has_input(3) ? node.integer_at(3) : node[2].shape(0).value();
+  expect_at_most(length, longest_transform, "samples");
   const Tensor spectra = fft::stft(x.rank() == 3 && !has_parts ? squeeze(x, -1) : x, length,
                                    {node.integer_at(1), node.optional(2), fft::Centering::none,
                                     has_parts ? fft::Spectrum::complex : real});

@@ -50,6 +50,12 @@ inline void expect_count(std::size_t given, std::size_t wanted, std::string_view
   if (given != wanted) fail("expected {} {}, got {}", wanted, what, given);
 }
 
+/// For a count that a model merely states, and that the import would do work for.
+inline void expect_at_most(std::int64_t given, std::int64_t most, std::string_view what) {
+  if (given > most) fail("expected at most {} {}, got {}", most, what, given);
+}
+inline constexpr std::int64_t most_unrolled = 1 << 16;
+
 inline std::int64_t positive(const Node& node, std::string_view name) {
   if (node.integer(name) < 1) fail("expected a positive {}, got {}", name, node.integer(name));
   return node.integer(name);

@@ -18,7 +18,8 @@ struct WindowAxis {
   Dim before = 0;
   Dim after = 0;
 
-  std::int64_t span() const { return (size - 1) * dilation + 1; }
+  /// As a Dim, whose arithmetic throws on overflow.
+  std::int64_t span() const { return ((Dim(size) - 1) * dilation + 1).value(); }
   Dim windows(const Dim& extent) const { return (extent + before + after - span()) / stride + 1; }
 };
 

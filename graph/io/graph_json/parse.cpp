@@ -41,7 +41,7 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
     cause.remove_prefix(cause.find("] ") + 2);
     cause = cause.substr(0, cause.find("; last read"));  // What was read may not be text.
     const auto mentions = [&](std::string_view part) { return cause.find(part) != cause.npos; };
-    if (root_.is_null()) fail("it is not JSON, so it is not a graph file");
+    if (root_.is_null()) fail("it is not JSON: {}", cause);
     if (position > length_ || mentions("end of input")) fail("it is cut off: {}", cause);
     if (mentions("UTF-8")) fail("it has text that is not valid UTF-8: {}", cause);
     fail("it is not valid JSON: {}", cause);

@@ -6,7 +6,7 @@
 #include "graph/io/graph_json/field.h"
 #include "graph/io/graph_json/literal_text.h"
 #include "graph/io/graph_json/weights.h"
-#include "graph/support/fail.h"
+#include "graph/io/input_file.h"
 #include "graph/support/intern.h"
 #include "graph/types/dtype.h"
 #include "graph/verify.h"
@@ -221,10 +221,9 @@ class Reader {
 }  // namespace
 
 GraphFile read_graph_json(const std::filesystem::path& path) {
-  const std::string contents = read_file(path);
-  refuse_placeholder(path, contents);
+  const InputFile file(path);
   try {
-    return Reader().read(path, contents);
+    return Reader().read(path, file.bytes());
   } catch (const Error& error) {
     fail("cannot load the graph '{}': {}", path.string(), error.what());
   }

@@ -2,7 +2,7 @@
 
 #include <system_error>
 
-#include "graph/support/fail.h"
+#include "graph/io/input_file.h"
 
 namespace sinter::ir::graph_json {
 namespace {
@@ -53,11 +53,12 @@ Safetensors find_weights(const fs::path& graph_path, const WeightsReference& ref
     fail("expected the name of a weights file in the same folder, got \"{}\"", name.c_str());
   }
   const fs::path beside = graph_path.parent_path() / name;
-  const fs::path beside_target = follow_link(graph_path).parent_path() / name;
-  for (const fs::path& path : {waiting_path(beside_target, reference.id), beside, beside_target}) {
-    if (!is_present(path)) continue;
-    if (is_present_but_no_file(path)) fail("its weights, '{}', are not a file", path.string());
-    Safetensors contents = read_safetensors(path);
+  const fs::path target = follow_link(graph_path);
+  const std::string waiting = waiting_path(name, reference.id);
+  for (const auto& [model, file] :
+       {std::pair(target, waiting), {graph_path, name}, {target, name}}) {
+    if (!is_present(model.parent_path() / file)) continue;
+    Safetensors contents = read_safetensors(file_named_by(model, file));
     if (reference.id.empty() || contents.metadata[id_key] == reference.id) return contents;
   }
   if (!is_present(beside)) fail("its weights file, '{}', is missing", beside.string());

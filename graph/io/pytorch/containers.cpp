@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "graph/io/file.h"
+#include "graph/io/input_file.h"
 #include "graph/io/pytorch.h"
 #include "graph/io/pytorch/state_dict.h"
 #include "graph/io/view_storage.h"
@@ -18,13 +18,16 @@ std::string_view text_of(const StoragePtr& storage) {
 /// An archive has one folder, with the pickle, and a member for each storage.
 Safetensors read_archive(std::string_view contents) {
   const ZipArchive archive(contents, ZIP_RDONLY, "a PyTorch file");
-  const char* first = zip_get_name(archive.zip.get(), 0, 0);
-  std::string folder = first != nullptr ? first : "";
+  Allowance allowance(contents.size());
+  const std::vector<zip_stat_t> entries = archive.entries(allowance);
+  std::string folder = entries.empty() ? "" : entries[0].name;
   folder.resize(folder.find('/') + 1);
   const auto member = [&](const std::string& name) -> StoragePtr {
+    // libzip would read a name only up to a null character.
+    if (name.find('\0') != std::string::npos) return nullptr;
     zip_stat_t entry;
     if (zip_stat(archive.zip.get(), (folder + name).c_str(), 0, &entry) != 0) return nullptr;
-    StoragePtr bytes = allocate_host(std::min<zip_uint64_t>(entry.size, INT64_MAX));
+    StoragePtr bytes = allocate_host(entry.size);
     ZipMember reader(archive, entry.index);
     reader.read(bytes->address(), entry.size);
     // PyTorch can be told to leave checksums out.
@@ -39,21 +42,22 @@ Safetensors read_archive(std::string_view contents) {
   const bool is_swapped = order && text_of(order) == "big";
   std::string_view rest = text_of(pickled);
   pickle::Heap heap;
-  return pytorch::flatten(pickle::parse(rest, heap),
-                          [&](const std::string& key, std::size_t width) {
-                            StoragePtr storage = member("data/" + key);
-                            if (!storage) fail("the archive lacks its storage, data/{}", key);
-                            if (is_swapped) swap_bytes(storage->address(), storage->bytes(), width);
-                            return storage;
-                          });
+  const auto read = [&](const std::string& key, std::size_t width) {
+    StoragePtr storage = member("data/" + key);
+    if (!storage) fail("the archive lacks its storage, data/{}", key);
+    if (is_swapped) swap_bytes(storage->address(), storage->bytes(), width);
+    return storage;
+  };
+  return pytorch::flatten(pickle::parse(rest, heap, allowance), read, allowance);
 }
 
 /// Before PyTorch 1.6: pickles of a magic number, a version, the machine, the object and the keys
 /// of its storages. Then for each key, a count and that many elements.
 Safetensors read_stream(std::string_view rest) {
+  Allowance allowance(rest.size());
   pickle::Heap heap;
-  for (int skipped = 0; skipped < 3; ++skipped) pickle::parse(rest, heap);
-  const Object& root = pickle::parse(rest, heap);
+  for (int skipped = 0; skipped < 3; ++skipped) pickle::parse(rest, heap, allowance);
+  const Object& root = pickle::parse(rest, heap, allowance);
   std::map<std::string, std::size_t> widths;
   for (const Object& object : heap) {
     const bool is_storage = object.kind == Object::Kind::persistent &&
@@ -61,10 +65,11 @@ Safetensors read_stream(std::string_view rest) {
                             object.arguments->items[0]->text == "storage";
     if (!is_storage) continue;
     const pytorch::StorageId id = pytorch::storage_id(object);
+    allowance.spend(id.key.size());
     widths.emplace(id.key, size_of(id.dtype));
   }
   std::map<std::string, std::string_view> blocks;
-  for (const Object* key : pickle::parse(rest, heap).items) {
+  for (const Object* key : pickle::parse(rest, heap, allowance).items) {
     const auto width = widths.find(key->text);
     if (width == widths.end()) fail("it lists the storage '{}', which nothing uses", key->text);
     std::uint64_t count = 0;
@@ -75,22 +80,21 @@ Safetensors read_stream(std::string_view rest) {
     blocks[key->text] = rest.substr(0, count * width->second);
     rest.remove_prefix(count * width->second);
   }
-  return pytorch::flatten(root, [&](const std::string& key, std::size_t) {
+  const auto read = [&](const std::string& key, std::size_t) {
     const auto block = blocks.find(key);
     if (block == blocks.end()) fail("the file lacks its storage, '{}'", key);
     StoragePtr storage = allocate_host(block->second.size());
     std::memcpy(storage->address(), block->second.data(), block->second.size());
     return storage;
-  });
+  };
+  return pytorch::flatten(root, read, allowance);
 }
 
 }  // namespace
 
 Safetensors read_pytorch(const std::filesystem::path& path) {
-  const MappedFile file(path);
-  const std::string_view contents = file.bytes();
-  refuse_placeholder(path, contents);
-  try {
+  return decode_file(path, [](const InputFile& file) {
+    const std::string_view contents = file.bytes();
     if (contents.starts_with("PK")) return read_archive(contents);
     constexpr std::string_view magic_number = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
     if (contents.substr(0, 32).find(magic_number) != std::string_view::npos)
@@ -98,9 +102,7 @@ Safetensors read_pytorch(const std::filesystem::path& path) {
     if (contents.find("{\"") == sizeof(std::uint64_t))
       fail("it is a safetensors file; use load_safetensors");
     fail("it was not written by torch.save");
-  } catch (const Error& error) {
-    fail("cannot read '{}': {}", path.string(), error.what());
-  }
+  });
 }
 
 }  // namespace sinter::ir

@@ -68,10 +68,12 @@ enum class Code : std::uint8_t {
 
 class Machine {
  public:
-  Machine(std::string_view& bytes, Heap& heap) : bytes_(bytes), heap_(heap) {}
+  Machine(std::string_view& bytes, Heap& heap, Allowance& allowance)
+      : bytes_(bytes), heap_(heap), allowance_(allowance) {}
 
   const Object& run() {
     while (true) {
+      allowance_.spend(sizeof(Object));
       const auto code = static_cast<Code>(number(1));
       if (code == Code::stop) return top();
       if (!push_value(code) && !combine(code) && !shuffle(code)) {
@@ -209,6 +211,7 @@ class Machine {
   }
 
   bool push(Object object) {
+    allowance_.spend(object.text.size());
     stack_.push_back(&heap_.emplace_back(std::move(object)));
     return true;
   }
@@ -246,6 +249,7 @@ class Machine {
 
   std::string_view& bytes_;
   Heap& heap_;
+  Allowance& allowance_;
   std::vector<Object*> stack_;
   std::vector<std::size_t> marks_;
   std::unordered_map<std::uint64_t, Object*> memo_;
@@ -253,8 +257,8 @@ class Machine {
 
 }  // namespace
 
-const Object& parse(std::string_view& bytes, Heap& heap) {
-  return Machine(bytes, heap).run();
+const Object& parse(std::string_view& bytes, Heap& heap, Allowance& allowance) {
+  return Machine(bytes, heap, allowance).run();
 }
 
 }  // namespace sinter::ir::pickle

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/io/limits.h"
+
 /// Python's pickles, read as data. A call is written down, never made.
 namespace sinter::ir::pickle {
 
@@ -35,6 +37,6 @@ struct Object {
 using Heap = std::deque<Object>;
 
 /// Reads one pickle of protocol 2 to 5 off the front of `bytes`.
-const Object& parse(std::string_view& bytes, Heap& heap);
+const Object& parse(std::string_view& bytes, Heap& heap, Allowance& allowance);
 
 }  // namespace sinter::ir::pickle

@@ -16,9 +16,9 @@ using Kind = Object::Kind;
 using Numbers = std::vector<std::int64_t>;
 
 constexpr std::size_t deepest_nesting = 64;
-constexpr std::size_t highest_rank = 64;
-/// An object may be referred to many times, so a small file could unfold to any size.
-constexpr std::size_t most_text = 100'000'000;
+/// About what an entry of a map takes. An object may be referred to many times, and costs each
+/// time.
+constexpr std::size_t bytes_per_value = 256;
 
 /// In the order of DType.
 constexpr std::array<std::string_view, 13> dtype_names{
@@ -49,7 +49,6 @@ const Object& argument(const Object& call, std::size_t position, Kind kind) {
 }
 
 Numbers whole_numbers(const Object& sequence) {
-  if (sequence.items.size() > highest_rank) fail("it has over {} axes", highest_rank);
   Numbers numbers;
   for (const Object* item : sequence.items) {
     if (item->kind != Kind::integer || item->number < 0)
@@ -95,7 +94,7 @@ StoragePtr gathered(const View& view, const Storage& whole, std::size_t bytes) {
   return copy;
 }
 
-StoragePtr elements_of(const View& view, const StoragePtr& whole) {
+StoragePtr elements_of(const View& view, const StoragePtr& whole, Allowance& allowance) {
   const auto width = static_cast<std::int64_t>(size_of(view.dtype));
   std::int64_t bytes = width;
   std::int64_t last = view.offset;
@@ -115,17 +114,17 @@ StoragePtr elements_of(const View& view, const StoragePtr& whole) {
   if (view.offset < 0 || last >= stored)
     fail("it reads elements {} to {} of a storage of {}", view.offset, last, stored);
   // Booleans may have other bits set.
-  if (!is_dense || view.dtype == boolean) return gathered(view, *whole, bytes);
-  return view_of(whole, view.offset * width, bytes);
+  if (is_dense && view.dtype != boolean) return view_of(whole, view.offset * width, bytes);
+  allowance.spend(bytes);
+  return gathered(view, *whole, bytes);
 }
 
 class Flattener {
  public:
-  explicit Flattener(const StorageReader& read) : read_(read) {}
+  Flattener(const StorageReader& read, Allowance& allowance) : read_(read), allowance_(allowance) {}
 
   void visit(const Object& object, const std::string& name) {
-    text_ += name.size() + object.text.size() + 1;
-    if (text_ > most_text) fail("its names and values take over {} bytes", most_text);
+    allowance_.spend(bytes_per_value + name.size() + object.text.size());
     if (std::find(open_.begin(), open_.end(), &object) != open_.end()) return;
     if (open_.size() == deepest_nesting) fail("it nests over {} levels deep", deepest_nesting);
     open_.push_back(&object);
@@ -161,6 +160,7 @@ class Flattener {
       // Python 2 passed the entries as a list of pairs.
       Object dictionary{Kind::dictionary};
       for (const Object* pairs : call.arguments->items) {
+        allowance_.spend(bytes_per_value * (pairs->items.size() + 1));
         for (const Object* pair : pairs->items) {
           if (pair->items.size() == 2)
             dictionary.entries.emplace_back(pair->items[0], pair->items[1]);
@@ -183,11 +183,13 @@ class Flattener {
     }
   }
 
-  StoredTensor tensor_of(Object call) {
+  StoredTensor tensor_of(const Object& outermost) {
+    Object call{.kind = Kind::call, .text = outermost.text, .arguments = outermost.arguments};
     // Parameters and subclasses wrap a plain tensor.
     for (std::size_t depth = 0; depth < deepest_nesting; ++depth) {
       if (call.text.starts_with("torch._utils._rebuild_parameter")) {
-        call = argument(call, 0, Kind::call);
+        const Object& inner = argument(call, 0, Kind::call);
+        call = {.kind = Kind::call, .text = inner.text, .arguments = inner.arguments};
       } else if (call.text.starts_with("torch._tensor._rebuild_from_type")) {
         call = {.kind = Kind::call,
                 .text = argument(call, 0, Kind::global).text,
@@ -199,32 +201,33 @@ class Flattener {
         call.text != "torch._utils._rebuild_tensor") {
       fail("it is made by {}, and only plain, dense tensors can be read", call.text);
     }
-    for (const auto& [flag, value] : call.arguments->items.empty()
-                                         ? decltype(call.entries)()
-                                         : call.arguments->items.back()->entries) {
+    const StorageId id = storage_id(argument(call, 0, Kind::persistent));
+    const auto& flags = call.arguments->items.back()->entries;
+    allowance_.spend(id.key.size() + bytes_per_value * flags.size());
+    for (const auto& [flag, value] : flags) {
       if (flag->text == "neg" && value->number != 0)
         fail("it is a negated view; call resolve_neg() before saving it");
     }
-    const StorageId id = storage_id(argument(call, 0, Kind::persistent));
     const View view{
         id.key, names_dtype ? dtype_named(argument(call, 6, Kind::global).text) : id.dtype,
         argument(call, 1, Kind::integer).number, whole_numbers(argument(call, 2, Kind::sequence)),
         whole_numbers(argument(call, 3, Kind::sequence))};
+    const TensorType type = checked_type(view.dtype, view.extents);
     if (view.extents.size() != view.strides.size())
       fail("it has {} extents and {} strides", view.extents.size(), view.strides.size());
     StoragePtr& whole = storages_[id.key];
     if (!whole) whole = read_(id.key, size_of(view.dtype));
     StoragePtr& elements = views_[view];
-    if (!elements) elements = elements_of(view, whole);
-    return {{view.dtype, view.extents}, elements};
+    if (!elements) elements = elements_of(view, whole, allowance_);
+    return {type, elements};
   }
 
   const StorageReader& read_;
+  Allowance& allowance_;
   std::map<std::string, StoragePtr> storages_;
   std::map<View, StoragePtr> views_;
   /// The objects that are being visited. One that holds itself is not entered again.
   std::vector<const Object*> open_;
-  std::size_t text_ = 0;
 };
 
 }  // namespace
@@ -240,8 +243,8 @@ StorageId storage_id(const Object& persistent) {
           dtype_named(argument(persistent, 1, Kind::global).text)};
 }
 
-Safetensors flatten(const Object& root, const StorageReader& read) {
-  Flattener flattener(read);
+Safetensors flatten(const Object& root, const StorageReader& read, Allowance& allowance) {
+  Flattener flattener(read, allowance);
   flattener.visit(root, "");
   return std::move(flattener.contents);
 }

@@ -20,6 +20,6 @@ StorageId storage_id(const pickle::Object& persistent);
 using StorageReader = std::function<StoragePtr(const std::string& key, std::size_t width)>;
 
 /// The tensors and the plain values under `root`.
-Safetensors flatten(const pickle::Object& root, const StorageReader& read);
+Safetensors flatten(const pickle::Object& root, const StorageReader& read, Allowance& allowance);
 
 }  // namespace sinter::ir::pytorch

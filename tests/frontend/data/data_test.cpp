@@ -175,7 +175,8 @@ TEST_F(Data, IdxFilesAreReadPlainOrGzipped) {
   EXPECT_TRUE(refuses(std::string(gzipped).replace(gzipped.size() - 8, 2, "no"), "damaged"));
   EXPECT_TRUE(refuses(images.substr(0, 15), "cut off"));
   EXPECT_TRUE(refuses(images + "x", "goes on"));
-  EXPECT_TRUE(refuses("\0\0\x08\x02\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF"s, "promises more"));
+  EXPECT_TRUE(refuses("\0\0\x08\x02\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF"s, "too large"));
+  EXPECT_TRUE(refuses("\0\0\x08\x01\xFF\xFF\xFF\xFF"s, "promises more"));
   EXPECT_TRUE(refuses("label,pixel", "not an IDX file"));
 }
 

@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 
 #include "graph/io/file.h"
 #include "targets/cache/modules.h"
@@ -95,6 +96,60 @@ TEST_F(Onnx, ExternalDataIsReadOnlyFromTheModelsFolder) {
   EXPECT_TRUE(holds(scaled_by("w.bin")({ones({2})})[0], {2}, {3, 4}));
   EXPECT_TRUE(fails_with([&] { scaled_by("../w.bin"); }, {"outside the model's folder"}));
   EXPECT_TRUE(fails_with([&] { scaled_by("absent.bin"); }, {"absent.bin"}));
+  const TemporaryFolder elsewhere;
+  std::filesystem::copy(folder / "w.bin", elsewhere / "w.bin");
+  std::filesystem::create_symlink(elsewhere.path(), folder / "link");
+  EXPECT_TRUE(fails_with([&] { scaled_by("link/w.bin"); }, {"outside the model's folder"}));
+  ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
+  EXPECT_TRUE(fails_with([&] { scaled_by("pipe"); }, {"not a regular file"}));
+}
+
+TEST_F(Onnx, ASparseTensorCannotFillMemory) {
+  EXPECT_TRUE(holds(load_onnx(OnnxWriter().zeros("y", 2).save(path))({})[0], {2}, {0, 0}));
+  model.zeros("y", 1LL << 32);
+  EXPECT_TRUE(fails_with([&] { load(); }, {"sparse tensor \"y\"", "would unfold"}));
+}
+
+TEST_F(Onnx, FunctionsCannotUnfoldWithoutEnd) {
+  model.input("x", {1}).twice("f0", "Sqrt").twice("again", "again");
+  for (int i = 1; i < 40; ++i) model.twice("f" + std::to_string(i), "f" + std::to_string(i - 1));
+  const auto calling = [&](const char* name) {
+    return load_onnx(OnnxWriter(model).node(name, {"x"}, "y").save(path));
+  };
+  EXPECT_TRUE(holds(calling("f1")({tensor({65536.0F})})[0], {1}, {2}));
+  EXPECT_TRUE(fails_with([&] { calling("f39"); }, {"over 4194304 nodes"}));
+  EXPECT_TRUE(fails_with([&] { calling("again"); }, {"over 64 levels"}));
+}
+
+TEST_F(Onnx, ASizeThatAModelMerelyStatesCostsNothing) {
+  model.input("x", {1, 4, 1}).integers("huge", {1LL << 40});
+  model.input("long", {1 << 30}).input("taps", {4, 1, 1 << 30});
+  const auto refuses = [&](const std::string& type, const OnnxWriter::Names& inputs,
+                           const std::string& cause) {
+    return fails_with([&] { load_onnx(OnnxWriter(model).node(type, inputs, "y").save(path)); },
+                      {type, cause});
+  };
+  EXPECT_TRUE(refuses("DFT", {"x", "huge"}, "at most 4194304 samples"));
+  EXPECT_TRUE(refuses("STFT", {"x", "huge", "", "huge"}, "at most 4194304 samples"));
+  EXPECT_TRUE(refuses("SplitToSequence", {"long"}, "at most 65536 pieces"));
+  EXPECT_TRUE(refuses("CausalConvWithState", {"x", "taps"}, "at most 65536 taps"));
+}
+
+TEST_F(Onnx, AWindowWhoseSpanOverflowsIsRefused) {
+  model.input("x", {1, 3, 1}).integers("three", {3});
+  model.node("Col2Im", {"x", "three", "three"}, "y", {{"dilations", INT64_MAX}});
+  EXPECT_TRUE(fails_with([&] { load(); }, {"Col2Im", "does not fit in 64 bits"}));
+}
+
+TEST_F(Onnx, AHugeConstantIsNotComputedAtImport) {
+  model.integers("shape", {1 << 20, 1 << 20})
+      .integers("one", {1})
+      .node("Expand", {"one", "shape"}, "ones");
+  EXPECT_EQ(
+      load_onnx(OnnxWriter(model).node("ReduceMax", {"ones"}, "y").save(path)).outputs()[0].shape,
+      (Shape{1, 1}));
+  model.node("ReduceMax", {"ones"}, "most").node("Reshape", {"one", "most"}, "y");
+  EXPECT_TRUE(fails_with([&] { load(); }, {"Reshape", "over 134217728 elements"}));
 }
 
 TEST_F(Onnx, AFileThatIsCutOffAnywhereIsRefused) {

@@ -39,7 +39,7 @@ class OnnxWriter {
   }
 
   OnnxWriter& node(const std::string& type, const Names& inputs, const std::string& output,
-                   const std::map<std::string, int>& attributes = {},
+                   const std::map<std::string, std::int64_t>& attributes = {},
                    const std::map<std::string, std::string>& notes = {}) {
     Writer graph(graph_);
     Writer node(graph, 1);
@@ -81,6 +81,36 @@ class OnnxWriter {
     });
   }
 
+  /// A sparse tensor of `count` zeros.
+  OnnxWriter& zeros(const std::string& name, std::int64_t count) {
+    Writer graph(graph_);
+    Writer sparse(graph, 15);
+    for (const int tag : {1, 2}) {
+      Writer tensor(sparse, tag);
+      tensor.add_int64(1, 0);
+      tensor.add_int32(2, tag == 1 ? float_code : int64_code);
+      tensor.add_string(8, name);
+    }
+    sparse.add_int64(3, count);
+    return *this;
+  }
+
+  /// A function that applies the operator `callee` twice.
+  OnnxWriter& twice(const std::string& name, const std::string& callee) {
+    Writer model(functions_);
+    Writer function(model, 25);
+    function.add_string(1, name);
+    function.add_string(4, "a");
+    function.add_string(5, "c");
+    for (const auto& [input, output] : {std::pair("a", "b"), {"b", "c"}}) {
+      Writer node(function, 7);
+      node.add_string(1, input);
+      node.add_string(2, output);
+      node.add_string(4, callee);
+    }
+    return *this;
+  }
+
   /// With the one output "y".
   std::filesystem::path save(const std::filesystem::path& path, int version = 18) const {
     std::string graph = graph_;
@@ -94,7 +124,7 @@ class OnnxWriter {
     model.add_int64(1, 8);
     model.add_message(7, graph);
     model.add_message(8, opset);
-    std::ofstream(path, std::ios::binary) << bytes;
+    std::ofstream(path, std::ios::binary) << bytes << functions_;
     return path;
   }
 
@@ -112,6 +142,7 @@ class OnnxWriter {
   }
 
   std::string graph_;
+  std::string functions_;
 };
 
 }  // namespace sinter::tests
