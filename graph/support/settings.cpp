@@ -13,6 +13,7 @@
 #include <mutex>
 #include <variant>
 
+#include "graph/io/input_file.h"
 #include "graph/support/fail.h"
 #include "graph/support/overloaded.h"
 #include "graph/support/settings_file.h"
@@ -143,14 +144,32 @@ const Key& key_named(std::string_view name, const std::string& source) {
   fail("{}: there is no setting \"{}\"; there are {}", source, name, names);
 }
 
-void apply_file(Settings& into, const std::string& path) {
+/// The working folder may be a download, or anyone's, so a file that merely lies there can name no
+/// code to load, and nothing elsewhere to write.
+void check_unchosen(const Key& key, const std::string& named, const std::string& place,
+                    const fs::path& folder) {
+  const bool is_code = key.name == "cache_dir" || key.name == "cache_pack";
+  if (named.empty() || (!is_code && ir::is_within(named, folder))) return;
+  fail(
+      "{}: {}: a file that is found in the working folder cannot name {}; if you trust the file, "
+      "set SINTER_CONFIG to it",
+      place, key.name, is_code ? "a cache, which holds code" : "a path outside that folder");
+}
+
+enum class Found { by_name, in_working_folder };
+
+void apply_file(Settings& into, const std::string& path, Found found) {
+  const fs::path folder = fs::path(path).parent_path();
   for (const SettingInFile& entry : read_settings_file(path)) {
     const std::string place = text("{}:{}", path, entry.line);
     const Key& key = key_named(entry.key, place);
     if (std::holds_alternative<Path>(key.member) && !entry.is_string) {
       fail("{}: {}: expected a path in quotes, got {}", place, key.name, entry.value);
     }
-    key.set(into, entry.value, text("{}: {}", place, key.name), fs::path(path).parent_path());
+    key.set(into, entry.value, text("{}: {}", place, key.name), folder);
+    if (const Path* member = std::get_if<Path>(&key.member);
+        member != nullptr && found == Found::in_working_folder)
+      check_unchosen(key, into.**member, place, folder);
   }
 }
 
@@ -198,9 +217,10 @@ Settings read_settings(const std::function<const char*(const char*)>& variable,
 
   std::error_code ignored;
   if (const auto chosen = value_of("SINTER_CONFIG"); !chosen.empty()) {
-    apply_file(result, std::string(chosen));
+    apply_file(result, std::string(chosen), Found::by_name);
   } else if (fs::exists(usual_file, ignored)) {
-    apply_file(result, usual_file);
+    if (!fs::is_regular_file(usual_file, ignored)) fail("{} is not a regular file", usual_file);
+    apply_file(result, usual_file, Found::in_working_folder);
   }
 
   for (const Key& key : keys) {

@@ -16,7 +16,7 @@ const Settings& fixed_settings();
 void replace_settings(Settings wanted);
 
 /// `variable(name)` gives the value of a variable, or null. One that is empty counts as not set.
-/// `usual_file` is read unless SINTER_CONFIG names another; it may be absent.
+/// `usual_file` is read unless SINTER_CONFIG names another; it may be absent, and is not trusted.
 Settings read_settings(const std::function<const char*(const char*)>& variable,
                        const std::string& usual_file);
 

@@ -98,11 +98,47 @@ TEST_F(SettingsTest, AMistakeInTheFileIsNamedWithItsLine) {
       {"threads = 2.5", "threads: expected a whole number"},
       {"eager = [true]", "eager: expected true, false"},
       {"cache_dir = 7", "cache_dir: expected a path in quotes, got 7"},
+      {"clé = 1", ""},
+      {"device = ж", ""},
+      {"[=]", ""},
       {"device = cuda", ""}};
   for (const auto& [line, message] : cases) {
     ir::write_file(file, "fusion = true\n" + line);
     EXPECT_TRUE(fails_with([&] { read({}); }, {"sinter.toml:2: ", message}));
   }
+}
+
+TEST_F(SettingsTest, AFileThatWasNotChosenNamesNoCodeAndNothingOutsideItsFolder) {
+  const TemporaryFolder elsewhere;
+  std::filesystem::create_symlink(elsewhere.path(), folder / "link");
+  std::filesystem::create_symlink(elsewhere / "absent", folder / "dangling");
+  const std::map<std::string, std::string> cases{
+      {"cache_dir = 'cache'", "holds code"},      {"cache_pack = 'a.pack'", "holds code"},
+      {"log_file = '../log'", "outside"},         {"log_file = 'dangling'", "outside"},
+      {"profile = '/trace.json'", "outside"},     {"dump_dir = 'link/dumps'", "outside"},
+      {"dump_dir = 'absent/../link'", "outside"}, {"tuning_file = 'link/../a.json'", "outside"}};
+  for (const auto& [line, cause] : cases) {
+    ir::write_file(file, line);
+    EXPECT_TRUE(fails_with([&] { read({}); }, {"sinter.toml:1: ", cause, "SINTER_CONFIG"})) << line;
+    EXPECT_NE(read({{"SINTER_CONFIG", file}}), Settings()) << line;
+  }
+  ir::write_file(file, "tuning_file = 'new/winners.json'");
+  EXPECT_EQ(read({}).tuning_file, folder / "new/winners.json");
+}
+
+TEST_F(SettingsTest, AFileThatCannotHoldSettingsIsRefusedUnparsed) {
+  std::string dotted;
+  for (int i = 0; i < 30'000; ++i) dotted += "a.";
+  for (const auto& [contents, cause] :
+       std::map<std::string, std::string>{{dotted + "a = 1", "1024 dots"},
+                                          {std::string(70'000, '#'), "65536 bytes"},
+                                          {"\xFF\xFE#", "UTF-16"}}) {
+    ir::write_file(file, contents);
+    EXPECT_TRUE(fails_with([&] { read({}); }, {"sinter.toml", cause}));
+  }
+  std::filesystem::remove(file);
+  std::filesystem::create_symlink("/dev/zero", file);
+  EXPECT_TRUE(fails_with([&] { read({}); }, {"not a regular file"}));
 }
 
 TEST_F(SettingsTest, CodeOverridesBothButCannotUndoWhatADeviceHasUsed) {
