@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "frontend/cli/commands.h"
+#include "frontend/cli/terminal.h"
 #include "graph/support/settings.h"
 
 namespace sinter::cli {
@@ -297,13 +298,13 @@ int main(int argc, char** argv) {
     if (std::fflush(stdout) != 0) throw sinter::Error("cannot write to standard output");
     return status;
   } catch (const UsageError& error) {
-    std::fprintf(stderr, "sinter: %s\nSee `%s --help`.\n", error.what(),
+    std::fprintf(stderr, "sinter: %s\nSee `%s --help`.\n", for_terminal(error.what()).c_str(),
                  command_line.chosen_command().c_str());
     return usage_status;
   } catch (const std::bad_alloc&) {
     std::fputs("sinter: out of memory\n", stderr);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "sinter: %s\n", error.what());
+    std::fprintf(stderr, "sinter: %s\n", for_terminal(error.what()).c_str());
   }
   return failure_status;
 }

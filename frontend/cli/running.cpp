@@ -11,6 +11,7 @@
 #include "frontend/cli/inputs.h"
 #include "frontend/cli/models.h"
 #include "frontend/cli/progress.h"
+#include "frontend/cli/terminal.h"
 #include "graph/io/file.h"
 #include "graph/support/fail.h"
 
@@ -64,8 +65,12 @@ void write_outputs(const std::string& path, const std::vector<TensorSpec>& specs
   if (path.ends_with(".npy")) return save_npy(path, results[0]);
   std::map<std::string, Tensor> named;
   for (std::size_t i = 0; i < specs.size(); ++i) {
-    named.emplace(specs[i].name, results[i]);
-    if (path.empty()) std::puts(text("{} =\n{}", specs[i].name, results[i]).c_str());
+    const std::string& name = specs[i].name;
+    if (path.empty()) {
+      std::puts(text("{} =\n{}", for_terminal(name), results[i]).c_str());
+    } else if (!named.emplace(name, results[i]).second) {
+      fail("two outputs are named \"{}\", and an .npz file can hold only one of them", name);
+    }
   }
   if (!path.empty()) save_npz(path, named);
 }

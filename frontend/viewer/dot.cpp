@@ -11,10 +11,21 @@ namespace {
 
 using ir::NodeId;
 
+/// Graphviz refuses a string of over 16 KiB, and clusters that nest without end.
+constexpr std::size_t longest_label = 2048;
+constexpr std::size_t deepest_cluster = 64;
+
+std::string shortened(std::string_view words) {
+  if (words.size() <= longest_label) return std::string(words);
+  std::size_t end = longest_label;
+  while (end > 0 && (words[end] & 0xC0) == 0x80) --end;  // Not within a character.
+  return std::string(words.substr(0, end)) + "...";
+}
+
 /// Within quotes, Graphviz gives a meaning to backslashes and to entities.
 std::string escaped(std::string_view words) {
   std::string result;
-  for (const char each : on_one_line(words)) {
+  for (const char each : on_one_line(shortened(words))) {
     if (each == '"' || each == '\\') result += '\\';
     result += each;
     if (each == '&') result += "amp;";
@@ -25,7 +36,9 @@ std::string escaped(std::string_view words) {
 std::vector<std::string> parts_of(std::string_view scope) {
   std::vector<std::string> parts;
   while (!scope.empty()) {
-    const std::size_t end = std::min(scope.find('/'), scope.size());
+    const std::size_t end = parts.size() + 1 == deepest_cluster
+                                ? scope.size()
+                                : std::min(scope.find('/'), scope.size());
     parts.emplace_back(scope.substr(0, end));
     scope.remove_prefix(std::min(end + 1, scope.size()));
   }
@@ -48,8 +61,9 @@ class DotWriter {
     const bool is_input = node.op == ir::Op::input;
     const std::string title =
         is_input ? input_name(graph_, node) : op_name(node) + " " + attributes_text(node);
-    text_ += text("{} [label=\"{}\\n{}\", tooltip=\"{}\"{}];\n", key, escaped(title), node.type,
-                  escaped(ir::describe(node)), is_input ? ", shape=ellipse" : "");
+    text_ += text("{} [label=\"{}\\n{}\", tooltip=\"{}\"{}];\n", key, escaped(title),
+                  escaped(to_string(node.type)), escaped(ir::describe(node)),
+                  is_input ? ", shape=ellipse" : "");
   }
 
   void add_edge(const std::string& from, const std::string& to) {

@@ -115,6 +115,21 @@ TEST_F(Cli, AFailedCommandNamesTheCauseAndWritesNothing) {
   EXPECT_EQ(ir::read_file(folder / "out.npz"), "earlier");
 }
 
+TEST_F(Cli, TakesNoOrdersFromTheNamesInAModel) {
+  Json graph = json_in("my model.json");
+  for (Json& output : graph["outputs"]) output["name"] = "a\x1b[2J";
+  ir::write_file(folder / "my model.json", graph.dump());
+  EXPECT_THAT(succeeds(run), HasSubstr("a [2J =\n"));
+  EXPECT_THAT(fails(1, run + "-o out.npz"), HasSubstr("two outputs are named \"a [2J\""));
+}
+
+TEST_F(Cli, TakesNoCacheFromTheWorkingFolder) {
+  ir::write_file(folder / "sinter.toml", "cache_dir = 'planted'");
+  EXPECT_THAT(fails(1, run), AllOf(HasSubstr("sinter.toml:1: cache_dir"), HasSubstr("holds code")));
+  EXPECT_THAT(succeeds("cache info", "SINTER_CACHE_DIR= SINTER_CONFIG=sinter.toml"),
+              HasSubstr("planted"));
+}
+
 TEST_F(Cli, TellsWrongUsageApartAndHasHelp) {
   for (const auto& [arguments, cause] :
        std::map<std::string, std::string>{{"", "compile"},

@@ -109,6 +109,18 @@ TEST_F(Viewer, GraphvizDrawsEachStageWithNamesAsTheyAre) {
   }
 }
 
+TEST_F(Viewer, GraphvizDrawsNamesOfAnyLength) {
+  if (shell("command -v dot").status != 0) GTEST_SKIP() << "Graphviz is not installed";
+  std::string name;
+  for (int i = 0; i < 20'000; ++i) name += "é/";
+  const Graph named =
+      trace([&](const Tensor& x) { return layer(x, name); }, {{name, f32, {1, 16}}});
+  ir::write_file(folder / "graph.dot", to_dot(named));
+  const Outcome drawn = shell("dot -Tsvg graph.dot");
+  EXPECT_EQ(drawn.status, 0);
+  EXPECT_EQ(drawn.errors, "");
+}
+
 TEST_F(Viewer, TheProgramViewsExplainsAndProfiles) {
   save_graph(graph, folder / "model.json");
   EXPECT_EQ(sinter("explain model.json"), explain(graph));
