@@ -114,6 +114,14 @@ TEST_F(Trainer, ResumesFromVersion1OfTheCheckpointFormat) {
   EXPECT_NEAR(result.best_value, expected.best_value, 1e-6);
 }
 
+TEST_F(Trainer, RefusesANewerCheckpointByItsVersion) {
+  Safetensors file = load_safetensors(SINTER_CHECKPOINT_VERSION_1);
+  file.metadata.at("sinter.checkpoint") = "=2";
+  save_safetensors(folder_ / "run", file.tensors, file.metadata);
+  EXPECT_TRUE(fails_with([&] { train::Checkpoint(folder_ / "run").load(); },
+                         {"run'", "version 2 of the format"}));
+}
+
 using TrainingSteps = DeviceTest;
 
 TEST_P(TrainingSteps, GiveWhatTheCpuDoes) {
