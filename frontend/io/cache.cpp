@@ -8,20 +8,15 @@
 namespace sinter {
 
 CacheInfo cache_info() {
-  CacheInfo info{.folder = settings().cache_dir, .limit_bytes = targets::DiskCache::default_limit};
-  for (const auto& file : targets::DiskCache(settings().cache_dir).files()) {
-    ++info.entries;
-    info.bytes += static_cast<std::int64_t>(file.bytes);
-  }
-  return info;
+  const targets::DiskCache::Usage usage = targets::DiskCache(settings().cache_dir).usage();
+  return {.folder = settings().cache_dir,
+          .entries = static_cast<std::int64_t>(usage.entries),
+          .bytes = static_cast<std::int64_t>(usage.bytes),
+          .limit_bytes = targets::DiskCache::default_limit};
 }
 
 void clear_cache() {
-  for (const auto& file : targets::DiskCache(settings().cache_dir).files()) {
-    std::error_code error;
-    std::filesystem::remove(file.path, error);
-    if (error) fail("cannot remove '{}': {}", file.path, error.message());
-  }
+  targets::DiskCache(settings().cache_dir).clear();
 }
 
 std::int64_t pack_cache(const std::filesystem::path& path) {

@@ -6,14 +6,13 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "targets/cache/cache_pack.h"
 
 namespace sinter::targets {
 
-/// Bytes by key, one file each, shared between threads and processes. Nothing here fails: an entry
-/// that is damaged or cannot be read is missing, and one that cannot be written is dropped.
+/// Bytes by key, one file each, shared between threads and processes. An entry that is damaged or
+/// cannot be read is missing, and one that cannot be written is dropped.
 class DiskCache {
  public:
   static constexpr std::uint64_t default_limit = std::uint64_t{256} << 20;
@@ -27,19 +26,16 @@ class DiskCache {
 
   std::string path_of(const Hash& key) const;
 
-  struct File {
-    std::pair<std::int64_t, std::int64_t> time;  ///< Of its last use.
-    std::uint64_t bytes;                         ///< That it takes on the disk.
-    std::string path;
+  struct Usage {
+    std::uint64_t entries = 0;  ///< With what a killed process left half written.
+    std::uint64_t bytes = 0;    ///< That they take on the disk.
   };
-  /// Also what a killed process left half written.
-  std::vector<File> files() const;
+  Usage usage() const;
   CacheEntries read_all() const;
+  /// Throws if an entry cannot be removed.
+  void clear() const;
 
  private:
-  std::optional<std::pair<Hash, std::string>> read_entry(const std::string& path) const;
-  void evict() const;
-
   /// A subfolder that we make, so that its permissions and its files are ours to manage whatever
   /// folder the user names.
   std::string entries_;

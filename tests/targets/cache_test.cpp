@@ -1,8 +1,11 @@
 #include <gmock/gmock.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <filesystem>
+#include <future>
 #include <thread>
 
 #include "graph/io/file.h"
@@ -82,6 +85,110 @@ TEST_F(DiskCacheTest, AFolderThatOthersCanWriteIsNotUsed) {
   EXPECT_EQ(cache.read(key), std::nullopt);
   cache.write(hash_of(2), "more");
   EXPECT_FALSE(fs::exists(cache.path_of(hash_of(2))));
+}
+
+TEST_F(DiskCacheTest, EntriesArePrivateWhateverTheUmask) {
+  const mode_t previous = umask(0);
+  cache.write(key, "code");
+  umask(previous);
+  EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  EXPECT_EQ(fs::status(file.parent_path()).permissions(), fs::perms::owner_all);
+  fs::permissions(file, fs::perms::group_write, fs::perm_options::add);
+  EXPECT_EQ(cache.read(key), std::nullopt);
+  cache.write(key, "code");
+  EXPECT_EQ(cache.read(key), "code");
+}
+
+TEST_F(DiskCacheTest, WhatAnotherUserOwnsIsNotUsed) {
+  cache.write(key, "code");
+  for (const fs::path& path : {file, file.parent_path()}) {
+    if (chown(path.c_str(), geteuid() + 1, -1) != 0) GTEST_SKIP() << "only root gives files away";
+    EXPECT_EQ(cache.read(key), std::nullopt) << path;
+    ASSERT_EQ(chown(path.c_str(), geteuid(), -1), 0);
+    EXPECT_EQ(cache.read(key), "code");
+  }
+}
+
+TEST_F(DiskCacheTest, NoLinkIsFollowedAndNoPipeIsWaitedFor) {
+  cache.write(key, "code");
+  const fs::path elsewhere = folder / "elsewhere";
+  fs::rename(file, elsewhere);
+  const std::string original = ir::read_file(elsewhere);
+  fs::create_symlink(elsewhere, file);
+  EXPECT_EQ(cache.read(key), std::nullopt);
+  cache.write(key, "other");
+  EXPECT_EQ(ir::read_file(elsewhere), original);
+
+  fs::remove(file);
+  ASSERT_EQ(mkfifo(file.c_str(), 0600), 0);
+  EXPECT_EQ(cache.read(key), std::nullopt);
+  cache.write(key, "code");
+  EXPECT_EQ(cache.read(key), "code");
+
+  fs::remove_all(file.parent_path());
+  fs::create_directory_symlink(folder.path(), file.parent_path());
+  cache.write(key, "code");
+  cache.clear();
+  EXPECT_EQ(cache.read(key), std::nullopt);
+  EXPECT_TRUE(fs::exists(elsewhere));
+}
+
+TEST_F(DiskCacheTest, ALimitOnTheSizeOfFilesOnlyDropsEntries) {
+  rlimit previous{};
+  getrlimit(RLIMIT_FSIZE, &previous);
+  const rlimit small{1000, previous.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
+  cache.write(key, std::string(2000, 'x'));
+  cache.write(hash_of(2), "more");
+  setrlimit(RLIMIT_FSIZE, &previous);
+  EXPECT_EQ(cache.read(hash_of(2)), "more");
+  EXPECT_EQ(cache.usage().entries, 1U);
+}
+
+TEST_F(DiskCacheTest, WhatAKilledWriterLeftIsCountedAndEvicted) {
+  DiskCache small(folder / "not yet" / "made", std::uint64_t{10} * 4096);
+  cache.write(key, "code");
+  const fs::path left = file.string() + ".1-0.tmp";
+  ir::write_file(left, std::string(40000, 'x'), ir::Durability::unflushed);
+  fs::last_write_time(left, fs::file_time_type::clock::now() - std::chrono::hours(1));
+  EXPECT_EQ(small.usage().bytes, 11U * 4096);
+  EXPECT_EQ(small.read_all().size(), 1U);
+  small.write(hash_of(2), "more");
+  EXPECT_FALSE(fs::exists(left));
+  EXPECT_EQ(small.read(key), "code");
+}
+
+TEST_F(DiskCacheTest, ProcessesWriteReadEvictAndClearAtOnce) {
+  constexpr std::uint64_t limit = std::uint64_t{32} * 4096;
+  if (is_child_process()) {
+    DiskCache shared(std::getenv("SHARED_FOLDER"), limit);
+    const auto payload = [](int i) {
+      return std::string(std::size_t{100} * i, static_cast<char>(i));
+    };
+    int hits = 0;
+    for (int turn = 0; turn < 600; ++turn) {
+      if (turn == 100) shared.clear();
+      shared.write(hash_of(turn % 60), payload(turn % 60));
+      for (const int i : {turn % 60, turn * 7 % 60}) {
+        const std::optional<std::string> read = shared.read(hash_of(i));
+        ASSERT_TRUE(!read || read == payload(i));
+        hits += read ? 1 : 0;
+      }
+    }
+    EXPECT_GT(hits, 0);
+    return;
+  }
+  const std::vector<std::string> variables{"SHARED_FOLDER=" + folder.path().string()};
+  std::vector<std::future<Exit>> exits(4);
+  for (auto& exit : exits) exit = std::async(std::launch::async, run_in_child_process, variables);
+  for (auto& each : exits) {
+    const Exit exit = each.get();
+    EXPECT_EQ(exit.status, 0) << exit.output;
+  }
+  const DiskCache shared(folder.path(), limit);
+  EXPECT_LE(shared.usage().bytes, limit + (exits.size() - 1) * limit / 16);
+  EXPECT_GT(shared.usage().entries, 0U);
+  EXPECT_EQ(shared.read_all().size(), shared.usage().entries);
 }
 
 TEST_F(DiskCacheTest, AReadOnlyCacheStillServes) {

@@ -1,12 +1,16 @@
 #include <gmock/gmock.h>
 #include <sinter/stats.h>
+#include <sys/mount.h>
 
 #include <filesystem>
+#include <fstream>
+#include <future>
 #include <thread>
 
 #include "graph/io/file.h"
 #include "graph/support/fail.h"
 #include "targets/cache/code_generator.h"
+#include "targets/cache/disk_cache.h"
 #include "targets/cache/modules.h"
 #include "targets/cpu/cpu_target.h"
 #include "tests/support/temporary_folder.h"
@@ -91,6 +95,68 @@ TEST_F(Caching, AnUnusableDiskOnlyCostsTime) {
   const auto target = make_cpu_target(describe(Device::cpu()), folder / "file");
   EXPECT_EQ(work_of([&] { square(*target); }), cold);
   EXPECT_EQ(work_of([&] { square(*target); }), from_memory);
+}
+
+TEST_F(Caching, AFullOrReadOnlyDiskOnlyCostsTime) {
+  if (!is_child_process()) {
+    // The child gets mounts of its own, which no other process sees.
+    if (run_program({"unshare", "-rm", "true"}).status != 0) GTEST_SKIP() << "cannot mount a disk";
+    const Exit exit = run_program(
+        {"unshare", "-rm", fs::read_symlink("/proc/self/exe"), "--gtest_filter=Caching.AFullOr*"},
+        {"SINTER_TEST_CHILD=1"});
+    EXPECT_EQ(exit.status, 0) << exit.output;
+    return;
+  }
+  const char* disk = folder.path().c_str();
+  ASSERT_EQ(mount("tmpfs", disk, "tmpfs", 0, "size=256k"), 0);
+  std::ofstream(folder / "filler") << std::string(std::size_t{1} << 20, 'x');
+  EXPECT_EQ(work_of_new_target(), cold);
+  EXPECT_EQ(DiskCache(disk).usage().entries, 0U);
+  fs::remove(folder / "filler");
+  EXPECT_EQ(work_of_new_target(), cold);
+
+  ASSERT_EQ(mount(nullptr, disk, nullptr, MS_REMOUNT | MS_RDONLY, nullptr), 0);
+  EXPECT_EQ(work_of_new_target(), from_disk);
+  EXPECT_EQ(work_of([&] { square(*new_target(), "m"); }),
+            "plans: 1 built, 0 loaded; kernels: 0 compiled, 1 loaded");
+  EXPECT_EQ(DiskCache(disk).usage().entries, 2U);
+  umount(disk);
+}
+
+TEST_F(Caching, WhatAnotherBuildOfTheCodeGeneratorMadeIsNotUsed) {
+  if (is_child_process()) {
+    std::cout << work_of([] { square(target_for(Device::cpu())); });
+    return;
+  }
+  // A copy of this program finds the code generator that is beside it.
+  fs::copy_file("/proc/self/exe", folder / "tests");
+  const auto run_with = [&](const std::string& module) {
+    ir::write_file(folder / schedulers::codegen_module_name, module, ir::Durability::unflushed);
+    return run_program({folder / "tests", "--gtest_filter=Caching.WhatAnotherBuild*"},
+                       {"SINTER_TEST_CHILD=1", "SINTER_CACHE_DIR=" + (folder / "cache").string()})
+        .output;
+  };
+  std::string module = ir::read_file(code_generator().path());
+  EXPECT_THAT(run_with(module), HasSubstr(cold));
+  EXPECT_THAT(run_with(module), HasSubstr(from_disk));
+  const std::string build_id_note("\x14\0\0\0\x03\0\0\0GNU\0", 12);
+  ASSERT_NE(module.find(build_id_note), std::string::npos);
+  module[module.find(build_id_note) + build_id_note.size()] ^= 1;
+  EXPECT_THAT(run_with(module), HasSubstr(cold));
+}
+
+TEST_F(Caching, ProcessesThatStartTogetherLeaveWholeEntries) {
+  if (is_child_process()) return square(target_for(Device::cpu()));
+  const std::vector<std::string> variables{"SINTER_CACHE_DIR=" + folder.path().string()};
+  std::vector<std::future<Exit>> exits(3);
+  for (auto& exit : exits) exit = std::async(std::launch::async, run_in_child_process, variables);
+  for (auto& each : exits) {
+    const Exit exit = each.get();
+    EXPECT_EQ(exit.status, 0) << exit.output;
+  }
+  EXPECT_EQ(work_of([&] { square(*make_cpu_target(describe(Device::cpu()), folder.path())); }),
+            from_disk);
+  EXPECT_EQ(DiskCache(folder.path()).usage().entries, 2U);
 }
 
 TEST_F(Caching, ThreadsThatWantOneKernelCompileItOnce) {
