@@ -4,6 +4,15 @@ list(FILTER sinter_sources EXCLUDE REGEX "^(frontend/cli|targets/aot/runtime)/")
 if(NOT SINTER_HAS_CUDA)
   list(FILTER sinter_sources EXCLUDE REGEX "^targets/cuda/")
 endif()
+# What records, plans and runs operations needs none of these, and they are a third of the work.
+option(SINTER_CORE_ONLY "For a quick sanitized build: leave out layers, importers, tuning and more" OFF)
+if(SINTER_CORE_ONLY)
+  list(FILTER sinter_sources EXCLUDE REGEX
+       "^frontend/(nn|optim|data|train|onnx|quantize|distributed|ops/signal|ops/losses)/")
+  list(FILTER sinter_sources EXCLUDE REGEX "^(targets|frontend/io)/aot")
+  list(FILTER sinter_sources EXCLUDE REGEX "/(transforms/tune|tuner/(tuner|trial|kernel_search))[.]")
+  list(FILTER sinter_sources EXCLUDE REGEX "^frontend/viewer/(view|dot|explain|timing)[.]")
+endif()
 
 # Tests link these objects directly, to reach what the shared library hides.
 add_library(sinter_objects OBJECT ${sinter_sources})
@@ -30,20 +39,9 @@ add_library(sinter::sinter ALIAS sinter)
 target_link_libraries(sinter PRIVATE sinter_objects)
 target_include_directories(sinter PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(sinter PUBLIC cxx_std_20)
+# Threads of oneTBB may be in our code after a call has returned, so `dlclose` must not unmap it.
 target_link_options(sinter PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
+  LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map LINKER:-z,nodelete)
 set_target_properties(sinter PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-
-file(GLOB_RECURSE sinter_codegen_sources CONFIGURE_DEPENDS schedulers/codegen/*.cpp)
-add_library(sinter_codegen MODULE ${sinter_codegen_sources})
-target_include_directories(sinter_codegen
-  PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include ${SINTER_SPIRV_INCLUDE_DIR})
-target_link_libraries(sinter_codegen PRIVATE sinter_warnings sinter_halide)
-# Its time is spent inside Halide.
-target_compile_options(sinter_codegen PRIVATE ${sinter_cold_options})
-sinter_precompile(sinter_codegen <Halide.h>)
-target_link_options(sinter_codegen PRIVATE LINKER:--build-id=sha1 LINKER:--no-undefined)
-set_target_properties(sinter_codegen PROPERTIES BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN)
-add_dependencies(sinter sinter_codegen)

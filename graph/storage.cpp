@@ -14,7 +14,12 @@ void* take_from_system(std::size_t bytes) {
   host_memory_account().make_room();
   constexpr std::size_t huge_page = std::size_t{2} << 20;
   const std::size_t alignment = bytes < huge_page ? 64 : huge_page;
-  void* address = std::aligned_alloc(alignment, (bytes / alignment + 1) * alignment);
+  const std::size_t rounded = (bytes / alignment + 1) * alignment;
+  void* address = std::aligned_alloc(alignment, rounded);
+  if (address == nullptr) {
+    host_memory_account().release();
+    address = std::aligned_alloc(alignment, rounded);
+  }
   if (address == nullptr) fail("out of host memory: cannot allocate {} bytes", bytes);
   // Otherwise filling it is mostly page faults.
   if (bytes >= huge_page) madvise(address, bytes / huge_page * huge_page, MADV_HUGEPAGE);

@@ -5,6 +5,7 @@ list(FILTER test_sources EXCLUDE REGEX "/onnx/run_cases[.]cpp$")
 list(FILTER test_sources EXCLUDE REGEX "/kernels/pipelines[.]cpp$")
 list(FILTER test_sources EXCLUDE REGEX "/tests/(random/[^/]*|schedulers/math_accuracy[.]cpp)$")
 list(FILTER test_sources EXCLUDE REGEX "/tests/fuzz/")
+list(FILTER test_sources EXCLUDE REGEX "/tests/process/programs/[^/]*$")
 if(NOT SINTER_BUILD_EXAMPLES)
   list(FILTER test_sources EXCLUDE REGEX "/tests/examples/[^/]*$")
 endif()
@@ -40,6 +41,13 @@ if(SINTER_BUILD_EXAMPLES)
     ENVIRONMENT SINTER_CACHE_DIR=${PROJECT_BINARY_DIR}/cache
     PASS_REGULAR_EXPRESSION "labels (9[5-9]|100)[.][0-9]% of.*#.*o.*Drawn by a C program")
 endif()
+
+# Builds the targets that follow before the tests, unless `file`, beside the caller, is left out.
+function(sinter_test_needs file)
+  if(${CMAKE_CURRENT_LIST_DIR}/${file} IN_LIST test_sources)
+    add_dependencies(sinter_tests ${ARGN})
+  endif()
+endfunction()
 
 # Tests that need more than the one program say so beside their sources.
 file(GLOB_RECURSE test_scripts CONFIGURE_DEPENDS tests.cmake)

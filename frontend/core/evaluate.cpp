@@ -1,6 +1,7 @@
 #include "frontend/core/evaluate.h"
 
 #include "frontend/core/context.h"
+#include "frontend/core/out_of_memory.h"
 #include "frontend/core/record.h"
 #include "frontend/core/retention.h"
 #include "frontend/core/walk.h"
@@ -15,16 +16,21 @@ ir::Scalar value_of_literal(const LazyNode& node) {
   return std::get<ir::LiteralAttributes>(node.attributes).value;
 }
 
-/// Needs the graph lock. If two threads computed one node, the first to get here wins.
-void publish(const NodePtr& node, ir::StoragePtr& storage, std::vector<Tensor>& dropped) {
+/// Needs the graph lock. If two threads computed one node, the first to get here wins. It
+/// cannot fail, or an update that was made in place might be made again.
+void publish(const NodePtr& node, ir::StoragePtr& storage, std::vector<Tensor>& dropped) noexcept {
   if (node->is_evaluated()) return;
   context.window.add_bytes(storage->bytes());
   node->storage = std::move(storage);
   node->has_storage.store(true, std::memory_order_release);
-  if (node->is_on_open_tape()) {
+  if (!node->is_on_open_tape()) {
+    dropped = take_operands(*node);
+    return;
+  }
+  try {
     node->tape->kept.push_back(node);
-  } else {
-    take_operands(*node, dropped);
+  } catch (
+      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it keeps its operands for good.
   }
 }
 
@@ -117,10 +123,10 @@ class Evaluation {
     for (const std::size_t i : unplaced_) {
       arguments_[i].storage = targets::transfer(arguments_[i].storage, device_);
     }
+    std::vector<std::vector<Tensor>> dropped(outputs_.size());
     std::vector<ir::StoragePtr> results = debug::run(device_, graph_, arguments_, {});
-    std::vector<Tensor> dropped;
     const auto lock = lock_graph();
-    for (std::size_t i = 0; i < outputs_.size(); ++i) publish(outputs_[i], results[i], dropped);
+    for (std::size_t i = 0; i < outputs_.size(); ++i) publish(outputs_[i], results[i], dropped[i]);
   }
 
  private:
@@ -153,7 +159,7 @@ void check_readable(const LazyNode& node) {
   }
 }
 
-void evaluate(std::span<const Tensor> tensors, std::size_t keep_bytes) {
+void evaluate(std::span<const Tensor> tensors, std::size_t keep_bytes) try {
   for (const Tensor& tensor : tensors) check_readable(node_of(tensor));
   std::vector<Tensor> roots;
   for (std::size_t first = 0; first < tensors.size(); ++first) {
@@ -172,6 +178,8 @@ void evaluate(std::span<const Tensor> tensors, std::size_t keep_bytes) {
     }
     Evaluation(roots, node.device, keep_bytes).run();
   }
+} catch (const std::bad_alloc&) {
+  fail_out_of_memory();
 }
 
 void keep_in_step(std::span<const Tensor> recorded, std::span<const Tensor> others) {

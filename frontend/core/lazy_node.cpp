@@ -3,6 +3,7 @@
 #include <sinter/runtime.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "frontend/core/context.h"
 #include "frontend/core/walk.h"
@@ -58,31 +59,37 @@ void add_result(const NodePtr& result) {
   call.results->push_back(result);
 }
 
+/// False if there is no memory for it.
+bool make_room(std::vector<Tensor>& tensors, std::size_t more) noexcept try {
+  if (tensors.size() + more > tensors.capacity()) tensors.reserve(2 * tensors.size() + more);
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
 }  // namespace
 
 LazyNode::~LazyNode() {
+  std::vector<Tensor> dying = take_operands(*this);
   // Only the outermost destructor releases nodes, so a long chain needs no stack.
-  if (context.dying != nullptr) {
-    take_operands(*this, *context.dying);
+  if (context.dying != nullptr && make_room(*context.dying, dying.size())) {
+    for (Tensor& operand : dying)
+      context.dying->push_back(TensorAccess::make(std::move(TensorAccess::node(operand))));
     return;
   }
-  for (const Tensor& operand : operands) {
-    node_of(operand).users.fetch_sub(1, std::memory_order_relaxed);
+  std::vector<Tensor>* const outer = std::exchange(context.dying, &dying);
+  while (!dying.empty()) {
+    const NodePtr last = std::move(TensorAccess::node(dying.back()));
+    dying.pop_back();
   }
-  context.dying = &operands;
-  while (!operands.empty()) {
-    const NodePtr last = std::move(TensorAccess::node(operands.back()));
-    operands.pop_back();
-  }
-  context.dying = nullptr;
+  context.dying = outer;
 }
 
-void take_operands(LazyNode& node, std::vector<Tensor>& dropped) {
-  for (Tensor& operand : node.operands) {
-    node_of(operand).users.fetch_sub(1, std::memory_order_relaxed);
-    dropped.push_back(TensorAccess::make(std::move(TensorAccess::node(operand))));
+std::vector<Tensor> take_operands(LazyNode& node) noexcept {
+  for (const Tensor& operand : node.operands) {
+    TensorAccess::node(operand)->users.fetch_sub(1, std::memory_order_relaxed);
   }
-  node.operands.clear();
+  return std::move(node.operands);
 }
 
 void fail_undefined() {

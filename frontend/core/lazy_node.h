@@ -117,7 +117,7 @@ NodePtr make_literal(ir::Scalar value, Placement placement);
 /// A value that is not known yet: an input of this thread's innermost trace.
 Tensor make_stand_in(ir::TensorType type, Placement placement, Device device);
 
-/// Moves the operands of `node` to `dropped`, to be released once the graph lock is.
-void take_operands(LazyNode& node, std::vector<Tensor>& dropped);
+/// Leaves `node` without operands. They are to be released once the graph lock is.
+std::vector<Tensor> take_operands(LazyNode& node) noexcept;
 
 }  // namespace sinter::frontend

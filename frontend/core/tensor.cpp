@@ -137,8 +137,8 @@ void Tensor::read(DType dtype, void* destination) const {
   targets::Target& target = targets::target_for(node_->device);
   auto* values = static_cast<std::byte*>(destination);
   if (dtype == stored) return target.download(*storage, {values, count * size_of(dtype)});
-  std::vector<std::byte> bytes(count * size_of(stored));
-  target.download(*storage, bytes);
+  const ir::StoragePtr on_host = targets::transfer(storage, Device::cpu());
+  const auto* bytes = static_cast<const std::byte*>(on_host->address());
   for (std::size_t i = 0; i < count; ++i) {
     ir::Scalar::load(stored, &bytes[i * size_of(stored)])
         .cast(dtype)

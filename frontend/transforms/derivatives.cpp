@@ -35,11 +35,17 @@ class OpenTape {
     if (own_ == nullptr) return;
     context.tape = nullptr;
     std::vector<NodePtr> kept;
-    std::vector<Tensor> dropped;
-    const auto lock = frontend::lock_graph();
-    own_->is_open = false;
-    kept.swap(own_->kept);
-    for (const NodePtr& node : kept) frontend::take_operands(*node, dropped);
+    {
+      const auto lock = frontend::lock_graph();
+      own_->is_open = false;
+      kept.swap(own_->kept);
+    }
+    // One at a time, because a destructor cannot count on memory for a list of them.
+    for (const NodePtr& node : kept) {
+      std::vector<Tensor> dropped;
+      const auto lock = frontend::lock_graph();
+      dropped = frontend::take_operands(*node);
+    }
   }
 
  private:

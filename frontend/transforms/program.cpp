@@ -1,6 +1,7 @@
 #include "frontend/transforms/program.h"
 
 #include "frontend/core/evaluate.h"
+#include "frontend/core/out_of_memory.h"
 #include "frontend/core/record.h"
 #include "frontend/debug/observed_run.h"
 #include "passes/fixed_values.h"
@@ -24,12 +25,14 @@ bool owns_node(const Tensor& handle, Device device) {
 }  // namespace
 
 Program::Program(std::shared_ptr<const ir::Graph> graph, Device device,
-                 std::span<const Tensor> stored)
+                 std::span<const Tensor> stored) try
     : graph_(std::move(graph)), device_(device) {
   prepare(stored);
   pack(stored);
   // An observed run has a plan of its own, and the usual one may be what cannot be compiled.
   if (!debug::is_observed()) executable_ = debug::executable_for(device, *graph_);
+} catch (const std::bad_alloc&) {
+  fail_out_of_memory();
 }
 
 const targets::Executable& Program::executable() const {
@@ -84,7 +87,7 @@ void Program::rebind(Tensor& state, ir::StoragePtr storage) const {
 }
 
 std::vector<Tensor> Program::run(std::span<Tensor* const> inputs,
-                                 const ir::Bindings& bindings) const {
+                                 const ir::Bindings& bindings) const try {
   evaluate_inputs(inputs);
   const ir::Graph& graph = *graph_;
   std::vector<targets::Argument> arguments(inputs.size() + prepared_.size());
@@ -106,6 +109,11 @@ std::vector<Tensor> Program::run(std::span<Tensor* const> inputs,
     }
     outputs = debug::is_observed() ? debug::run(device_, graph, arguments, bindings)
                                    : executable().run(graph, arguments, bindings);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (const std::optional<int> replaced = graph.outputs[i].replaces) {
+        rebind(*inputs[*replaced], std::move(outputs[i]));
+      }
+    }
   } catch (...) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (graph.inputs[i].kind == InputKind::state && node_of(*inputs[i]).storage == nullptr) {
@@ -115,17 +123,14 @@ std::vector<Tensor> Program::run(std::span<Tensor* const> inputs,
     throw;
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (const std::optional<int> replaced = graph.outputs[i].replaces) {
-      rebind(*inputs[*replaced], std::move(outputs[i]));
-    }
-  }
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (graph.outputs[i].replaces) continue;
     const ir::TensorType& type = graph[graph.outputs[i].node].type;
     results.push_back(
         from_storage({type.dtype, bindings.evaluate(type.shape)}, std::move(outputs[i]), device_));
   }
   return results;
+} catch (const std::bad_alloc&) {
+  fail_out_of_memory();
 }
 
 }  // namespace sinter::frontend

@@ -40,8 +40,9 @@ StateClaim::StateClaim(const State& state, std::vector<std::int64_t>* signature)
 }
 
 std::vector<NamedHandle> StateClaim::refresh() {
-  handles_.clear();
   std::vector<NamedHandle> named = named_handles(state_);
+  handles_.reserve(named.size());
+  handles_.clear();
   for (const NamedHandle& each : named) {
     handles_.push_back(each.handle);
     TensorAccess::claim(*each.handle).store(token_);

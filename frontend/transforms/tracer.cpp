@@ -34,8 +34,18 @@ Tracer::~Tracer() {
   if (!is_state_open_) return;
   try {
     close_state();
-  } catch (...) {  // NOLINT(bugprone-empty-catch): the function's own exception is in flight.
+  } catch (...) {  // The function's own exception is in flight.
+    restore_unmoved_handles();
   }
+}
+
+void Tracer::restore_unmoved_handles() noexcept try {
+  TensorVisitor restore([&](Tensor& handle) {
+    const auto slot = slot_at_.find(&handle);
+    if (slot != slot_at_.end()) slot->second->restore(handle);
+  });
+  claim_.state().visit_state(restore);
+} catch (...) {  // NOLINT(bugprone-empty-catch): the user's own visit_state threw.
 }
 
 Tensor Tracer::add_input(std::string name, InputKind kind, ir::TensorType type,
@@ -53,6 +63,7 @@ void Tracer::open_state() {
       fail("{}: two tensors of the state are both named {}", function_, name);
     }
     state_names_.push_back(name);
+    slot_at_[handle] = &slots_.at(name);
   }
   is_state_open_ = true;
   for (const auto& [name, handle] : handles) {
@@ -63,15 +74,14 @@ void Tracer::open_state() {
 }
 
 std::vector<std::pair<std::string, Tensor>> Tracer::close_state() {
-  is_state_open_ = false;
   std::vector<std::pair<std::string, Tensor>> left;
   for (const auto& [name, handle] : claim_.refresh()) {
     left.emplace_back(name, *handle);
     const auto slot = slots_.find(name);
-    if (slot == slots_.end()) continue;
-    TensorAccess::node(*handle) = TensorAccess::node(slot->second.original);
-    TensorAccess::epoch(*handle) = slot->second.epoch;
+    if (slot != slots_.end()) slot->second.restore(*handle);
   }
+  // Last, so that the destructor tries again if memory ran out.
+  is_state_open_ = false;
   return left;
 }
 

@@ -63,10 +63,17 @@ class Tracer {
   struct Slot {
     Tensor original;
     std::uint32_t epoch;
+
+    void restore(Tensor& handle) const {
+      TensorAccess::node(handle) = TensorAccess::node(original);
+      TensorAccess::epoch(handle) = epoch;
+    }
   };
 
   /// Gives the state its values back, and returns what the function left in it.
   std::vector<std::pair<std::string, Tensor>> close_state();
+  /// For when there is no memory to name them.
+  void restore_unmoved_handles() noexcept;
   std::vector<Tensor> new_state();
   bool stays_in_graph(const LazyNode& node) const;
   void evaluate_captured(const std::vector<Tensor>& roots) const;
@@ -78,6 +85,7 @@ class Tracer {
   std::vector<Input> inputs_;
   std::vector<std::string> state_names_;
   std::map<std::string, Slot> slots_;
+  std::map<const Tensor*, const Slot*> slot_at_;
   bool is_state_open_ = false;
 };
 

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -19,6 +21,7 @@ namespace sinter::targets {
 namespace {
 
 constexpr std::size_t stack_bytes = std::size_t{64} << 20;
+constexpr std::size_t room_bytes = std::size_t{256} << 20;
 
 std::string find_module(const std::filesystem::path& folder) {
   for (const char* relative : {".", "../lib", "../../lib"}) {
@@ -32,11 +35,15 @@ std::string find_module(const std::filesystem::path& folder) {
       schedulers::codegen_module_name, folder.string());
 }
 
+/// For a thread that compiles: the one that it works for.
+constinit thread_local pid_t client = 0;
+
 /// At exit Halide destroys its statics, and would crash if it were running or were used again.
 class ExitGuard {
  public:
   ExitGuard() : lock_(mutex()) {
-    if (has_exited_) {
+    const pid_t exiting = exiting_thread_;
+    if (has_exited_ || (exiting != 0 && exiting != client)) {
       fail("cannot compile a kernel while the program exits: evaluate tensors before main returns");
     }
   }
@@ -50,19 +57,46 @@ class ExitGuard {
     });
   }
 
+  /// A compilation under way has made statics that no handler of ours comes before. Only the main
+  /// thread's own destructors do, so they wait for it, and stop other threads from starting more.
+  static bool watch_main_thread() {
+    struct Watch {
+      ~Watch() {
+        exiting_thread_ = gettid();
+        const std::unique_lock wait_for_compilations(mutex());
+      }
+    };
+    if (gettid() != getpid()) return false;
+    static thread_local const Watch watch;
+    return true;
+  }
+
  private:
   static std::shared_mutex& mutex() {
     static auto& instance = *new std::shared_mutex;
     return instance;
   }
 
+  static inline std::atomic<pid_t> exiting_thread_ = 0;
   static inline std::atomic<bool> has_exited_ = false;
   std::shared_lock<std::shared_mutex> lock_;
 };
 
+[[maybe_unused]] const bool is_main_thread_watched = ExitGuard::watch_main_thread();
+
+/// LLVM ends the process when an allocation fails, so it is not started without room to work in.
+void check_room_to_compile() {
+  void* room =
+      mmap(nullptr, room_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED)
+    fail("out of host memory: compiling a kernel needs {} bytes to be free", room_bytes);
+  munmap(room, room_bytes);
+}
+
 struct Tasks {
   std::size_t count;
   const std::function<void(std::size_t)>& task;
+  pid_t client = gettid();
   std::atomic<std::size_t> next = 0;
   std::atomic<bool> has_failed = false;
   std::exception_ptr failure = nullptr;
@@ -70,6 +104,7 @@ struct Tasks {
 
 void* do_tasks(void* state) {
   Tasks& tasks = *static_cast<Tasks*>(state);
+  client = tasks.client;
   // A new thread inherits its maker's mode, which would change how constants are folded.
   const DefaultFloatMode float_mode;
   try {
@@ -106,8 +141,12 @@ schedulers::Generate CodeGenerator::load() {
 
 std::string CodeGenerator::generate(const schedulers::CodeSource& source) {
   const ExitGuard guard;
+  check_room_to_compile();
+  const schedulers::Generate generate = load();
+  // Again, because loading has taken some of it.
+  check_room_to_compile();
   std::string output;
-  if (load()(&source, &output)) return output;
+  if (generate(&source, &output)) return output;
   const auto* kernel = std::get_if<const schedulers::KernelSource*>(&source);
   if (kernel != nullptr && !(*kernel)->user.code.empty()) {
     fail("Halide cannot compile the kernel {}: {}", (*kernel)->user.name, output);
@@ -140,7 +179,8 @@ void run_on_large_stacks(std::size_t count, const std::function<void(std::size_t
   for (const pthread_t thread : threads) pthread_join(thread, nullptr);
 
   if (threads.empty()) {
-    fail("cannot start a thread to compile kernels: {}", std::generic_category().message(error));
+    fail("out of host memory or threads: cannot start one to compile kernels: {}",
+         std::generic_category().message(error));
   }
   if (tasks.failure) std::rethrow_exception(tasks.failure);
 }

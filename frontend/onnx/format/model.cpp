@@ -57,7 +57,7 @@ void parse_tensor_type(std::string_view message, ValueInfo& info) {
 }
 
 ValueInfo parse_value_info(std::string_view message) {
-  static const std::map<std::uint32_t, std::string> other_kinds{
+  static const auto& other_kinds = *new std::map<std::uint32_t, std::string>{
       {4, "sequence"}, {5, "map"}, {7, "opaque value"}, {8, "sparse tensor"}, {9, "optional"}};
   ValueInfo info;
   for_each(message, 1, [&](Fields& field) { info.name = field.string(); });

@@ -23,8 +23,9 @@ Values Operator::convert(const Node& node) const {
 }
 
 const Operators& all_operators() {
-  static const Operators table = [] {
-    Operators all;
+  // Never destroyed: a model may be loaded during exit.
+  static const Operators& table = *[] {
+    auto& all = *new Operators;
     for (const auto group :
          {attention_operators, control_flow_operators, convolution_operators, creation_operators,
           detection_operators, elementwise_operators, gguf_operators, indexing_operators,
@@ -34,7 +35,7 @@ const Operators& all_operators() {
       for (const Operator& each : group()) all.push_back(each);
     }
     std::ranges::sort(all, {}, &Operator::name);
-    return all;
+    return &all;
   }();
   return table;
 }
