@@ -141,6 +141,9 @@ Value Evaluator::load(const Instruction& instruction) {
     stored = code.load(memory, element, safe_index(location.index, wanted));
   } else if (const Value mask = both(point_.mask, guard); location.is_dense && !code.is_gpu()) {
     stored = code.load(memory, element.with_lanes(point_.lanes), location.index, mask);
+    // To LLVM the other lanes are poison, and it drops a path that branches on one, as the check
+    // of an index does.
+    if (mask.is_defined()) stored = select(mask, stored, stored.constant(0));
   } else if (location.is_dense && is_uniform(mask)) {
     stored = code.load_aligned(memory, element.with_lanes(point_.lanes),
                                safe_index(location.index, mask));

@@ -89,6 +89,19 @@ TEST_P(EdgeCases, PaddingCanBeReadAlone) {
   EXPECT_TRUE(holds(take(pad(tensor({5, 6}), {{0, 1}}, 2), tensor({2, 0})), {2}, {2, 5}));
 }
 
+TEST_P(EdgeCases, RowsOfPaddingAroundAGatherAreComputed) {
+  const auto f = compile([](const Tensor& x, const Tensor& at, const Tensor& y) {
+    return y - sum(pad(take(x, at, 2), {{0, 0}, {8, 2}, {8, 1}}, 1), 0, keep_dims);
+  });
+  std::vector<double> expected(2 * 11 * 11, -2);
+  for (const int row : {8, 11 + 8}) {
+    expected[row * 11 + 8] = -6;
+    expected[row * 11 + 9] = -4;
+  }
+  EXPECT_TRUE(holds(f(tensor({1, 2, 3, 4}, {2, 1, 2}, f32), tensor({1, 0}), zeros({2, 11, 11})),
+                    {2, 11, 11}, expected));
+}
+
 TEST_P(EdgeCases, AnUpdateDoesNotReachEarlierReaders) {
   Tensor x = tensor({1, 2});
   const Tensor y = x + 10;
