@@ -40,5 +40,9 @@ function(sinter_precompile target)
     target_precompile_headers(${target} PRIVATE
       <algorithm> <array> <atomic> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>
       <optional> <set> <span> <sstream> <string> <unordered_map> <variant> <vector> ${ARGN})
+    # A sanitized build is mostly made from nothing, so there ours are in too.
+    if(SINTER_SANITIZE)
+      target_precompile_headers(${target} PRIVATE <graph/graph.h> <graph/support/fail.h>)
+    endif()
   endif()
 endfunction()

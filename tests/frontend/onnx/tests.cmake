@@ -1,3 +1,4 @@
+sinter_test_needs(onnx_test.cpp sinter_cli)
 set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/onnx_test.cpp PROPERTY COMPILE_DEFINITIONS
   SINTER_ONNX_OPERATORS="${CMAKE_CURRENT_LIST_DIR}/operators")
 
