@@ -9,8 +9,11 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <new>
+#include <string>
 #include <utility>
+#include <vector>
 
 namespace {
 
