@@ -8,7 +8,7 @@ endif()
 option(SINTER_CORE_ONLY "For a quick sanitized build: leave out layers, importers, tuning and more" OFF)
 if(SINTER_CORE_ONLY)
   list(FILTER sinter_sources EXCLUDE REGEX
-       "^frontend/(nn|optim|data|train|onnx|quantize|distributed|ops/signal|ops/losses)/")
+       "^frontend/(nn|optim|train|onnx|quantize|distributed|ops/signal|ops/losses)/")
   list(FILTER sinter_sources EXCLUDE REGEX "^(targets|frontend/io)/aot")
   list(FILTER sinter_sources EXCLUDE REGEX "/(transforms/tune|tuner/(tuner|trial|kernel_search))[.]")
   list(FILTER sinter_sources EXCLUDE REGEX "^frontend/viewer/(view|dot|explain|timing)[.]")
