@@ -29,8 +29,8 @@ void publish(const NodePtr& node, ir::StoragePtr& storage, std::vector<Tensor>& 
   }
   try {
     node->tape->kept.push_back(node);
-  } catch (
-      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it keeps its operands for good.
+  } catch (const std::bad_alloc&) {
+    return;  // It keeps its operands for good, which only costs memory.
   }
 }
 

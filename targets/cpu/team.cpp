@@ -11,8 +11,24 @@
 
 #include "targets/cpu/host_cpu.h"
 
+// ThreadSanitizer defines these. Without it they are null.
+extern "C" [[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);
+extern "C" [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);
+
 namespace sinter::targets {
 namespace {
+
+/// ThreadSanitizer cannot see how oneTBB hands a task over, so it is not shown the task being made.
+struct HiddenFromSanitizer {
+  HiddenFromSanitizer() {
+    if (AnnotateIgnoreWritesBegin != nullptr) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+  }
+  HiddenFromSanitizer(const HiddenFromSanitizer&) = delete;
+  HiddenFromSanitizer& operator=(const HiddenFromSanitizer&) = delete;
+  ~HiddenFromSanitizer() {
+    if (AnnotateIgnoreWritesEnd != nullptr) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+  }
+};
 
 /// Long enough to sit out the small kernels between two large ones.
 constexpr std::chrono::microseconds patience{200};
@@ -95,6 +111,7 @@ class Team::Shared : public std::enable_shared_from_this<Shared> {
     std::atomic<bool>& is_taken = seats_[worker].is_taken;
     if (is_taken || is_taken.exchange(true)) return;
     try {
+      const HiddenFromSanitizer hidden;
       threads().arena.enqueue([self = shared_from_this(), worker] { self->help(worker); });
     } catch (const std::exception&) {
       // The job is open, so unwinding is not safe. The others take this share.

@@ -48,7 +48,8 @@ TEST_P(Exiting, StaticTensorsAndFunctionsAndUnreadWorkAreLeftBehind) {
   static const auto squares = compile(sum_of_squares);
   static thread_local const Tensor x = many_ones();
   std::cout << squares(x).item<int>() << " at first\n";
-  for (int i = 0; i < 20; ++i) held.push_back(squares(x));
+  held.resize(20);
+  for (Tensor& result : held) result = squares(x);
   held.push_back(tanh(x));
 }
 
