@@ -15,6 +15,7 @@ find_library(SINTER_ZIP_LIBRARY zip REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(SINTER_STB_LIBRARY stb REQUIRED)
 find_library(SINTER_EXIF_LIBRARY exif REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/wheel.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/halide.cmake)
 
 # Only the toolkit's headers are used: the driver and cuBLASLt are opened at run time.
@@ -29,4 +30,22 @@ else()
   set(SINTER_HAS_CUDA OFF)
   message(STATUS "Sinter: leaving out the CUDA target (it needs CUDA Toolkit 12 or later, and "
                  "SINTER_CUDA=ON); the cpu and reference devices are built")
+endif()
+
+# cuDNN is opened at run time too, through NVIDIA's front end, which is headers alone.
+set(SINTER_CUDNN_FRONTEND_DIR "" CACHE PATH "A folder with include/cudnn_frontend.h. If empty, it is fetched")
+set(SINTER_HAS_CUDNN OFF)
+if(SINTER_HAS_CUDA)
+  find_path(SINTER_CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  if(SINTER_CUDNN_INCLUDE_DIR)
+    set(SINTER_HAS_CUDNN ON)
+    set(sinter_cudnn_frontend_dir "${SINTER_CUDNN_FRONTEND_DIR}")
+    if(NOT SINTER_CUDNN_FRONTEND_DIR)
+      sinter_fetch_wheel(sinter_cudnn_frontend_dir nvidia_cudnn_frontend 1.35.1
+        fde19f36d52b93a2a99f01b7d6f3226a7bb1b36a82f27e7e044d261683a263a2
+        SINTER_CUDNN_FRONTEND_DIR "" include)
+    endif()
+  else()
+    message(STATUS "Sinter: leaving out cuDNN (set SINTER_CUDNN_INCLUDE_DIR to the headers of cuDNN 9)")
+  endif()
 endif()

@@ -33,6 +33,16 @@ target_link_options(sinter_objects INTERFACE LINKER:--build-id=sha1)
 if(SINTER_HAS_CUDA)
   target_include_directories(sinter_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
+set(sinter_cudnn_source targets/cuda/libraries/cudnn_routine.cpp)
+set_property(SOURCE ${sinter_cudnn_source} APPEND PROPERTY COMPILE_DEFINITIONS
+  SINTER_HAS_CUDNN=$<BOOL:${SINTER_HAS_CUDNN}> NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
+  CUDNN_FRONTEND_SKIP_JSON_LIB)
+if(SINTER_HAS_CUDNN)
+  # Optimizing the front end would take a minute, and a replayed plan does not call it.
+  set_property(SOURCE ${sinter_cudnn_source} APPEND PROPERTY COMPILE_OPTIONS
+    -O0 -isystem${sinter_cudnn_frontend_dir}/include -idirafter${SINTER_CUDNN_INCLUDE_DIR})
+  set_property(SOURCE ${sinter_cudnn_source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+endif()
 
 add_library(sinter SHARED)
 add_library(sinter::sinter ALIAS sinter)

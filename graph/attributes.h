@@ -14,6 +14,7 @@
 /// its members in `fields`, from which hashing and the file format follow.
 namespace sinter::ir {
 
+struct Claim;
 struct Graph;
 /// A graph inside a node. Its inputs are all arguments.
 using Body = std::shared_ptr<const Graph>;
@@ -188,6 +189,8 @@ struct CheckpointAttributes {
   Body body;
   /// Set on that second run: it shares no work and no kernel with the rest of the graph.
   bool isolated = false;
+  /// What may run in place of an isolated body. It follows from the body, so it is not a field.
+  std::shared_ptr<const Claim> claim = nullptr;
   static void fields(auto& self, auto&& field) {
     field("body", self.body);
     field("isolated", self.isolated);

@@ -64,7 +64,7 @@ NodeId run_forwards(Builder& builder, ir::CumulativeAttributes how, NodeId opera
 
 }  // namespace
 
-ir::Graph legalize(const ir::Graph& graph, VectorProducts vector_products) {
+ir::Graph legalize(const ir::Graph& graph) {
   return rewrite(
       graph, [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
         if (node.op == Op::concatenate && operands.size() > max_fused_parts)
@@ -80,9 +80,8 @@ ir::Graph legalize(const ir::Graph& graph, VectorProducts vector_products) {
         const Shape& shape = node.type.shape;
         const int rank = shape.rank();
         const bool has_vector = shape[rank - 2] == 1 || shape[rank - 1] == 1;
-        const bool gives_scalars = shape[rank - 2] == 1 && shape[rank - 1] == 1;
         if (!is_floating(node.type.dtype) || builder.shape(operands[0])[rank - 1] == 1 ||
-            gives_scalars || (has_vector && vector_products == VectorProducts::reduce)) {
+            has_vector) {
           return multiply_and_sum(builder, node.type, operands[0], operands[1]);
         }
         return ir::no_node;

@@ -1,6 +1,7 @@
 #include "passes/split_reductions.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "graph/infer_type.h"
 #include "graph/types/dtype.h"
@@ -38,7 +39,7 @@ bool may_be_permuted(const ir::Graph& graph, NodeId id, int reach = 6) {
 
 class Splitter {
  public:
-  Splitter(Builder& builder, const ir::Node& node, NodeId operand)
+  Splitter(Builder& builder, const ir::Node& node, NodeId operand, const std::unordered_set<Hash>& row_sizes)
       : builder_(builder),
         node_(node),
         reduce_(node.get<ir::ReduceAttributes>()),
@@ -52,6 +53,9 @@ class Splitter {
       for (int axis = last_axis_; axis >= 0 && !contains(reduce_.axes, axis); --axis)
         size_.width *= ir::estimate(shape_[axis]);
     }
+    size_.is_beside_rows = size_.is_along_columns && reduce_.kind == Reduction::sum &&
+                           std::ssize(reduce_.axes) == last_axis_ &&
+                           row_sizes.contains(hash_of(shape_.elements(), shape_[last_axis_]));
     for (const int axis : reduce_.axes) {
       size_.terms =
           std::min(size_.terms, assumed_long) * std::min(guess(axis), assumed_long * 1024);
@@ -198,12 +202,19 @@ NodeId run_in_blocks(Builder& builder, const ir::CumulativeAttributes& how, Node
 }  // namespace
 
 ir::Graph split_reductions(const ir::Graph& graph, const SplitRule& parts_for) {
+  std::unordered_set<Hash> row_sizes;
+  for (const ir::Node& node : graph.nodes) {
+    if (node.op != Op::reduce) continue;
+    const Shape& shape = graph[node.operands[0]].type.shape;
+    if (node.get<ir::ReduceAttributes>().axes == std::vector{shape.rank() - 1})
+      row_sizes.insert(hash_of(shape.elements(), shape[shape.size() - 1]));
+  }
   return rewrite(graph, [&](Builder& builder, const ir::Node& node,
                             std::span<const NodeId> operands) {
     if (node.op == Op::cumulative) {
       return run_in_blocks(builder, node.get<ir::CumulativeAttributes>(), operands[0], parts_for);
     }
-    return node.op == Op::reduce ? Splitter(builder, node, operands[0]).run(parts_for)
+    return node.op == Op::reduce ? Splitter(builder, node, operands[0], row_sizes).run(parts_for)
                                  : ir::no_node;
   });
 }

@@ -17,6 +17,8 @@ struct ReductionSize {
   bool is_running = false;
   /// How many outputs have neighbouring terms.
   std::int64_t width = 1;
+  /// For a sum of whole columns: the graph also reduces the rows of a matrix of this size.
+  bool is_beside_rows = false;
 };
 
 /// Into how many parts a device wants each output's terms divided; 1 leaves the reduction alone.

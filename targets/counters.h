@@ -25,6 +25,8 @@ struct Counters {
   Counter kernels_launched;
   Counter kernels_compiled;
   Counter kernels_loaded;
+  /// From PTX to machine code.
+  Counter kernels_assembled;
   Counter plans_built;
   Counter plans_loaded;
   Counter plans_replayed;

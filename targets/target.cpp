@@ -25,6 +25,10 @@ std::string cuda::summary_of_gpu(int index) {
   return {};
 }
 
+void cuda::adopt_context(void* /*context*/) {
+  gpu_target(0);
+}
+
 int cuda::count_devices() {
   return 0;
 }

@@ -36,6 +36,15 @@ class Executable {
                                           const ir::Bindings& bindings) const = 0;
 };
 
+/// A queue of work, on a device that has several.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+  virtual void* handle() const = 0;
+  /// Sends the calling thread's later work to it.
+  virtual void make_current() noexcept = 0;
+};
+
 /// One device: its memory, and the means to run graphs on it. Safe to use from many threads.
 class Target {
  public:
@@ -46,6 +55,18 @@ class Target {
   virtual void download(const ir::Storage& storage, std::span<std::byte> bytes) = 0;
   /// Waits for all work that the calling thread has started.
   virtual void synchronize() = 0;
+  /// The same for all threads.
+  virtual void synchronize_all() { synchronize(); }
+  /// Waits until all of `storages` are computed.
+  virtual void wait_for(std::span<const ir::Storage* const> /*storages*/) { synchronize(); }
+  /// Sees to it that the device is at work on `storages`, and does not wait.
+  virtual void submit(std::span<const ir::Storage* const> /*storages*/) {}
+
+  /// These give null on a device with one queue.
+  virtual std::shared_ptr<Stream> current_stream() { return nullptr; }
+  virtual std::shared_ptr<Stream> new_stream() { return nullptr; }
+  virtual std::shared_ptr<Stream> borrow_stream(void* /*handle*/) { return nullptr; }
+
   /// From memory, from disk, or by planning and compiling.
   virtual std::shared_ptr<const Executable> executable_for(const ir::Graph& graph) = 0;
 };

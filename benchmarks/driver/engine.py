@@ -3,9 +3,10 @@
 An engine first writes a line of JSON with its "version". It then answers each line that it reads
 with one line. A request is a workloads.Case, with the "folder" of its files, the "seconds" for a
 profile, and whether the "first_only" result is wanted. The answer has "first_result_s",
-"idle_bytes", "peak_bytes" and, for each of its "outputs", the "shape" and some "samples"; or it has
-"error". A request of just "time_seconds" then gets the "median_us" of calls of that case. No tensor
-is exchanged: each engine computes the inputs itself, by the rule in peers/serve.py.
+"idle_bytes", "peak_bytes", on a GPU "device_bytes" and, for each of its "outputs", the "shape" and
+some "samples"; or it has "error". A request of just "time_seconds" then gets the "median_us" of
+calls of that case. No tensor is exchanged: each engine computes the inputs itself, by the rule in
+peers/serve.py.
 """
 
 import json

@@ -29,6 +29,8 @@ class Row:
     first_result_s: dict[str, float] = field(default_factory=dict)
     peak_bytes: dict[str, int] = field(default_factory=dict)
     idle_bytes: dict[str, int] = field(default_factory=dict)
+    # What its allocator holds on the GPU, once what only loading needed has been given back.
+    device_bytes: dict[str, int] = field(default_factory=dict)
     # Sinter's first result with an empty cache.
     cold_result_s: float | None = None
     # Against the first peer that ran.
@@ -145,6 +147,8 @@ class Bench:
                     continue
                 row.relative_errors[name] = error
             row.median_us[name] = answer["median_us"]
+            if "device_bytes" in answer:
+                row.device_bytes[name] = answer["device_bytes"]
             if "peak_bytes" in answer:
                 row.first_result_s[name] = answer["first_result_s"]
                 row.peak_bytes[name] = answer["peak_bytes"]

@@ -97,6 +97,20 @@ def memory_table(rows: list[Row]) -> str:
     return table(["Peak memory, MB (before loading)", *titles, "Ratio"], lines)
 
 
+def device_memory_table(rows: list[Row]) -> str:
+    engines = engines_in(rows, lambda row: row.device_bytes)
+    lines = [
+        [
+            goals.label(row),
+            *(figure(goals.quotient(row.device_bytes.get(name), 1e6)) for name in engines),
+        ]
+        for row in rows
+    ]
+    return table(
+        ["GPU memory held for steady calls, MB", *(TITLES[name] for name in engines)], lines
+    )
+
+
 def goals_table(found: list[goals.Goal]) -> str:
     def verdict(goal: goals.Goal) -> str:
         measured = goal.measured()
@@ -108,7 +122,7 @@ def goals_table(found: list[goals.Goal]) -> str:
         missing = [name for name in goal.ratios if name not in measured]
         return f"{text}; not measured: {', '.join(missing)}" if missing else text
 
-    lines = [[goal.title, verdict(goal), f"{goal.bar:g}", ratio(goal.value())] for goal in found]
+    lines = [[goal.title, verdict(goal), f"{goal.bar:.3g}", ratio(goal.value())] for goal in found]
     return table(["Goal", "Result", "Bar", "Mean, or worst"], lines, text_columns=2)
 
 
@@ -130,11 +144,13 @@ def markdown(rows: list[Row], bench: Bench, setting: dict[str, Any]) -> str:
         parts.append(times_table("Model, ms a call", models, 1000))
     if started := [row for row in rows if row.peak_bytes]:
         parts += [starts_table(started), memory_table(started)]
+    if on_gpu := [row for row in models if row.device_bytes]:
+        parts.append(device_memory_table(on_gpu))
     if gains := {goals.label(row): gain for row in rows if (gain := row.gain_of_tuning())}:
         gains["geometric mean"] = statistics.geometric_mean(gains.values())
         lines = [[name, ratio(gain)] for name, gain in gains.items()]
         parts.append(table(["What tuning adds", "Untuned ÷ tuned"], lines))
-    if found := goals.goals(rows):
+    if found := goals.goals(rows, setting["device"]):
         parts.append(goals_table(found))
     return "\n\n".join(parts) + "\n"
 
@@ -145,6 +161,8 @@ def as_json(rows: list[Row], bench: Bench, setting: dict[str, Any]) -> dict[str,
         **setting,
         "bytes_per_us": bench.bytes_per_us,
         "operations_per_us": bench.operations_per_us,
-        "goals": [asdict(goal) | {"value": goal.value()} for goal in goals.goals(rows)],
+        "goals": [
+            asdict(goal) | {"value": goal.value()} for goal in goals.goals(rows, setting["device"])
+        ],
         "rows": [asdict(row) | {"speedup": row.speedup()} for row in rows],
     }

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 SHAPE_VARIANTS = ("awkward", "symbolic_leading", "symbolic_reduced")
 # Bits for each weight, with a 16-bit scale for every 32 of them.
 QUANTIZED_BITS = {"int8": 8.5, "int4": 4.5}
-VARIANTS = ("base", *SHAPE_VARIANTS, "lazy", *QUANTIZED_BITS)
+VARIANTS = ("base", "bf16", *SHAPE_VARIANTS, "lazy", *QUANTIZED_BITS)
+# The kernels that are bound by memory, but whose floor takes more than one pass to reach.
+TWO_PASS_KERNELS = ("layernorm_bwd", "logsumexp_grad")
 ELEMENT_BYTES = {"f32": 4, "bf16": 2}
 KERNEL_PEERS = ("eager", "compile", "jax")
 MODEL_PEERS = ("eager", "compile", "onnxruntime")
@@ -63,6 +65,10 @@ class Kernel:
     positive: tuple[int, ...] = ()
     in_mean: bool = True
 
+    def is_single_pass(self) -> bool:
+        is_bound_by_memory = self.passes > 0 and not self.operations_per_point
+        return is_bound_by_memory and self.name not in TWO_PASS_KERNELS
+
 
 def kernels(rows: int) -> list[Kernel]:
     wide = {"r": rows, "c": 4096}
@@ -102,14 +108,16 @@ def kernel_case(kernel: Kernel, variant: str) -> Case:
             symbolic_axes=tuple(at for at, axis in enumerate(axes) if axis == symbol),
         )
         inputs.append(replace(item, low=0.5, span=1.0) if index in kernel.positive else item)
+    dtype = "bf16" if variant == "bf16" else "f32"
     return Case(
         kernel.name,
         tuple(inputs),
         variant,
-        fewest_bytes=kernel.passes * ELEMENT_BYTES["f32"] * math.prod(inputs[0].shape),
+        dtype,
+        fewest_bytes=kernel.passes * ELEMENT_BYTES[dtype] * math.prod(inputs[0].shape),
         operations=kernel.operations_per_point * math.prod(extents.values()),
         points=math.prod(extents.values()),
-        in_mean=kernel.in_mean,
+        in_mean=kernel.in_mean and variant != "bf16",
     )
 
 
@@ -182,6 +190,8 @@ def all_cases(device: str, variants: list[str], model_dtype: str) -> list[Case]:
         for kernel in kernels(rows_for(device))
         for variant in ("base", *SHAPE_VARIANTS, *(["lazy"] if kernel.name == "tiny_chain" else []))
     ]
+    if device == "cuda":
+        cases += [kernel_case(k, "bf16") for k in kernels(rows_for(device)) if k.is_single_pass()]
     cases += model_cases(device, model_dtype)
     cases += [decode_case(device, model_dtype, variant) for variant in QUANTIZED_BITS]
     return [case for case in cases if case.variant in variants]

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import gguf
 import numpy as np
 import onnx
 import safetensors.numpy
@@ -123,6 +122,9 @@ def write_onnx(folder: Path) -> None:
 
 
 def write_gguf(folder: Path) -> None:
+    # Only llama.cpp needs it.
+    import gguf
+
     """Every matrix that is multiplied by is quantized, the output layer too."""
     kinds = gguf.GGMLQuantizationType
     for variant, kind in {"base": kinds.F32, "int8": kinds.Q8_0, "int4": kinds.Q4_0}.items():

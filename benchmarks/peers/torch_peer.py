@@ -1,6 +1,7 @@
 """PyTorch, eager or compiled. It uses its own fused operations wherever it has them."""
 
 import functools
+import gc
 import math
 import os
 import sys
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from peers.serve import Message, Work, measure, random_bits, sample_positions, serve
+from peers.serve import Message, Work, loaded, measure, random_bits, sample_positions, serve
 
 DEVICE = os.environ["BENCH_DEVICE"]
 IS_COMPILED = sys.argv[1] == "compile"
@@ -113,7 +114,12 @@ def answer(request: Message) -> Message:
     MODE.enter_context(torch.inference_mode(request["name"] not in ("gpt2_backward", "mlp_step")))
     result = measure(load, describe, request)
     if DEVICE == "cuda":
+        gc.collect()
         torch.cuda.empty_cache()
+        if request["is_model"] and loaded:
+            for _ in range(2):
+                loaded[0].call()
+            result["device_bytes"] = torch.cuda.memory_reserved()
     return result
 
 

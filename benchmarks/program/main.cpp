@@ -36,7 +36,6 @@ std::int64_t resident_bytes(const std::string& field) {
 Tensors finished(const Call& call) {
   Tensors outputs = call();
   sn::eval(outputs);
-  sn::synchronize();
   return outputs;
 }
 
@@ -123,9 +122,14 @@ Json measure(const Json& request, Work& work) {
   answer["peak_bytes"] = resident_bytes("VmHWM");
 
   const std::int64_t launched = sn::stats().kernels_launched;
-  const Tensors outputs = finished(work.call);
+  Tensors outputs = finished(work.call);
   answer["kernels"] = sn::stats().kernels_launched - launched;
-  answer["outputs"] = described(outputs);
+  answer["outputs"] = described(std::exchange(outputs, {}));
+  if (request.at("is_model") && sn::default_device() != sn::Device::cpu()) {
+    sn::release_memory();
+    for (int call = 0; call < 2; ++call) finished(work.call);
+    answer["device_bytes"] = sn::memory_info().active_bytes + sn::memory_info().cached_bytes;
+  }
   if (request.at("profile")) answer["profile"] = profile_of(work, request.at("seconds"));
   return answer;
 }

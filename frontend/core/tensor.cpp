@@ -158,8 +158,4 @@ Operand::Operand(const Dim& value, SourceLocation location)
 Operand::Operand(DType dtype, const void* value, SourceLocation location)
     : Tensor(weak_literal(ir::Scalar::load(dtype, value))), location_(location) {}
 
-void eval(const std::vector<Tensor>& tensors) {
-  frontend::evaluate(tensors);
-}
-
 }  // namespace sinter

@@ -25,7 +25,7 @@ class ForeignStorage final : public ir::Storage {
     if (!release_) return;
     try {
       // Kernels that read the memory may still be queued.
-      if (!is_on_host()) targets::target_for(device()).synchronize();
+      if (!is_on_host()) targets::target_for(device()).synchronize_all();
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a failed device reads nothing more.
     }
     release_();

@@ -115,14 +115,16 @@ struct Key {
   }
 };
 
-constexpr std::array<Key, 18> keys{{
+constexpr std::array<Key, 20> keys{{
     {"device", set_device},
     {"threads", set_threads},
     {"cpu", set_cpu},
     {"cache_dir", &Settings::cache_dir},
     {"cache_pack", &Settings::cache_pack},
     {"cublas", &Settings::cublas},
+    {"cudnn", &Settings::cudnn},
     {"winograd", &Settings::winograd},
+    {"tf32", &Settings::tf32},
     {"memory_limit", set_memory_limit},
     {"eager", &Settings::eager},
     {"fusion", &Settings::fusion},
@@ -265,6 +267,7 @@ void replace_settings(Settings wanted) {
                         : wanted.cache_dir != old.cache_dir   ? "cache_dir"
                         : wanted.cache_pack != old.cache_pack ? "cache_pack"
                         : wanted.cublas != old.cublas         ? "cublas"
+                        : wanted.cudnn != old.cudnn ? "cudnn"
                         : wanted.winograd != old.winograd     ? "winograd"
                                                               : nullptr;
   if (versions().is_fixed && changed != nullptr) {

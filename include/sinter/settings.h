@@ -14,7 +14,7 @@ struct Settings {
   /// The default device: the name of one, or "auto" for the best that is present.
   std::string device = "cpu";
 
-  // These six cannot change once a device has been used.
+  // These seven cannot change once a device has been used.
   /// For the CPU. If unset, one for each processor.
   std::optional<int> threads = std::nullopt;
   /// The widest vectors that CPU kernels may use: "baseline", "avx2" or "avx512".
@@ -26,9 +26,14 @@ struct Settings {
   std::string cache_pack = {};
   /// Without it, Sinter's own kernels compute every matrix product on CUDA.
   bool cublas = true;
+  /// Without it, convolution and attention on CUDA are matrix products and Sinter's own kernels.
+  bool cudnn = true;
   /// Lets the CPU use fewer multiplications for convolutions of size 3 with stored weights. An
   /// infinite input may then give NaN where the plain sum is infinite.
   bool winograd = true;
+
+  /// Lets cuBLASLt and cuDNN round the f32 operands of a product to 11 bits, for tensor cores.
+  bool tf32 = false;
 
   /// The most bytes that may be in use on any one device.
   std::optional<std::int64_t> memory_limit = std::nullopt;

@@ -36,6 +36,7 @@
 #include <sinter/shape.h>
 #include <sinter/state.h>
 #include <sinter/stats.h>
+#include <sinter/stream.h>
 #include <sinter/tensor.h>
 #include <sinter/trace.h>
 #include <sinter/train.h>

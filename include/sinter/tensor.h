@@ -113,8 +113,7 @@ class SINTER_API Operand : public Tensor {
   SourceLocation location_;
 };
 
-/// Evaluates the tensors together, so that they share work. On a GPU it returns once the work is
-/// queued.
+/// Evaluates the tensors together, so that they share work. It returns once they are computed.
 SINTER_API void eval(const std::vector<Tensor>& tensors);
 
 /// Evaluates, and lays the values out as NumPy does.

@@ -8,6 +8,7 @@
 #include "passes/fusion/exchanges.h"
 #include "passes/fusion/kernel_analysis.h"
 #include "passes/remove_dead_code.h"
+#include "passes/softmax.h"
 
 namespace sinter::passes {
 namespace {
@@ -18,83 +19,9 @@ using ir::Op;
 
 constexpr double hidden = -std::numeric_limits<double>::infinity();
 
-struct Softmax {
-  NodeId scores = no_node;
-  NodeId exponentials = no_node;
-  bool allows_blind_rows = false;
-};
-
-/// Finds exp(s - max(s)) / sum(exp(s - max(s))) over the last axis. A blind row's maximum may be
-/// replaced by 0, and its sum by 1.
-class SoftmaxMatcher {
- public:
-  explicit SoftmaxMatcher(const ir::Graph& graph) : graph_(graph) {}
-
-  std::optional<Softmax> match(NodeId id) const {
-    const ir::Node& quotient = graph_[id];
-    if (quotient.op != Op::divide || quotient.type.dtype != f32 || quotient.type.shape.empty())
-      return std::nullopt;
-    const NodeId exponentials = quotient.operands[0];
-    if (graph_[exponentials].op != Op::exp) return std::nullopt;
-    const ir::Node& shifted = graph_[graph_[exponentials].operands[0]];
-    if (shifted.op != Op::subtract) return std::nullopt;
-    const NodeId scores = shifted.operands[0];
-    const RowValue peak = row_value(shifted.operands[1], 0);
-    const RowValue total = row_value(quotient.operands[1], 1);
-    const bool fits = reduces(peak.value, ir::Reduction::max, scores) &&
-                      reduces(total.value, ir::Reduction::sum, exponentials) &&
-                      peak.tested == total.tested &&
-                      (peak.tested == no_node || peak.tested == peak.value);
-    return fits ? std::optional(Softmax{scores, exponentials, peak.tested != no_node})
-                : std::nullopt;
-  }
-
- private:
-  struct RowValue {
-    NodeId value = no_node;
-    /// What is compared with -inf to choose a stand-in for the value, if anything.
-    NodeId tested = no_node;
-  };
-
-  NodeId behind_reshapes(NodeId id) const {
-    while (graph_[id].op == Op::reshape) id = graph_[id].operands[0];
-    return id;
-  }
-
-  bool is_literal(NodeId id, double value) const {
-    while (graph_[id].op == Op::reshape || graph_[id].op == Op::broadcast)
-      id = graph_[id].operands[0];
-    return graph_[id].op == Op::literal &&
-           graph_[id].get<ir::LiteralAttributes>().value == ir::Scalar::of(value, f32);
-  }
-
-  RowValue row_value(NodeId id, double stand_in) const {
-    if (graph_[id].op != Op::broadcast) return {};
-    Shape column = graph_[id].type.shape;
-    column[column.size() - 1] = 1;
-    Shape given = graph_[graph_[id].operands[0]].type.shape;
-    while (given.rank() < column.rank()) given.insert(0, 1);
-    if (given != column) return {};
-    id = behind_reshapes(graph_[id].operands[0]);
-    if (graph_[id].op != Op::select) return {id};
-    const ir::Node& test = graph_[behind_reshapes(graph_[id].operands[0])];
-    if (test.op != Op::equal || !is_literal(graph_[id].operands[1], stand_in)) return {};
-    for (const int side : {0, 1}) {
-      if (is_literal(test.operands[side], hidden))
-        return {behind_reshapes(graph_[id].operands[2]), behind_reshapes(test.operands[1 - side])};
-    }
-    return {};
-  }
-
-  bool reduces(NodeId id, ir::Reduction kind, NodeId operand) const {
-    if (id == no_node || graph_[id].op != Op::reduce || graph_[id].operands[0] != operand)
-      return false;
-    const auto& how = graph_[id].get<ir::ReduceAttributes>();
-    return how.kind == kind && how.axes == std::vector{graph_[operand].type.shape.rank() - 1};
-  }
-
-  const ir::Graph& graph_;
-};
+std::optional<Softmax> match_in_f32(const ir::Graph& graph, NodeId id) {
+  return graph[id].type.dtype == f32 ? match_softmax(graph, id, Casts::refuse) : std::nullopt;
+}
 
 ir::Body softmax_body(const ir::TensorType& type, bool allows_blind_rows,
                       const ir::Origin& origin) {
@@ -124,7 +51,7 @@ std::optional<Softmax> softmax_in(const ir::Node& call) {
   if (call.op != Op::checkpoint) return std::nullopt;
   const ir::Graph& body = *call.get<ir::CheckpointAttributes>().body;
   if (body.inputs.size() != 1 || body.outputs.size() != 1) return std::nullopt;
-  const std::optional<Softmax> softmax = SoftmaxMatcher(body).match(body.outputs[0].node);
+  const std::optional<Softmax> softmax = match_in_f32(body, body.outputs[0].node);
   return softmax && softmax->scores == body.inputs[0].node ? softmax : std::nullopt;
 }
 
@@ -210,11 +137,10 @@ ir::Graph isolate_softmaxes(const ir::Graph& graph) {
     while (uses[id] == 1 && graph[user[id]].op == Op::reshape) id = user[id];
     return uses[id] == 1 && graph[user[id]].op == Op::matmul && graph[user[id]].operands[0] == id;
   };
-  const SoftmaxMatcher matcher(graph);
   return remove_dead_code(
       rewrite(graph, [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
         const auto id = static_cast<NodeId>(&node - graph.nodes.data());
-        const std::optional<Softmax> softmax = matcher.match(id);
+        const std::optional<Softmax> softmax = match_in_f32(graph, id);
         if (!softmax || !follows_product[softmax->scores] || uses[softmax->scores] != 2 ||
             uses[softmax->exponentials] != 2 || !feeds_product(id))
           return no_node;

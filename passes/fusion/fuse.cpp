@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "graph/support/fail.h"
+#include "passes/claims/operands.h"
 #include "passes/fusion/exchanges.h"
 #include "passes/fusion/group_graph.h"
 #include "passes/fusion/kernel_analysis.h"
@@ -114,8 +115,8 @@ class Fuser {
     Group group{.roots = results};
     FusedGroup::Opaque& opaque = group.fused.opaque.emplace(FusedGroup::Opaque{.node = id});
     LoweredGroup& lowered = group.fused.lowered;
-    for (const NodeId operand : graph_[id].operands) {
-      opaque.operands.push_back(holder_of(graph_, is_root_, operand));
+    for (std::size_t i = 0; i < graph_[id].operands.size(); ++i) {
+      opaque.operands.push_back(holder_of(graph_, is_root_, view_of_operand(graph_, graph_[id], i).source));
     }
     for (const NodeId read : std::set(opaque.operands.begin(), opaque.operands.end())) {
       lowered.buffers.push_back({.node = read, .is_read = true});

@@ -59,6 +59,9 @@ struct Instruction {
     /// The sum of operand 0 times operand 1 over the inner axes. The last two outer axes are
     /// the rows and the columns of the product, unless `LoweredGroup` counts more.
     dot,
+    /// The sum of operand 0 over the last outer axis, for each point of the inner axes: the sums
+    /// of the columns, beside the reductions of the rows. It is only stored.
+    stacked,
   };
   Kind kind = Kind::scalar;
   DType dtype = i64;
@@ -88,9 +91,9 @@ struct Instruction {
 };
 
 struct Store {
-  /// How often it is done: at each step of the inner axes, at each point of the outer axes, or
-  /// once for the whole kernel.
-  enum class Level : std::uint8_t { inner, outer, once };
+  /// How often it is done: at each step of the inner axes, at each point of the outer axes, once
+  /// for the whole kernel, or at the end of the last outer axis.
+  enum class Level : std::uint8_t { inner, outer, once, stacked };
   int buffer = none;
   Address address;
   ValueId value = none;

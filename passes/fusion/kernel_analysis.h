@@ -136,6 +136,10 @@ inline int count_accumulators(const Kernel& kernel) {
   return static_cast<int>(std::ranges::count_if(kernel.instructions, &Instruction::accumulates));
 }
 
+inline bool has_stacked_sums(const Kernel& kernel) {
+  return std::ranges::count(kernel.instructions, Instruction::Kind::stacked, &Instruction::kind) > 0;
+}
+
 inline ValueId find_dot(const Kernel& kernel) {
   const auto found =
       std::find_if(kernel.instructions.begin(), kernel.instructions.end(),

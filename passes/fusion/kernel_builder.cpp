@@ -76,7 +76,8 @@ ValueId KernelBuilder::load(ir::NodeId node, const Index& address, ValueId guard
   const ir::TensorType& type = graph_[node].type;
   const int buffer = buffer_for(node);
   group_.buffers[buffer].is_read = true;
-  if (guard != none && address == Index()) guard = none;  // Element 0 can always be read.
+  // Element 0 can always be read.
+  if (guard != none && (address == Index() || (!group_.buffers[buffer].is_written && space_.is_within(address, type.shape.elements())))) guard = none;
   return add(
       {{.kind = Kind::load, .dtype = type.dtype, .argument = buffer, .guard = guard}, address});
 }
@@ -88,6 +89,10 @@ ValueId KernelBuilder::reduce(ir::Reduction kind, DType dtype, std::vector<Value
 
 ValueId KernelBuilder::running(ir::Reduction kind, DType dtype, ValueId term) {
   return add({{.kind = Kind::running, .dtype = dtype, .reduction = kind, .operands = {term}}});
+}
+
+ValueId KernelBuilder::stacked(DType dtype, ValueId term) {
+  return add({{.kind = Kind::stacked, .dtype = dtype, .operands = {term}}});
 }
 
 ValueId KernelBuilder::dot(DType dtype, ValueId left, ValueId right) {

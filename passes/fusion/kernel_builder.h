@@ -25,6 +25,7 @@ class KernelBuilder {
   ValueId load(ir::NodeId node, const Index& address, ValueId guard);
   ValueId reduce(ir::Reduction kind, DType dtype, std::vector<ValueId> operands);
   ValueId running(ir::Reduction kind, DType dtype, ValueId term);
+  ValueId stacked(DType dtype, ValueId term);
   ValueId dot(DType dtype, ValueId left, ValueId right);
   /// `value` as a position below `extent`; a bad one is blamed on `node`.
   ValueId checked(ValueId value, const Dim& extent, const ir::Node& node, ValueId guard);

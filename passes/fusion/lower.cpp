@@ -1,6 +1,7 @@
 #include "passes/fusion/lower.h"
 
 #include <algorithm>
+#include <bit>
 #include <unordered_map>
 
 #include "graph/support/fail.h"
@@ -26,8 +27,8 @@ bool has_own_loops(const Node& node) {
 class Lowering {
  public:
   Lowering(const ir::Graph& graph, const std::vector<bool>& is_root, const LoopNest& nest,
-           NodeId anchor)
-      : graph_(graph), is_root_(is_root), nest_(nest), anchor_(anchor), builder_(graph, nest) {}
+           NodeId anchor, const FusionRules& rules)
+      : graph_(graph), is_root_(is_root), nest_(nest), anchor_(anchor), rules_(rules), builder_(graph, nest) {}
 
   void add_root(const GroupRoot& root) {
     const Node& node = graph_[root.node];
@@ -38,7 +39,7 @@ class Lowering {
     Level level = Level::outer;
     ValueId value = none;
     if (node.op == Op::reduce) {
-      value = reduce(node, position);
+      value = reduce(node, position, level);
     } else if (node.op == Op::cumulative) {
       position = nest_.position();
       level = Level::inner;
@@ -52,19 +53,19 @@ class Lowering {
     }
     if (value == none) return;
     const Index& address = address_of(position, node.type.shape);
-    members_[root.node] = {address, value};
+    members_[root.node] = {address, level == Level::stacked ? none : value};
     if (root.is_written) builder_.store(root.node, address, value, none, level);
   }
 
   const std::map<int, Dim>& wanted_splits() { return space().wanted_splits(); }
 
-  std::variant<LoweredGroup, Refusal> finish(const FusionRules& rules) {
+  std::variant<LoweredGroup, Refusal> finish() {
     if (refusal_) return *refusal_;
     std::optional<LoweredGroup> group = builder_.finish();
     const bool is_split =
         group && group->row_loops > 0 &&
         (group->row_loops > 1 || group->column_loops > 1 || group->kernel.inner_axes > 1);
-    if (!group || (is_split && !rules.splits_products()))
+    if (!group || (is_split && !rules_.splits_products()))
       return Refusal{"it would break up an axis of the matrix product"};
     std::sort(nodes_.begin(), nodes_.end());
     nodes_.erase(std::unique(nodes_.begin(), nodes_.end()), nodes_.end());
@@ -136,7 +137,25 @@ class Lowering {
     return true;
   }
 
-  ValueId reduce(const Node& node, Position& kept) {
+  /// The sum down the columns of the rows that the anchor reduces, if `node` is that.
+  ValueId stacked_sum(const Node& node, Position& kept) {
+    const auto& [kind, axes] = node.get<ir::ReduceAttributes>();
+    const Shape& shape = operand_shape(node, 0);
+    const int last_outer = std::countr_zero(nest_.inner_loops()) - 1;
+    if (!rules_.stacks_sums() || kind != ir::Reduction::sum || node.type.dtype != f32 ||
+        axes.size() != 1 || axes[0] + 2 != shape.rank() || shape.elements() != nest_.shape().elements() ||
+        std::popcount(nest_.inner_loops()) != 1 || last_outer + 2 != std::ssize(nest_.loops()))
+      return none;
+    const Position position = space().reshape(nest_.position(), nest_.shape(), shape);
+    if (position[axes[0]] != Index::of(last_outer) || position.back() != Index::of(last_outer + 1) ||
+        shape[axes[0]] != nest_.loops()[last_outer].extent)
+      return none;
+    kept = position;
+    kept.erase(kept.begin() + axes[0]);
+    return builder_.stacked(f32, value(node.operands[0], position, none));
+  }
+
+  ValueId reduce(const Node& node, Position& kept, Level& level) {
     const auto& [kind, axes] = node.get<ir::ReduceAttributes>();
     const Shape& shape = operand_shape(node, 0);
     bool fits = shape.elements() == nest_.shape().elements() &&
@@ -150,6 +169,8 @@ class Lowering {
       if (!is_reduced) kept.push_back(position[axis]);
     }
     if (!fits) {
+      level = Level::stacked;
+      if (const ValueId sum = stacked_sum(node, kept); sum != none) return sum;
       refuse(
           text("{} and {} reduce over different axes", describe(graph_[anchor_]), describe(node)));
       return none;
@@ -224,7 +245,7 @@ class Lowering {
   ValueId read(NodeId id, const Position& position, ValueId guard) {
     const Index& address = address_of(position, graph_[id].type.shape);
     if (const auto member = members_.find(id); member != members_.end()) {
-      if (member->second.address == address) return member->second.value;
+      if (member->second.address == address && member->second.value != none) return member->second.value;
       refuse(text("{} is read at other positions than those at which it is computed",
                   describe(graph_[id])));
     }
@@ -346,6 +367,7 @@ class Lowering {
   const std::vector<bool>& is_root_;
   const LoopNest& nest_;
   NodeId anchor_;
+  const FusionRules& rules_;
   KernelBuilder builder_;
   std::unordered_map<NodeId, Member> members_;
   std::unordered_map<Hash, ValueId> computed_;
@@ -355,10 +377,12 @@ class Lowering {
   std::optional<Flattened> flattened_;
 };
 
-/// The first root with loops of its own, or else the first that is more than one element.
+/// The first reduction of rows, or else the first root with loops of its own, or else the first
+/// that is more than one element.
 NodeId choose_anchor(const ir::Graph& graph, std::span<const GroupRoot> roots) {
   const auto rank = [&](const GroupRoot& root) {
     const Node& node = graph[root.node];
+    if (reduces_rows(graph, node)) return 3;
     return has_own_loops(node) ? 2 : static_cast<int>(node.type.shape.elements() != 1);
   };
   return std::max_element(roots.begin(), roots.end(),
@@ -393,6 +417,11 @@ std::optional<Refusal> check_company(const ir::Graph& graph, std::span<const Gro
 
 }  // namespace
 
+bool reduces_rows(const ir::Graph& graph, const Node& node) {
+  return node.op == Op::reduce && std::ranges::count(node.get<ir::ReduceAttributes>().axes,
+                                                     graph[node.operands[0]].type.shape.rank() - 1) > 0;
+}
+
 bool is_buffer_input(const ir::Graph& graph, NodeId node) {
   return graph[node].op == Op::input &&
          graph.inputs[graph[node].get<ir::InputAttributes>().index].kind != ir::InputKind::scalar;
@@ -408,9 +437,9 @@ std::variant<LoweredGroup, Refusal> lower_group(const ir::Graph& graph,
   const bool may_split =
       !rules.multiplies_windows() || !is_product_of_windows(graph, is_root, graph[anchor]);
   while (true) {
-    Lowering lowering(graph, is_root, nest, anchor);
+    Lowering lowering(graph, is_root, nest, anchor, rules);
     for (const GroupRoot& root : roots) lowering.add_root(root);
-    if (!may_split || !nest.split(lowering.wanted_splits())) return lowering.finish(rules);
+    if (!may_split || !nest.split(lowering.wanted_splits())) return lowering.finish();
   }
 }
 

@@ -23,6 +23,9 @@ std::variant<LoweredGroup, Refusal> lower_group(const ir::Graph& graph,
                                                 std::span<const GroupRoot> roots,
                                                 const FusionRules& rules);
 
+/// Whether `node` is a `reduce` over axes that include the last.
+bool reduces_rows(const ir::Graph& graph, const ir::Node& node);
+
 /// True for an input that lies in memory, as all but scalars do.
 bool is_buffer_input(const ir::Graph& graph, ir::NodeId node);
 

@@ -1,8 +1,10 @@
 #include "passes/fusion/roots.h"
 
 #include <algorithm>
+#include <set>
 
 #include "graph/support/fail.h"
+#include "passes/claims/operands.h"
 #include "passes/fusion/lower.h"
 
 namespace sinter::passes {
@@ -20,6 +22,8 @@ constexpr int load_weight = 3;
 /// each element of a broadcast.
 constexpr int cost_worth_repeating = 12;
 constexpr int cost_worth_broadcasting = 4;
+/// The first of those, on a device that recomputes.
+constexpr int cost_worth_recomputing = 64;
 /// Arithmetic that is worth repeating to read packed codes, and not a wide copy of them.
 constexpr int cost_worth_unpacking = 16;
 
@@ -48,6 +52,7 @@ class RootChooser {
         expressions_(graph.size()) {}
 
   std::vector<bool> choose(bool fuses) {
+    if (rules_.recomputes()) store_permuted_operands();
     count_uses();
     for (NodeId id = 0; id < graph_.size() && !fuses; ++id) {
       if (ir::is_elementwise(graph_[id].op) || graph_[id].op == Op::gather) mark(id);
@@ -86,8 +91,8 @@ class RootChooser {
       const Node& node = graph_[id];
       for (auto operand = node.operands.begin(); operand != node.operands.end(); ++operand) {
         if (operand != node.operands.begin() && *operand == operand[-1]) continue;
-        uses_[*operand] =
-            std::min(2, uses_[*operand] + (only_moves(node) ? std::max(uses_[id], 1) : 1));
+        uses_[*operand] = std::min(
+            2, uses_[*operand] + (only_moves(node) && !is_root_[id] ? std::max(uses_[id], 1) : 1));
       }
     }
   }
@@ -151,10 +156,28 @@ class RootChooser {
     return static_cast<double>(ir::estimate(graph_[id].type.shape.elements()));
   }
 
+  /// The operands of the node. If the device recomputes, it looks through elementwise ones, adding
+  /// them to `total`, and so counts once what they share.
+  std::vector<NodeId> parts_of(const Node& node, Expression& total) const {
+    if (!rules_.recomputes() || !ir::is_elementwise(node.op)) return node.operands;
+    std::vector<NodeId> parts;
+    for (std::set<NodeId> pending(node.operands.begin(), node.operands.end()); !pending.empty();) {
+      const NodeId id = pending.extract(std::prev(pending.end())).value();
+      if (is_loaded(id) || !ir::is_elementwise(graph_[id].op)) {
+        parts.push_back(id);
+        continue;
+      }
+      ++total.weight;
+      total.cost += ir::info(graph_[id].op).cost;
+      pending.insert(graph_[id].operands.begin(), graph_[id].operands.end());
+    }
+    return parts;
+  }
+
   Expression combine(NodeId id) const {
     const Node& node = graph_[id];
     Expression total{1, ir::info(node.op).cost, 0, node.op == Op::gather};
-    for (const NodeId operand : node.operands) {
+    for (const NodeId operand : parts_of(node, total)) {
       const Expression part = expression(operand);
       total.weight += part.weight;
       total.cost += part.cost;
@@ -170,10 +193,38 @@ class RootChooser {
     return total;
   }
 
+  bool is_worth_repeating(NodeId id) const {
+    const Expression& own = expressions_[id];
+    if (!rules_.recomputes()) return own.cost <= cost_worth_repeating && own.large_loads <= 1;
+    // What is broadcast adds a little to the bytes.
+    const double most_bytes = 1.25 * static_cast<double>(size_of(graph_[id].type.dtype));
+    return own.cost <= (own.bytes <= most_bytes ? cost_worth_recomputing : cost_worth_repeating) &&
+           (own.large_loads <= 1 || own.bytes <= most_bytes);
+  }
+
+  /// A product cannot read a reshape of a permutation. If that is all that a computed value is for,
+  /// it is stored in the permuted order, and not in both.
+  void store_permuted_operands() {
+    std::vector<int> direct_uses(graph_.size());
+    for (const Node& node : graph_.nodes) {
+      for (const NodeId operand : node.operands) ++direct_uses[operand];
+    }
+    for (const Node& node : graph_.nodes) {
+      if (node.op != Op::matmul || graph_[node.operands[0]].op != Op::reshape ||
+          node.type.shape.rank() != 2)
+        continue;
+      const NodeId view = graph_[node.operands[0]].operands[0];
+      if (graph_[view].op != Op::permute) continue;
+      const NodeId source = graph_[view].operands[0];
+      if (ir::is_elementwise(graph_[source].op) && direct_uses[source] == 1) mark(view);
+    }
+  }
+
   void visit(NodeId id) {
     const Node& node = graph_[id];
     if (ir::is_opaque(node.op) || node.op == Op::result) {
-      for (const NodeId operand : node.operands) mark(holder_of(graph_, is_root_, operand));
+      for (std::size_t i = 0; i < node.operands.size(); ++i)
+        mark(holder_of(graph_, is_root_, view_of_operand(graph_, node, i).source));
       return mark(id);
     }
     protect_operands(node);
@@ -183,12 +234,13 @@ class RootChooser {
       }));
     }
     const Expression& own = expressions_[id] = combine(id);
-    if (uses_[id] > 1 && own.cost > cost_worth_broadcasting) store_behind_padding(id);
+    if (uses_[id] > 1 && own.cost > cost_worth_broadcasting && !rules_.recomputes())
+      store_behind_padding(id);
     const OpClass op_class = ir::info(node.op).op_class;
     const bool is_shared =
         uses_[id] > 1 && !only_moves(node) && node.type.shape.elements() != 1 && !unpacks(id);
     if (op_class == OpClass::reduction || op_class == OpClass::update ||
-        (is_shared && (own.cost > cost_worth_repeating || own.large_loads > 1))) {
+        (is_shared && !is_worth_repeating(id))) {
       mark(id);
     }
   }

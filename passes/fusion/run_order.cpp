@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "graph/support/fail.h"
+#include "graph/types/symbolic.h"
 #include "passes/fusion/exchanges.h"
 
 namespace sinter::passes {
@@ -30,6 +31,45 @@ std::vector<int> deadlines(const std::vector<FusedGroup>& groups, const std::vec
   }
   return deadline;
 }
+
+/// How many more bytes each group would free than it fills, if it ran next.
+class Savings {
+ public:
+  Savings(const ir::Graph& graph, const std::vector<FusedGroup>& groups,
+          const std::vector<int>& writer, const std::vector<NodeId>& outputs)
+      : graph_(graph), groups_(groups), readers_(graph.size()), bytes_(groups.size()) {
+    for (int group = 0; group < std::ssize(groups); ++group) {
+      for (const NodeId node : groups[group].writes()) bytes_[group] -= bytes_of(node);
+      for (const NodeId node : groups[group].reads()) {
+        if (writer[node] != none) readers_[node].insert(group);
+      }
+    }
+    for (const NodeId node : outputs) readers_[node].clear();
+    for (NodeId node = 0; node < graph.size(); ++node) {
+      if (readers_[node].size() == 1) bytes_[*readers_[node].begin()] += bytes_of(node);
+    }
+  }
+
+  bool frees_memory(int group) const { return bytes_[group] > 0; }
+
+  /// Returns the groups that have become the last to read something.
+  std::vector<int> run(int group) {
+    std::vector<int> changed;
+    for (const NodeId node : groups_[group].reads()) {
+      if (readers_[node].erase(group) == 0 || readers_[node].size() != 1) continue;
+      bytes_[changed.emplace_back(*readers_[node].begin())] += bytes_of(node);
+    }
+    return changed;
+  }
+
+ private:
+  double bytes_of(NodeId node) const { return static_cast<double>(ir::estimate(graph_[node].type.bytes())); }
+
+  const ir::Graph& graph_;
+  const std::vector<FusedGroup>& groups_;
+  std::vector<std::set<int>> readers_;
+  std::vector<double> bytes_;
+};
 
 }  // namespace
 
@@ -76,23 +116,30 @@ std::vector<int> run_order(const ir::Graph& graph, const std::vector<FusedGroup>
     }
   }
 
-  // Groups that would rather wait sort last.
-  std::set<std::tuple<bool, int, int>> ready;
+  // Groups that would rather wait sort last. Of the others, those that free memory go first.
+  using Rank = std::tuple<bool, int, bool, int>;
+  std::set<Rank> ready;
+  std::vector<Rank> ranks(count, {false, 0, false, none});
   const std::vector<int> deadline = deadlines(groups, writer, exchanges);
+  Savings savings(graph, groups, writer, outputs);
   const auto make_ready = [&](int group) {
-    ready.emplace(waits[group].for_readers > 0, deadline[group], group);
+    ranks[group] = {waits[group].for_readers > 0, deadline[group], !savings.frees_memory(group), group};
+    ready.insert(ranks[group]);
+  };
+  const auto rank_again = [&](int group) {
+    if (ready.erase(ranks[group]) > 0) make_ready(group);
   };
   for (int group = 0; group < count; ++group) {
     if (waits[group].for_producers == 0) make_ready(group);
   }
   std::vector<int> order;
   while (!ready.empty()) {
-    const int group = std::get<2>(ready.extract(ready.begin()).value());
+    const int group = std::get<3>(ready.extract(ready.begin()).value());
     order.push_back(group);
     for (const int other : waits[group].overwriters) {
-      if (--waits[other].for_readers == 0 && ready.erase({true, deadline[other], other}) > 0)
-        make_ready(other);
+      if (--waits[other].for_readers == 0) rank_again(other);
     }
+    for (const int other : savings.run(group)) rank_again(other);
     for (const int consumer : waits[group].consumers) {
       if (--waits[consumer].for_producers == 0) make_ready(consumer);
     }

@@ -4,6 +4,8 @@
 #include <unordered_map>
 
 #include "graph/liveness.h"
+#include "passes/claims/claims.h"
+#include "passes/claims/operands.h"
 #include "passes/fixed_values.h"
 #include "passes/layout/convolution.h"
 #include "passes/layout/permuted.h"
@@ -21,7 +23,7 @@ class ChannelsLast {
  public:
   ChannelsLast(const ir::Graph& graph, Layout layout)
       : graph_(graph),
-        uses_winograd_(layout == Layout::channels_last_with_winograd),
+        layout_(layout),
         fixed_(find_fixed(graph)),
         uses_(graph.size()),
         renamed_(graph.size(), no_node) {
@@ -35,6 +37,10 @@ class ChannelsLast {
   NodeId visit(Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
     const auto id = static_cast<NodeId>(&node - graph_.nodes.data());
     for (std::size_t i = 0; i < operands.size(); ++i) renamed_[node.operands[i]] = operands[i];
+    if (node.op == Op::permute && is_claimed_convolution(node.operands[0])) {
+      permuted_.emplace(id, Permuted{operands[0], node.get<ir::PermuteAttributes>().axes});
+      return no_node;
+    }
     const std::optional<Permuted> result =
         node.op == Op::matmul ? convolve(builder, id) : follow(builder, node, operands);
     if (!result || std::ranges::is_sorted(result->axes))
@@ -44,6 +50,12 @@ class ChannelsLast {
   }
 
  private:
+  bool is_claimed_convolution(NodeId id) const {
+    if (graph_[id].op == Op::slice) id = graph_[id].operands[0];
+    const ir::Claim* claim = graph_[id].op == Op::result ? claim_of(graph_[graph_[id].operands[0]]) : nullptr;
+    return claim != nullptr && !claim->is_attention();
+  }
+
   std::optional<Permuted> follow(Builder& builder, const ir::Node& node,
                                  std::span<const NodeId> operands) const {
     for (const NodeId operand : node.operands) {
@@ -61,7 +73,7 @@ class ChannelsLast {
 
   std::optional<Permuted> convolve(Builder& builder, NodeId product) const {
     std::optional<Convolution> found = match_convolution(graph_, product);
-    if (!found || uses_[graph_[product].operands[1]] != 1) return std::nullopt;
+    if (!found || layout_ == Layout::for_cudnn || uses_[graph_[product].operands[1]] != 1) return std::nullopt;
     const bool is_fixed = fixed_[found->weights].is_fixed;
     const Dim positions = found->batch.elements() * found->counts.elements();
     if (!is_fixed && ir::estimate(positions) < ir::estimate(found->outputs)) return std::nullopt;
@@ -77,7 +89,7 @@ class ChannelsLast {
     Permuted result;
     if (is_depthwise) {
       result.inner = sum_by_channel(builder, *found);
-    } else if (uses_winograd_ && is_fixed && has_channels_last && suits_winograd(*found)) {
+    } else if (layout_ == Layout::channels_last_with_winograd && is_fixed && has_channels_last && suits_winograd(*found)) {
       result.inner = multiply_by_winograd(builder, *found);
     } else {
       result.inner = multiply_windows(builder, *found, has_channels_last);
@@ -90,7 +102,7 @@ class ChannelsLast {
   }
 
   const ir::Graph& graph_;
-  bool uses_winograd_;
+  Layout layout_;
   std::vector<Fixed> fixed_;
   std::vector<int> uses_;
   /// The new nodes of those old ones that have been an operand so far.
@@ -102,7 +114,9 @@ class ChannelsLast {
 
 ir::Graph lay_out(ir::Graph graph, Layout layout) {
   const auto is_window = [](const ir::Node& node) { return node.op == Op::window; };
-  if (layout == Layout::as_recorded || std::ranges::none_of(graph.nodes, is_window)) return graph;
+  const bool has_windows = std::ranges::any_of(graph.nodes, is_window);
+  if (layout == Layout::for_cudnn) graph = claim_routines(std::move(graph));
+  if (layout == Layout::as_recorded || !has_windows) return graph;
   ChannelsLast pass(graph, layout);
   return rewrite(graph, std::bind_front(&ChannelsLast::visit, &pass));
 }

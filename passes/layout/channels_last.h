@@ -15,6 +15,9 @@ enum class Layout : std::uint8_t {
   channels_last,
   /// The same, and those with stored weights use `winograd.h` where that pays.
   channels_last_with_winograd,
+  /// Convolutions, attention and their gradients become calls that cuDNN claims. Convolutions have
+  /// their channels last, and what follows keeps that order as above.
+  for_cudnn,
 };
 
 /// `graph` has no composites. The result has the same inputs and outputs, and needs simplifying.

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "graph/interpreter.h"
+#include "graph/types/dtype.h"
 #include "passes/simplify/simplifier.h"
 
 namespace sinter::passes {
@@ -51,7 +52,11 @@ NodeId drop_identity(Simplifier& graph, const ir::Node& node) {
         return graph.add(Op::bitcast, graph[first].operands, node.attributes);
       }
       [[fallthrough]];
-    case Op::cast: return graph[first].type.dtype == node.type.dtype ? first : ir::no_node;
+    case Op::cast:
+      if (node.op == Op::cast && ir::is_half(node.type.dtype) && graph[first].op == Op::cast &&
+          graph[first].type.dtype == f32 && graph[graph[first].operands[0]].type == node.type)
+        return graph[first].operands[0];
+      return graph[first].type.dtype == node.type.dtype ? first : ir::no_node;
     case Op::negate:
     case Op::bitwise_not:
       return graph[first].op == node.op ? graph[first].operands[0] : ir::no_node;

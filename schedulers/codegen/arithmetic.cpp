@@ -37,6 +37,17 @@ Value comparison(Call::IntrinsicOp strict, const Value& a, const Value& b) {
   return a.type().is_float() ? intrinsic(strict, Halide::Bool(), a, b) : node<Node>(a, b);
 }
 
+Value call_as(Call::CallType type, const std::string& function, Type result_element,
+              const std::vector<Value>& arguments) {
+  int lanes = 1;
+  for (const Value& argument : arguments) lanes = std::max(lanes, argument.lanes());
+  std::vector<Expr> widened_arguments;
+  widened_arguments.reserve(arguments.size());
+  for (const Value& argument : arguments) widened_arguments.push_back(widened(argument, lanes));
+  return arguments[0].code().let(
+      Call::make(result_element.with_lanes(lanes), function, widened_arguments, type));
+}
+
 }  // namespace
 
 Value operator+(const Value& a, const Value& b) {
@@ -134,13 +145,19 @@ Value reinterpret(const Value& value, Type element) {
 }
 
 Value call(const std::string& function, Type result_element, const std::vector<Value>& arguments) {
-  int lanes = 1;
-  for (const Value& argument : arguments) lanes = std::max(lanes, argument.lanes());
-  std::vector<Expr> widened_arguments;
-  widened_arguments.reserve(arguments.size());
-  for (const Value& argument : arguments) widened_arguments.push_back(widened(argument, lanes));
-  return arguments[0].code().let(
-      Call::make(result_element.with_lanes(lanes), function, widened_arguments, Call::Extern));
+  return call_as(Call::Extern, function, result_element, arguments);
+}
+
+std::string name_of_ptx(std::string_view instructions) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string name(inline_ptx_prefix);
+  for (const char letter : instructions) name += {digits[letter / 16], digits[letter % 16]};
+  return name;
+}
+
+Value inline_ptx(std::string_view instructions, Type result_element,
+                 const std::vector<Value>& arguments) {
+  return call_as(Call::PureExtern, name_of_ptx(instructions), result_element, arguments);
 }
 
 Value spread(const Value& value, int lanes) {

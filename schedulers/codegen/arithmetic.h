@@ -71,6 +71,13 @@ inline Value bits_of(const Value& value) {
 /// Calls a function of the C library or an LLVM intrinsic on each lane.
 Value call(const std::string& function, Type result_element, const std::vector<Value>& arguments);
 
+/// Runs PTX `instructions` on each lane. $0 is the result, of 32 bits, and the arguments are $1 and
+/// on. They are written as a call whose name spells them, which `finish_ptx` replaces.
+Value inline_ptx(std::string_view instructions, Type result_element,
+                 const std::vector<Value>& arguments);
+std::string name_of_ptx(std::string_view instructions);
+inline constexpr std::string_view inline_ptx_prefix = "inline_ptx_";
+
 Value spread(const Value& value, int lanes);
 /// first, first + step, ...
 Value ramp(const Value& first, const Value& step, int lanes);

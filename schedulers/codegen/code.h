@@ -58,10 +58,13 @@ enum class Dialect : std::uint8_t { cpu, ptx, spirv };
 /// The statements of one kernel, in the order in which they are emitted.
 class Code {
  public:
-  explicit Code(Dialect dialect) : dialect_(dialect), blocks_(1) {}
+  explicit Code(Dialect dialect, int capability = 0)
+      : dialect_(dialect), capability_(capability), blocks_(1) {}
 
   Dialect dialect() const { return dialect_; }
   bool is_gpu() const { return dialect_ != Dialect::cpu; }
+  /// Whether this is PTX with the instructions of compute capability 8.0.
+  bool has_bf16_instructions() const { return capability_ >= 80; }
   Value let(const Expr& expr);
   /// An i64 constant, the type of all indices.
   Value index(std::int64_t value) {
@@ -123,6 +126,7 @@ class Code {
   Halide::Internal::Stmt close_block();
 
   Dialect dialect_;
+  int capability_;
   std::vector<Block> blocks_;
   int names_ = 0;
 };

@@ -153,6 +153,12 @@ Value Evaluator::load(const Instruction& instruction) {
   return from_memory(stored, instruction.dtype);
 }
 
+void Evaluator::start_loads(const std::vector<bool>& values) {
+  for (ValueId id = 0; id < std::ssize(values); ++id) {
+    if (values[id] && context_->kernel[id].is_plain_load()) value(id);
+  }
+}
+
 void Evaluator::prefetch(int buffer, const passes::Address& address, int axis) {
   constexpr int line_bytes = 64;
   const auto follows_axis = [&](const passes::Address::Term& term) { return term.axis == axis; };

@@ -70,6 +70,8 @@ class Evaluator {
   Value value(ValueId id);
   /// The value in every lane.
   Value vector(ValueId id) { return spread(value(id), point_.lanes); }
+  /// Emits the plain loads among `values`, so that they are in flight together.
+  void start_loads(const std::vector<bool>& values);
   /// Asks for the memory of the dense loads that vary along `axis`, or of the dense inner stores.
   /// The point need not be in range.
   void prefetch_loads(int axis);

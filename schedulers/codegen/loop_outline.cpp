@@ -31,7 +31,7 @@ Expr number(std::int64_t value) {
 
 class Outline {
  public:
-  explicit Outline(const schedulers::LoopNestRequest& request) {
+  explicit Outline(const schedulers::LoopNestRequest& request) : threads_(request.source->schedule.threads) {
     const std::size_t buffers =
         request.source->kernel.buffers.size() + request.source->scores.buffers.size();
     for (std::size_t i = 0; i < buffers + request.sizes.size(); ++i) {
@@ -50,7 +50,7 @@ class Outline {
   }
 
   std::string of_gpu(const hi::Stmt& loops) {
-    nest("for each block, and each thread below " + std::to_string(schedulers::gpu_block_threads) +
+    nest("for each block, and each thread below " + std::to_string(threads_) +
              ":",
          loops);
     return text_;
@@ -117,7 +117,7 @@ class Outline {
       const Expr masked = resolved(of[0]);
       const Expr mask = resolved(of[1]);
       const bool is_thread = masked.defined() && mask.defined() && printed(masked) == "thread" &&
-                             hi::is_const(mask, schedulers::gpu_block_threads - 1);
+                             hi::is_const(mask, threads_ - 1);
       return is_thread ? masked : Expr();
     }
     if (!call.type.is_bool()) return {};
@@ -220,6 +220,7 @@ class Outline {
     int times = 0;
   };
 
+  int threads_;
   std::map<std::string, Expr> known_;
   std::vector<Repeated> straight_;
   std::string text_;

@@ -33,6 +33,13 @@ struct DeviceDescription {
   std::int64_t cache_bytes = 0;
   /// On a CPU: the setting of that name.
   bool winograd = true;
+  /// On CUDA: the compute capability, times ten.
+  int capability = 70;
+  /// On CUDA: whether there is a cuDNN.
+  bool has_cudnn = false;
+  /// On CUDA: whether whoever runs the plan knows epilogues of cuBLASLt and tables of arguments, as
+  /// an ahead-of-time library does not.
+  bool has_full_runtime = false;
 
   bool is_gpu() const {
     return architecture == Architecture::cuda || architecture == Architecture::vulkan;
@@ -41,7 +48,7 @@ struct DeviceDescription {
 
 inline void hash_into(Hasher& hasher, const DeviceDescription& device) {
   hasher.add_all(device.architecture, device.workers, device.shared_bytes,
-                 device.has_matmul_library, device.cache_bytes, device.winograd);
+                 device.has_matmul_library, device.cache_bytes, device.winograd, device.capability, device.has_cudnn, device.has_full_runtime);
 }
 
 }  // namespace sinter::schedulers

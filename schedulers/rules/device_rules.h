@@ -5,7 +5,6 @@
 
 #include "passes/fusion/fusion_rules.h"
 #include "passes/layout/channels_last.h"
-#include "passes/legalize.h"
 #include "passes/split_reductions.h"
 #include "schedulers/rules/choices.h"
 #include "schedulers/rules/device_description.h"
@@ -30,7 +29,8 @@ struct ScheduledKernel {
 class DeviceRules : public passes::FusionRules {
  public:
   virtual passes::Layout layout() const { return passes::Layout::as_recorded; }
-  virtual passes::VectorProducts vector_products() const = 0;
+  /// Whether `passes::align_products` pays.
+  virtual bool aligns_products() const { return false; }
   virtual std::int64_t reduction_parts(const passes::ReductionSize& size) const = 0;
   /// How to run a group that was not refused. Adds the schedule's own scalar arguments to it.
   virtual std::variant<ScheduledKernel, LibraryMatmul> schedule(passes::LoweredGroup& group,

@@ -14,9 +14,9 @@ using passes::LoweredGroup;
 using passes::none;
 
 bool are_aligned(const LoweredGroup& group, int axis,
-                 const std::vector<const Address*>& addresses) {
+                 const std::vector<const Address*>& addresses, int lanes) {
   const auto is_multiple = [&](int scalar) {
-    return ir::exact_quotient(group.dim(scalar), gpu_lanes).has_value();
+    return ir::exact_quotient(group.dim(scalar), lanes).has_value();
   };
   const std::vector<passes::AxisSet> varying = passes::varying_axes(group.kernel);
   const auto term_fits = [&](const Address::Term& term) {
@@ -31,21 +31,39 @@ bool are_aligned(const LoweredGroup& group, int axis,
 
 }  // namespace
 
-bool are_loads_aligned(const LoweredGroup& group, int axis, const std::vector<bool>& among) {
+bool are_loads_aligned(const LoweredGroup& group, int axis, const std::vector<bool>& among, int lanes) {
   std::vector<const Address*> addresses;
   for (std::size_t value = 0; value < group.kernel.instructions.size(); ++value) {
     const Instruction& step = group.kernel.instructions[value];
     if (step.kind == Instruction::Kind::load && (among.empty() || among[value]))
       addresses.push_back(&step.address);
   }
-  return are_aligned(group, axis, addresses);
+  return are_aligned(group, axis, addresses, lanes);
 }
 
-bool are_stores_aligned(const LoweredGroup& group, int axis) {
+bool are_stores_aligned(const LoweredGroup& group, int axis, int lanes) {
   std::vector<const Address*> addresses;
   addresses.reserve(group.kernel.stores.size());
   for (const passes::Store& store : group.kernel.stores) addresses.push_back(&store.address);
-  return are_aligned(group, axis, addresses);
+  return are_aligned(group, axis, addresses, lanes);
+}
+
+bool moves_halves(const passes::Kernel& kernel, int axis) {
+  const std::vector<passes::AxisSet> varying = passes::varying_axes(kernel);
+  std::size_t most_terms = 0;
+  bool are_halves = false;
+  const auto count = [&](const Address& address, DType dtype) {
+    if (passes::access_along(address, axis, varying) != passes::Access::dense ||
+        address.terms.size() < most_terms)
+      return;
+    are_halves = size_of(dtype) == 2 && (are_halves || address.terms.size() > most_terms);
+    most_terms = address.terms.size();
+  };
+  for (const Instruction& step : kernel.instructions) {
+    if (step.kind == Instruction::Kind::load) count(step.address, step.dtype);
+  }
+  for (const passes::Store& store : kernel.stores) count(store.address, kernel.buffers[store.buffer]);
+  return are_halves;
 }
 
 bool has_signed_bytes(const passes::Kernel& kernel) {

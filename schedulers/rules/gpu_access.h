@@ -11,8 +11,11 @@ inline constexpr int gpu_lanes = 4;
 /// Whether the extent of `axis` is a multiple of the vector's size, and each dense access along it
 /// starts on one. `among` marks the values to look at; if empty, all.
 bool are_loads_aligned(const passes::LoweredGroup& group, int axis,
-                       const std::vector<bool>& among = {});
-bool are_stores_aligned(const passes::LoweredGroup& group, int axis);
+                       const std::vector<bool>& among = {}, int lanes = gpu_lanes);
+bool are_stores_aligned(const passes::LoweredGroup& group, int axis, int lanes = gpu_lanes);
+
+/// Whether the largest tensors that it moves densely along `axis` all have elements of two bytes.
+bool moves_halves(const passes::Kernel& kernel, int axis);
 
 /// LLVM 21 compares four i8 that share a register as if they had no sign. It narrows wider
 /// comparisons back to that form, so the only cure is to keep such bytes apart.

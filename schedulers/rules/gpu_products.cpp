@@ -81,7 +81,7 @@ bool unpacks_weights(const Kernel& kernel) {
   return loads_codes(kernel, sources_of(kernel, {kernel[dot].operands[1]}));
 }
 
-ScheduledKernel schedule_gpu_matmul(const LoweredGroup& group, const DeviceDescription& device) {
+ScheduledKernel schedule_gpu_matmul(const LoweredGroup& group, const DeviceDescription& device, Choices& choices) {
   const Kernel& kernel = group.kernel;
   const auto bytes =
       static_cast<int>(size_of(ir::compute_dtype(kernel[passes::find_dot(kernel)].dtype)));
@@ -96,6 +96,9 @@ ScheduledKernel schedule_gpu_matmul(const LoweredGroup& group, const DeviceDescr
     if (larger <= 2 * GpuTiling::side) break;
     larger /= 2;
   }
+  const std::vector<std::int64_t> sides{GpuTiling::side, widest / 4, widest / 2, widest};
+  schedule.tile_rows = choices.choose("tile_rows", schedule.tile_rows, sides);
+  schedule.tile_columns = choices.choose("tile_columns", schedule.tile_columns, sides);
   // A thread then moves one vector of the wider panel.
   schedule.tile = std::min(
       gpu_block_threads * GpuTiling::lanes / std::max(schedule.tile_rows, schedule.tile_columns),

@@ -10,7 +10,7 @@ namespace sinter::schedulers {
 bool unpacks_weights(const passes::Kernel& kernel);
 
 ScheduledKernel schedule_gpu_matmul(const passes::LoweredGroup& group,
-                                    const DeviceDescription& device);
+                                    const DeviceDescription& device, Choices& choices);
 
 ScheduledKernel schedule_gpu_attention(const passes::LoweredGroup& scores,
                                        const passes::LoweredGroup& values);

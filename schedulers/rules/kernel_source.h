@@ -16,6 +16,21 @@ inline constexpr const char* kernel_symbol = "sinter_kernel";
 inline constexpr int vulkan_extra_words = 2;
 inline constexpr std::int32_t loops_cut_status = INT32_MAX;
 
+/// PTX with this line waits by itself for the kernel before it, so it may be launched early.
+inline constexpr std::string_view early_start_mark = "// Sinter: may start early.";
+
+/// The parameter of a CUDA kernel that does the work of several launches. It starts with the first
+/// block of each as a u32, where unused rows have all bits set. The arguments of each follow.
+struct ArgumentTable {
+  static constexpr int bytes = 4096;
+  static constexpr int most_rows = 64;
+  static constexpr int header_bytes = 4 * most_rows;
+
+  static constexpr int rows_for(int arguments) {
+    return std::min(most_rows, (bytes - header_bytes) / (8 * arguments));
+  }
+};
+
 /// Code that a user wrote. For a GPU it is ready to load.
 ///
 /// For a CPU it is a serialized Halide pipeline. Its buffers are the operands, the results and the

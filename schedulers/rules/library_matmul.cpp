@@ -1,6 +1,7 @@
 #include "schedulers/rules/library_matmul.h"
 
 #include "passes/fusion/kernel_analysis.h"
+#include "schedulers/rules/library_epilogue.h"
 
 namespace sinter::schedulers {
 namespace {
@@ -33,15 +34,32 @@ std::optional<LibraryMatmul::Operand> match_operand(const passes::LoweredGroup& 
   return operand;
 }
 
+bool add_epilogue(const passes::LoweredGroup& group, LibraryMatmul& matmul) {
+  const passes::Kernel& kernel = group.kernel;
+  const std::optional<Epilogue> epilogue = match_epilogue(group);
+  if (!epilogue || matmul.dtype == f64 || !ir::exact_quotient(matmul.columns, 8) ||
+      !ir::known_at_most(1, matmul.depth))
+    return false;
+  matmul.activation = epilogue->activation;
+  const passes::Address by_column{{{.axis = kernel.outer_axes - 1}}};
+  for (const passes::ValueId term : epilogue->terms) {
+    const Instruction& load = kernel[term];
+    int& buffer = load.address == by_column ? matmul.bias : matmul.addend;
+    if (buffer != none || (load.address != by_column && load.address != kernel.stores[0].address))
+      return false;
+    buffer = load.argument;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::variant<LibraryMatmul, passes::Refusal> match_library_matmul(
-    const passes::LoweredGroup& group) {
+    const passes::LoweredGroup& group, const DeviceDescription& device) {
   const passes::Kernel& kernel = group.kernel;
   const passes::ValueId dot = passes::find_dot(kernel);
-  if (kernel.stores.size() != 1 || kernel.stores[0].value != dot) {
-    return passes::Refusal{"the matrix product runs in cuBLASLt, with no epilogue"};
-  }
+  passes::Refusal no_epilogue{"the matrix product runs in cuBLASLt, which has no such epilogue"};
+  if (kernel.stores.size() != 1) return no_epilogue;
   const int depth_axis = kernel.outer_axes;
   const int column_axis = depth_axis - 1;
   const int row_axis = depth_axis - 2;
@@ -49,7 +67,7 @@ std::variant<LibraryMatmul, passes::Refusal> match_library_matmul(
   const auto right = match_operand(group, kernel[dot].operands[1], depth_axis, column_axis);
   if (row_axis > 1 || !left || !right)
     return passes::Refusal{"cuBLASLt does not take the layout of an operand"};
-  return LibraryMatmul{kernel[dot].dtype,
+  LibraryMatmul matmul{kernel[dot].dtype,
                        group.points(0, row_axis),
                        group.dim(row_axis),
                        group.dim(column_axis),
@@ -57,6 +75,9 @@ std::variant<LibraryMatmul, passes::Refusal> match_library_matmul(
                        *left,
                        *right,
                        kernel.stores[0].buffer};
+  if (kernel.stores[0].value != dot && !(device.has_full_runtime && add_epilogue(group, matmul)))
+    return no_epilogue;
+  return matmul;
 }
 
 }  // namespace sinter::schedulers

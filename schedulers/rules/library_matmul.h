@@ -3,10 +3,14 @@
 #include <variant>
 
 #include "passes/fusion/lowered_group.h"
+#include "schedulers/rules/device_description.h"
 
 namespace sinter::schedulers {
 
-/// A group that is a bare, batched matrix product in a layout that vendor libraries take.
+enum class Activation : std::uint8_t { none, relu, gelu };
+
+/// A group that is activation(left * right + addend + bias), batched, in a layout that vendor
+/// libraries take.
 struct LibraryMatmul {
   /// The offset and the strides are in elements.
   struct Operand {
@@ -24,10 +28,14 @@ struct LibraryMatmul {
   Operand left;
   Operand right;
   int result = 0;
+  /// Buffers, or `none`: one element for each column, and a matrix laid out like the result.
+  int bias = passes::none;
+  int addend = passes::none;
+  Activation activation = Activation::none;
 };
 
 /// `group` must hold a matrix product.
 std::variant<LibraryMatmul, passes::Refusal> match_library_matmul(
-    const passes::LoweredGroup& group);
+    const passes::LoweredGroup& group, const DeviceDescription& device);
 
 }  // namespace sinter::schedulers

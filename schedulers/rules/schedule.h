@@ -28,6 +28,8 @@ enum class Template : std::uint8_t {
   attention,
   /// On a CPU: a vector times quantized weights, which are unpacked in registers.
   unpacking,
+  /// On a GPU: a long ordered scatter, whose updates are shared out by where they go.
+  scatter,
 };
 
 /// The buffers are the source and the destination, rows of u64. Pass p merges neighbouring runs of
@@ -38,9 +40,13 @@ struct MergePass {
 
 constexpr std::string_view to_string(Template kind) {
   constexpr std::array names{"pointwise", "transposing", "row_reduction", "column_reduction",
-                             "matmul",    "merge",       "attention",     "unpacking"};
+                             "matmul",    "merge",       "attention",     "unpacking", "scatter"};
   return names[static_cast<std::size_t>(kind)];
 }
+
+/// The usual size of a GPU's block, which any use of registers allows, and the only one on Vulkan.
+inline constexpr int gpu_block_threads = 256;
+inline constexpr int warp_threads = 32;
 
 /// How the threads of a block share the reading of a tile of a matrix product's operand.
 struct OperandRead {
@@ -59,6 +65,7 @@ struct Schedule {
   int second_axis = passes::none;
   /// transposing: the loads that pass through a tile.
   /// row_reduction on a CPU: values kept in scratch from one sweep to the next.
+  /// scatter: the position that an update goes to.
   std::vector<passes::ValueId> staged;
   /// transposing: the side of a tile. merge: a power of two. Products: the depth of a panel.
   int tile = 0;
@@ -72,7 +79,7 @@ struct Schedule {
   int resident_steps = 0;
 
   /// The numbers of scalar arguments. CPU: the piece of the vector axis that one task covers.
-  /// GPU: how many threads share a reduction; a row that takes a whole block needs none.
+  /// GPU: how many threads share a reduction, or the owners of a scatter.
   int span = passes::none;
   /// matmul, and row_reduction on a CPU: the rows that one task covers.
   int row_span = passes::none;
@@ -96,6 +103,7 @@ struct Schedule {
   /// column_reduction on a CPU: the steps that an accumulator takes between its load and its store.
   /// CPU matmul: the steps of the depth in one turn of its loop.
   /// row_reduction on a CPU: the rows that are reduced at a time.
+  /// GPU: the steps of an inner axis whose loads are in flight together.
   int steps_together = 1;
   /// Those steps or rows lie far apart. Memory is read fastest in several long runs at once.
   bool steps_apart = false;
@@ -106,6 +114,19 @@ struct Schedule {
   /// CPU: the number of a scalar argument. If that is not 0, results are written past the caches.
   int streams = passes::none;
 
+  /// GPU: the threads of a block.
+  int threads = gpu_block_threads;
+  /// row_reduction on a GPU: how many threads share a row, unless `span` says.
+  int sharing = 0;
+  /// With `resident_steps`: each of those threads takes this many rows, along the second last outer
+  /// axis.
+  int rows_together = 1;
+  /// With `resident_steps`: every vector of every thread is in range.
+  bool is_exact = false;
+  /// CUDA: the compute capability whose instructions may be used, times ten.
+  int capability = 0;
+  /// CUDA: its one parameter is an `ArgumentTable`.
+  bool takes_table = false;
   /// GPU: the shared memory of a block.
   int shared_bytes = 0;
   /// GPU matmul: how each operand is read.
@@ -141,16 +162,12 @@ struct GpuTiling {
   }
 };
 
-/// Every GPU block has this many threads, which any use of registers allows.
-inline constexpr int gpu_block_threads = 256;
-inline constexpr int warp_threads = 32;
-
 inline void hash_into(Hasher& hasher, const Schedule& s) {
   hasher.add_all(s.kind, s.vector_axis, s.lanes, s.second_axis, s.staged, s.tile, s.tile_rows,
                  s.tile_columns, s.is_packed, s.resident_steps, s.span, s.row_span, s.shared_bytes,
                  s.allows_blind_rows, s.row_axes, s.column_axes, s.reads_panels, s.goes_across,
                  s.packs_left, s.strip_panels, s.unrolled, s.hoists, s.steps_together,
-                 s.steps_apart, s.square, s.is_one_run, s.streams);
+                 s.steps_apart, s.square, s.is_one_run, s.streams, s.threads, s.sharing, s.rows_together, s.is_exact, s.capability, s.takes_table);
   for (const OperandRead& read : s.reads) hasher.add_all(read.is_along_depth, read.is_packed);
 }
 

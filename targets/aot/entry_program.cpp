@@ -268,6 +268,7 @@ class EntryWriter {
          step.op);
   }
   static void add(const Await& /*step*/) {}
+  static void add(const ClaimCall& /*step*/) { fail_internal("a library's plan calls cuDNN"); }
 
   void add(const MatmulCall& call) {
     library_.driver.has_matmul = true;

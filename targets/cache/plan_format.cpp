@@ -28,25 +28,25 @@ void members(Archive& archive, Struct& value) {
     archive.all(a, b);
   } else if constexpr (is_same_v<T, Buffer> || is_same_v<T, Copy> ||
                        is_same_v<T, ir::Requirement> || is_same_v<T, Repeat> ||
-                       is_same_v<T, Branch>) {
+                       is_same_v<T, Branch> || is_same_v<T, ClaimCall>) {
     auto& [a, b, c] = value;
     archive.all(a, b, c);
-  } else if constexpr (is_same_v<T, Matrix> || is_same_v<T, BufferUse>) {
+  } else if constexpr (is_same_v<T, Matrix> || is_same_v<T, BufferUse> || is_same_v<T, StridedTensor>) {
     auto& [a, b, c, d] = value;
     archive.all(a, b, c, d);
   } else if constexpr (is_same_v<T, Plan>) {
     auto& [a, b, c, d, e, f] = value;
     archive.all(a, b, c, d, e, f);
-  } else if constexpr (is_same_v<T, Collective>) {
+  } else if constexpr (is_same_v<T, Collective> || is_same_v<T, ir::Claim>) {
     auto& [a, b, c, d, e, f, g] = value;
     archive.all(a, b, c, d, e, f, g);
   } else if constexpr (is_same_v<T, KernelLaunch>) {
-    auto& [a, b, c, d, e, f, g, h, site] = value;
-    archive.all(a, b, c, d, e, f, g, h);
+    auto& [a, b, c, d, e, f, g, h, i, site] = value;
+    archive.all(a, b, c, d, e, f, g, h, i);
   } else {
     static_assert(is_same_v<T, MatmulCall>);
-    auto& [a, b, c, d, e, f, g, h] = value;
-    archive.all(a, b, c, d, e, f, g, h);
+    auto& [a, b, c, d, e, f, g, h, i, j, k] = value;
+    archive.all(a, b, c, d, e, f, g, h, i, j, k);
   }
 }
 

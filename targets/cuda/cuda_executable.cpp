@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <optional>
 
+#include "graph/support/settings.h"
+#include "targets/cache/code_generator.h"
 #include "targets/counters.h"
 #include "targets/cuda/event_clock.h"
-#include "targets/cuda/gpu.h"
-#include "targets/cuda/nccl.h"
-#include "targets/cuda/ptx_kernel.h"
+#include "targets/cuda/libraries/nccl.h"
 #include "targets/cuda/replayer.h"
 #include "targets/run/bad_index.h"
 #include "targets/run/run_steps.h"
@@ -17,19 +17,63 @@ namespace {
 
 /// The status word lies before the arena, in one block, and this keeps the arena aligned.
 constexpr std::size_t status_room = 256;
+/// Fewer are queued as soon one by one.
+constexpr std::size_t fewest_steps_to_replay = 3;
+
+/// For a plan that neither reads conditions nor communicates.
+struct CommandLister : CommandWriter {
+  using CommandWriter::CommandWriter;
+  static bool is_true(const Word& /*condition*/) { fail_internal("a recording has a branch"); }
+  static bool has_failed() { return false; }
+};
+
+/// Submits steps to a stream as they come, and waits for the GPU only to read a condition.
+struct Runner {
+  Gpu& gpu;
+  const Frame& frame;
+  CUstream stream;
+  CommandWriter writer;
+  std::int64_t launches = 0;
+  std::int32_t status = 0;
+  GpuExchanges exchanges{gpu.context};
+
+  void run(const auto& step) {
+    writer.run(step);
+    for (const Command& command : writer.commands) enqueue(gpu, command, stream);
+    launches += count_kernels(writer.commands);
+    writer.commands.clear();
+  }
+  void run(const PreparedCollective& step) { exchanges.start(step, frame); }
+  void run(const Await& step) { exchanges.await(step); }
+  bool is_true(const Word& condition) {
+    std::uint8_t value = 0;
+    driver().cuMemcpyDtoHAsync(&value, frame.bits(condition), sizeof value, stream);
+    if (const CUdeviceptr word = frame.slots()[PreparedPlan::status_slot])
+      driver().cuMemcpyDtoHAsync(&status, word, sizeof status, stream);
+    driver().cuStreamSynchronize(stream);
+    return value != 0;
+  }
+  bool has_failed() const { return status != 0; }
+};
 
 class CudaExecutable final : public Executable {
  public:
   CudaExecutable(Gpu& gpu, const ir::Graph& graph, const Plan& plan, const LoadedKernels& kernels)
-      : gpu_(gpu), plan_(plan, graph), replayer_(gpu.context) {
+      : gpu_(gpu), plan_(plan, graph), replayer_(gpu) {
     for (const auto& kernel : kernels) {
       kernels_.push_back(std::static_pointer_cast<const PtxKernel>(kernel));
     }
     if (plan_.uses_status()) suspects_ = find_suspects(graph);
-    uses_library_ = std::any_of(plan.steps.begin(), plan.steps.end(), [](const Step& step) {
-      return std::holds_alternative<MatmulCall>(step);
-    });
-    if (uses_library_) {
+    bool has_loop = false;
+    for (const PreparedStep& step : plan_.steps()) {
+      has_products_ = has_products_ || std::holds_alternative<PreparedMatmul>(step);
+      has_loop = has_loop || std::holds_alternative<PreparedRepeat>(step);
+      if (const auto* claim = std::get_if<PreparedClaim>(&step)) claims_.push_back(claim);
+    }
+    // NCCL may be recorded only if every rank records at the same call.
+    is_replayed_ = (has_loop || plan_.steps().size() >= fewest_steps_to_replay) &&
+                   !plan_.reads_conditions() && !plan_.communicates();
+    if (has_products_) {
       const Context::Scope scope(gpu.context);
       gpu.matmul.load();
     }
@@ -38,34 +82,36 @@ class CudaExecutable final : public Executable {
   std::vector<ir::StoragePtr> run(const ir::Graph& graph, std::span<const Argument> arguments,
                                   const ir::Bindings& bindings) const override {
     const Context::Scope scope(gpu_.context);
-    // Two more slots hold the rest of what a recording depends on.
-    const auto workspace_slot = static_cast<std::uint32_t>(plan_.frame_slots());
-    const std::uint32_t generation_slot = workspace_slot + 1;
-    Frame frame(generation_slot + 1);
+    Queue& queue = gpu_.context.queue();
+    for (const Argument& argument : arguments) {
+      const MemoryPool::Block* block = block_of(argument.storage.get());
+      if (block != nullptr && gpu_.can_use(*argument.storage)) block->read_on(queue);
+    }
+    // Two more slots hold the rest of what the commands depend on.
+    const auto tf32_slot = static_cast<std::uint32_t>(plan_.frame_slots());
+    Frame frame(tf32_slot + 2);
     std::vector<ir::StoragePtr> held = plan_.start(graph, arguments, bindings, gpu_, frame);
+    for (const int output : plan_.written_outputs())
+      static_cast<GpuStorage&>(*held[output]).block.write_on(queue);
 
-    // Steps of several runs may alternate on the stream, so each run has its own of these.
+    // Threads may share a stream, so each run has its own of these.
     std::optional<MemoryPool::Block> arena;
     std::optional<MemoryPool::Block> workspace;
     if (plan_.uses_arena() || plan_.uses_status()) {
       // An empty buffer at the very end may still have its first element read.
-      arena.emplace(gpu_.pool, status_room + plan_.arena_bytes(frame) + sizeof(std::uint64_t));
-      frame.set(PreparedPlan::status_slot, arena->pointer());
+      arena.emplace(gpu_.pool, status_room + plan_.arena_bytes(frame) + sizeof(std::uint64_t),
+                    queue);
+      if (plan_.uses_status()) frame.set(PreparedPlan::status_slot, arena->pointer());
       frame.set(PreparedPlan::arena_slot, arena->pointer() + status_room);
     }
-    if (uses_library_) {
-      workspace.emplace(gpu_.pool, MatmulLibrary::workspace_bytes);
-      frame.set(workspace_slot, workspace->pointer());
+    if (has_products_ || !claims_.empty()) {
+      frame.set(tf32_slot, std::uint64_t{settings().tf32 ? 1U : 0U});
+      frame.set(tf32_slot + 1,
+                workspace.emplace(gpu_.pool, workspace_bytes(frame), queue).pointer());
     }
-    frame.set(generation_slot, gpu_.pool.generation());
     IndexChecks checks = inherited_checks(arguments);
-
-    const auto enqueue_all = [&](CUstream stream) { return enqueue(frame, bindings, stream); };
-    // NCCL may be recorded only if every rank records at the same call.
-    counters.kernels_launched.add(plan_.steps().size() > 1 && !plan_.reads_conditions() &&
-                                          !plan_.communicates() && wanted_times == nullptr
-                                      ? replayer_.run(frame.slots(), enqueue_all)
-                                      : enqueue_all(gpu_.context.stream()));
+    counters.kernels_launched.add(
+        submit(frame, bindings, workspace ? workspace->pointer() : 0, queue));
     if (plan_.uses_status()) {
       checks.push_back(std::make_shared<StatusCheck>(gpu_.context, gpu_.status_words,
                                                      status_word(frame), graph, suspects_));
@@ -79,52 +125,48 @@ class CudaExecutable final : public Executable {
     return frame.slots()[PreparedPlan::status_slot];
   }
 
-  /// Submits steps to a stream, and waits for the GPU only to read a condition.
-  struct Runner {
-    const CudaExecutable& executable;
-    const Frame& frame;
-    CUstream stream;
-    std::int64_t launches = 0;
-    std::int32_t status = 0;
-    GpuExchanges exchanges{executable.gpu_.context};
+  std::size_t workspace_bytes(const Frame& frame) const {
+    std::size_t bytes = has_products_ ? MatmulLibrary::workspace_bytes : 0;
+    if (claims_.empty()) return bytes;
+    // cuDNN may compile a routine, which takes about a second.
+    std::call_once(first_routines_, [&] {
+      run_on_large_stacks(claims_.size(), [&](std::size_t claim) {
+        const Context::Scope scope(gpu_.context);
+        gpu_.cudnn.routine_for(*claims_[claim], frame);
+      });
+    });
+    for (const PreparedClaim* claim : claims_) {
+      if (const auto routine = gpu_.cudnn.routine_for(*claim, frame))
+        bytes = std::max(bytes, routine->workspace_bytes());
+    }
+    return bytes;
+  }
 
-    void run(const PreparedLaunch& step) {
-      if (executable.kernels_[step.kernel]->enqueue(step, frame, stream)) ++launches;
+  /// Returns how many kernels it has launched. Loops write to `frame`.
+  std::int64_t submit(Frame& frame, const ir::Bindings& bindings, CUdeviceptr workspace,
+                      const Queue& queue) const {
+    const CopyBytes clear_status{status_word(frame), 0, sizeof(std::int32_t)};
+    RunTimes* times = wanted_times;
+    if (is_replayed_ && times == nullptr && !is_too_long(frame)) {
+      const auto write = [&] {
+        Frame own(frame.slots().size());
+        for (std::uint32_t slot = 0; slot < frame.slots().size(); ++slot)
+          own.set(slot, frame.slots()[slot]);
+        CommandLister lister(gpu_, kernels_, own, workspace, /*joins=*/true);
+        lister.commands.reserve(plan_.steps().size() + 1);
+        if (plan_.uses_status()) lister.commands.emplace_back(clear_status);
+        run_steps(plan_.steps(), bindings, own, lister);
+        return std::move(lister.commands);
+      };
+      return replayer_.run(
+          {static_cast<std::uint64_t>(queue.number()), gpu_.pool.generation(),
+           static_cast<std::uint64_t>(SizeClass(status_room + plan_.arena_bytes(frame)).index)},
+          frame.slots(), write, queue.stream());
     }
-    void run(const PreparedMatmul& step) {
-      const CUdeviceptr workspace = frame.slots()[executable.plan_.frame_slots()];
-      if (executable.gpu_.matmul.enqueue(step, frame, workspace, stream)) ++launches;
-    }
-    void run(const PreparedCopy& step) const {
-      if (const std::size_t bytes = frame.bits(step.bytes)) {
-        driver().cuMemcpyDtoDAsync(frame.bits(step.destination), frame.bits(step.source), bytes,
-                                   stream);
-      }
-    }
-    void run(const PreparedCollective& step) { exchanges.start(step, frame); }
-    void run(const Await& step) { exchanges.await(step); }
-    bool is_true(const Word& condition) {
-      std::uint8_t value = 0;
-      driver().cuMemcpyDtoHAsync(&value, frame.bits(condition), sizeof value, stream);
-      if (executable.plan_.uses_status()) {
-        driver().cuMemcpyDtoHAsync(&status, status_word(frame), sizeof status, stream);
-      }
-      driver().cuStreamSynchronize(stream);
-      return value != 0;
-    }
-    bool has_failed() const { return status != 0; }
-  };
-
-  /// A copy of the frame, because loops write to theirs.
-  std::int64_t enqueue(const Frame& given, const ir::Bindings& bindings, CUstream stream) const {
-    Frame frame(given.slots().size());
-    for (std::uint32_t slot = 0; slot < given.slots().size(); ++slot)
-      frame.set(slot, given.slots()[slot]);
-    if (plan_.uses_status()) {
-      driver().cuMemsetD8Async(status_word(frame), 0, sizeof(std::int32_t), stream);
-    }
-    Runner runner{*this, frame, stream};
-    if (RunTimes* times = wanted_times) {
+    if (plan_.uses_status()) enqueue(gpu_, clear_status, queue.stream());
+    Runner runner{
+        gpu_, frame, queue.stream(), {gpu_, kernels_, frame, workspace, times == nullptr}};
+    if (times != nullptr) {
       EventClock clock(gpu_.context, plan_.steps().size());
       run_timed_steps(*times, clock, plan_.steps(), bindings, frame, runner);
     } else {
@@ -133,11 +175,30 @@ class CudaExecutable final : public Executable {
     return runner.launches;
   }
 
+  /// A recording holds each turn of each loop.
+  bool is_too_long(const Frame& frame) const {
+    constexpr double most_commands = 1 << 16;
+    double turns = 1;
+    double commands = 0;
+    const PreparedStep* loop_end = plan_.steps().data();
+    for (const PreparedStep& step : plan_.steps()) {
+      const auto* loop = std::get_if<PreparedRepeat>(&step);
+      if (loop == nullptr) continue;
+      turns = (&step < loop_end ? turns : 1) * static_cast<double>(frame.integer(loop->times));
+      loop_end = std::max(loop_end, &step + 1 + loop->steps);
+      commands += turns * loop->steps;
+    }
+    return commands > most_commands;
+  }
+
   Gpu& gpu_;
   PreparedPlan plan_;
-  std::vector<std::shared_ptr<const PtxKernel>> kernels_;
+  CommandWriter::Kernels kernels_;
   std::vector<ir::NodeId> suspects_;
-  bool uses_library_ = false;
+  std::vector<const PreparedClaim*> claims_;
+  bool has_products_ = false;
+  bool is_replayed_ = false;
+  mutable std::once_flag first_routines_;
   /// After the kernels, so that its graphs are destroyed before them.
   mutable Replayer replayer_;
 };

@@ -10,6 +10,7 @@
 #include "targets/cuda/cuda_executable.h"
 #include "targets/cuda/gpu.h"
 #include "targets/cuda/ptx_kernel.h"
+#include "targets/cuda/transfers.h"
 #include "targets/run/target_slots.h"
 
 namespace sinter::targets::cuda {
@@ -18,17 +19,11 @@ namespace {
 class CudaTarget final : public CompilingTarget {
  public:
   explicit CudaTarget(int index)
-      : CompilingTarget(describe_gpu(index), fixed_settings().cache_dir), gpu_(index) {}
+      : CompilingTarget(describe_gpu(index), fixed_settings().cache_dir), gpu_(index), transfers_(gpu_), machine_code_(fixed_settings().cache_dir) {}
 
   ir::StoragePtr upload(std::span<const std::byte> bytes) override {
     const Context::Scope scope(gpu_.context);
-    ir::StoragePtr storage = gpu_.allocate(bytes.size());
-    if (bytes.empty()) return storage;
-    driver().cuMemcpyHtoDAsync(device_pointer(storage->address()), bytes.data(), bytes.size(),
-                               gpu_.context.stream());
-    // The caller is free to change `bytes` once we return.
-    synchronize();
-    return storage;
+    return transfers_.upload(bytes);
   }
 
   void download(const ir::Storage& storage, std::span<std::byte> bytes) override {
@@ -37,21 +32,59 @@ class CudaTarget final : public CompilingTarget {
                     gpu_.context.device(), storage.bytes(), storage.device());
     }
     const Context::Scope scope(gpu_.context);
-    if (!bytes.empty()) {
-      driver().cuMemcpyDtoHAsync(bytes.data(), device_pointer(storage.address()), bytes.size(),
-                                 gpu_.context.stream());
-    }
-    synchronize();
+    transfers_.download(storage, bytes);
     raise_failed_checks(storage);
   }
 
   void synchronize() override {
     const Context::Scope scope(gpu_.context);
-    driver().cuStreamSynchronize(gpu_.context.stream());
+    Queue& queue = gpu_.context.queue();
+    if (queue.has_uploads && queue.has_uploads.exchange(false)) transfers_.wait_for_uploads();
+    driver().cuStreamSynchronize(queue.stream());
+  }
+
+  void synchronize_all() override { gpu_.context.wait_for_all_queues(); }
+
+  void wait_for(std::span<const ir::Storage* const> storages) override {
+    const Context::Scope scope(gpu_.context);
+    Queue& queue = gpu_.context.queue();
+    bool needs_queue = false;
+    for (const ir::Storage* storage : storages) {
+      const MemoryPool::Block* block = block_of(storage);
+      if (block == nullptr) continue;
+      if (const std::shared_ptr<const Event> ready = block->ready()) {
+        ready->wait();
+      } else {
+        block->read_on(queue);
+        needs_queue = true;
+      }
+    }
+    if (needs_queue) driver().cuStreamSynchronize(queue.stream());
+  }
+
+  void submit(std::span<const ir::Storage* const> storages) override {
+    const Context::Scope scope(gpu_.context);
+    Queue& queue = gpu_.context.queue();
+    const std::shared_ptr<const Event> end = queue.mark();
+    for (const ir::Storage* storage : storages) {
+      const MemoryPool::Block* block = block_of(storage);
+      if (block == nullptr) continue;
+      // The caller's own work on this stream may read them next.
+      block->read_on(queue);
+      block->set_ready(queue, end);
+    }
+  }
+
+  std::shared_ptr<Stream> current_stream() override { return gpu_.context.queue().lease.lock(); }
+  std::shared_ptr<Stream> new_stream() override { return gpu_.context.lease_queue(); }
+  std::shared_ptr<Stream> borrow_stream(void* handle) override try {
+    return gpu_.context.lease_queue(static_cast<CUstream>(handle));
+  } catch (const Error& error) {
+    fail("Stream::from_cuda: {}", error.what());
   }
 
   std::shared_ptr<const LoadedKernel> load_kernel(const std::string& code) override {
-    return std::make_shared<PtxKernel>(gpu_.context, code);
+    return std::make_shared<PtxKernel>(gpu_.context, code, machine_code_);
   }
 
   std::shared_ptr<const Executable> make_executable(const ir::Graph& graph, const Plan& plan,
@@ -61,6 +94,8 @@ class CudaTarget final : public CompilingTarget {
 
  private:
   Gpu gpu_;
+  Transfers transfers_;
+  DiskCache machine_code_;
 };
 
 }  // namespace
@@ -73,10 +108,15 @@ Target& gpu_target(int index) {
 }
 
 schedulers::DeviceDescription describe_gpu(int index) {
+  const int capability = capability_of(usable_device(index));
   return {.architecture = schedulers::Architecture::cuda,
           .workers = attribute(usable_device(index), CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
           .shared_bytes = schedulers::cuda_shared_bytes,
-          .has_matmul_library = MatmulLibrary::is_present()};
+          .has_matmul_library = MatmulLibrary::is_present(),
+          .capability = capability,
+          // Its fused attention and its bf16 need this much.
+          .has_cudnn = capability >= 80 && Cudnn::is_present(),
+          .has_full_runtime = true};
 }
 
 std::string summary_of_gpu(int index) {
@@ -85,11 +125,11 @@ std::string summary_of_gpu(int index) {
   driver().cuDeviceGetName(name.data(), name.size() - 1, device);
   std::size_t bytes = 0;
   driver().cuDeviceTotalMem(&bytes, device);
-  return text("{}, compute capability {}.{}, {:.1f} GiB{}", name.data(),
+  return text("{}, compute capability {}.{}, {:.1f} GiB{}{}", name.data(),
               attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
               attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
               static_cast<double>(bytes) / (1 << 30),
-              MatmulLibrary::is_present() ? "" : ", without cuBLASLt");
+              MatmulLibrary::is_present() ? "" : ", without cuBLASLt", describe_gpu(index).has_cudnn ? "" : ", without cuDNN");
 }
 
 }  // namespace sinter::targets::cuda

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <typeinfo>
 
 #include "targets/cuda/driver/memory_pool.h"
-#include "targets/cuda/matmul.h"
+#include "targets/cuda/libraries/cudnn.h"
+#include "targets/cuda/libraries/matmul.h"
 #include "targets/cuda/status_check.h"
 
 namespace sinter::targets::cuda {
@@ -13,14 +15,21 @@ struct BlockOwner {
   MemoryPool::Block block;
 };
 
-class GpuStorage final : private BlockOwner, public CheckedStorage {
+class GpuStorage final : public BlockOwner, public CheckedStorage {
  public:
-  GpuStorage(Device device, MemoryPool& pool, std::size_t bytes)
-      : BlockOwner{{pool, bytes}}, CheckedStorage(device, address_of(block.pointer()), bytes) {}
+  GpuStorage(Device device, MemoryPool& pool, std::size_t bytes, Queue& queue)
+      : BlockOwner{{pool, bytes, queue}},
+        CheckedStorage(device, address_of(block.pointer()), bytes) {}
 };
 
+/// Null for the caller's own memory, which is complete before we get it.
+inline const MemoryPool::Block* block_of(const ir::Storage* storage) {
+  const bool is_ours = storage != nullptr && typeid(*storage) == typeid(GpuStorage);
+  return is_ours ? &static_cast<const GpuStorage*>(storage)->block : nullptr;
+}
+
 /// All that we keep for one GPU. It is never destroyed, so storage and executables may outlive
-/// `main`. The context must be current when memory is allocated.
+/// `main`. The context must be current when memory is allocated, which is for this thread's queue.
 class Gpu final : public DeviceMemory {
  public:
   explicit Gpu(int index) : context(index), pool(context) {}
@@ -29,7 +38,7 @@ class Gpu final : public DeviceMemory {
     return storage.device() == context.device();
   }
   ir::StoragePtr allocate(std::size_t bytes) override {
-    return std::make_shared<GpuStorage>(context.device(), pool, bytes);
+    return std::make_shared<GpuStorage>(context.device(), pool, bytes, context.queue());
   }
   ir::StoragePtr duplicate(const ir::Storage& storage, std::size_t bytes) override {
     ir::StoragePtr copy = allocate(bytes);
@@ -44,6 +53,7 @@ class Gpu final : public DeviceMemory {
   MemoryPool pool;
   StatusWords status_words;
   MatmulLibrary matmul;
+  Cudnn cudnn;
 };
 
 }  // namespace sinter::targets::cuda

@@ -1,45 +1,74 @@
 #include "targets/cuda/ptx_kernel.h"
 
 #include <array>
-#include <limits>
 
 #include "graph/support/fail.h"
 #include "schedulers/codegen/entry.h"
+#include "targets/counters.h"
+#include "targets/run/small_array.h"
 
 namespace sinter::targets::cuda {
 namespace {
 
-constexpr std::int64_t max_blocks = std::numeric_limits<std::int32_t>::max();
+struct DestroyLink {
+  void operator()(CUlinkState link) const { driver().cuLinkDestroy.unchecked(link); }
+};
 
-CUmodule load_module(const std::string& ptx) {
+std::string assemble(std::string ptx) {
   std::array<char, 4096> log{};
   std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   // A number is passed in place of the pointer to it.
   std::array<void*, 2> values{log.data(), address_of(log.size() - 1)};
-  CUmodule module = nullptr;
   try {
-    driver().cuModuleLoadDataEx(&module, ptx.c_str(), options.size(), options.data(),
-                                values.data());
+    CUlinkState link = nullptr;
+    driver().cuLinkCreate(options.size(), options.data(), values.data(), &link);
+    const std::unique_ptr<CUlinkState_st, DestroyLink> owner(link);
+    driver().cuLinkAddData(link, CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, "kernel", 0, nullptr,
+                           nullptr);
+    void* code = nullptr;
+    std::size_t bytes = 0;
+    driver().cuLinkComplete(link, &code, &bytes);
+    return {static_cast<const char*>(code), bytes};
   } catch (const Error& error) {
     fail("{}{}{}", error.what(), log[0] == '\0' ? "" : "\n", log.data());
   }
-  return module;
+}
+
+std::string machine_code(const Context& context, const std::string& ptx, DiskCache& cache) {
+  int version = 0;
+  driver().cuDriverGetVersion(&version);
+  const Hash key = hash_of(std::string_view("cubin"), version, capability_of(context.handle()),
+                           std::string_view(ptx));
+  if (std::optional<std::string> code = find_cached(cache, key)) return std::move(*code);
+  std::string code = assemble(ptx);
+  counters.kernels_assembled.add();
+  cache.write(key, code);
+  return code;
+}
+
+void point_to_words(const Launch& launch, SmallArray<void*>& parameters) {
+  // The driver only reads them.
+  auto* words = const_cast<std::uint64_t*>(launch.words.data());
+  for (std::size_t i = 0; i < parameters.view().size(); ++i) parameters[i] = words + i;
 }
 
 }  // namespace
 
 void PtxKernel::Unload::operator()(CUmodule module) const {
   context->clean_up([&] {
-    driver().cuStreamSynchronize(context->stream());
+    context->wait_for_all_queues();
     driver().cuModuleUnload(module);
   });
 }
 
-PtxKernel::PtxKernel(const Context& context, const std::string& ptx)
-    : module_(nullptr, Unload{&context}) {
+PtxKernel::PtxKernel(const Context& context, const std::string& ptx, DiskCache& cache)
+    : module_(nullptr, Unload{&context}),
+      starts_early_(ptx.find(schedulers::early_start_mark) != std::string::npos) {
   const Context::Scope scope(context);
-  module_.reset(load_module(ptx));
-  driver().cuModuleGetFunction(&function_, module_.get(), schedulers::kernel_symbol);
+  CUmodule module = nullptr;
+  driver().cuModuleLoadData(&module, machine_code(context, ptx, cache).data());
+  module_.reset(module);
+  driver().cuModuleGetFunction(&function_, module, schedulers::kernel_symbol);
   // A launch gets more than 48 KiB of shared memory only if the function has asked for it.
   int static_bytes = 0;
   driver().cuFuncGetAttribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function_);
@@ -49,29 +78,29 @@ PtxKernel::PtxKernel(const Context& context, const std::string& ptx)
           static_bytes);
 }
 
-bool PtxKernel::enqueue(const PreparedLaunch& launch, const Frame& frame, CUstream stream) const {
-  const std::int64_t blocks = frame.integer(launch.tasks);
-  if (blocks <= 0) return false;
-  if (blocks > max_blocks) {
-    fail("a kernel needs {} blocks, and CUDA allows {}", blocks, max_blocks);
-  }
-  const std::size_t count = launch.arguments.size();
-  SmallArray<std::uint64_t> values(count);
-  SmallArray<void*> parameters(count);
-  for (std::size_t i = 0; i < count; ++i) {
-    values[i] = frame.bits(launch.arguments[i]);
-    parameters[i] = &values[i];
-  }
-  const auto threads = static_cast<unsigned>(frame.bits(launch.threads));
-  const auto shared_bytes = static_cast<unsigned>(frame.bits(launch.scratch_bytes));
+void Launch::enqueue(CUstream stream) const {
+  SmallArray<void*> parameters(is_table ? 1 : words.size());
+  point_to_words(*this, parameters);
+  CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  early.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config{
+      static_cast<unsigned>(blocks),   1, 1, threads, 1, 1, shared_bytes, stream, &early,
+      kernel->starts_early() ? 1U : 0U};
   try {
-    driver().cuLaunchKernel(function_, static_cast<unsigned>(blocks), 1, 1, threads, 1, 1,
-                            shared_bytes, stream, parameters.data(), nullptr);
+    driver().cuLaunchKernelEx(&config, kernel->function(), parameters.data(), nullptr);
   } catch (const Error& error) {
     fail("{} (for {} blocks of {} threads, with {} bytes of shared memory and {} parameters)",
-         error.what(), blocks, threads, shared_bytes, count);
+         error.what(), blocks, threads, shared_bytes, words.size());
   }
-  return true;
+}
+
+void Launch::put_in(CUgraphExec graph, CUgraphNode node) const {
+  SmallArray<void*> parameters(is_table ? 1 : words.size());
+  point_to_words(*this, parameters);
+  const CUDA_KERNEL_NODE_PARAMS settings{
+      kernel->function(), static_cast<unsigned>(blocks), 1, 1, threads, 1, 1, shared_bytes,
+      parameters.data()};
+  driver().cuGraphExecKernelNodeSetParams(graph, node, &settings);
 }
 
 }  // namespace sinter::targets::cuda

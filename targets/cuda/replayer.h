@@ -1,51 +1,48 @@
 #pragma once
 
-#include <cstdint>
+#include <array>
 #include <functional>
 #include <list>
-#include <memory>
 #include <mutex>
 #include <span>
-#include <vector>
 
-#include "targets/cuda/driver/context.h"
+#include "targets/cuda/recording.h"
 
 namespace sinter::targets::cuda {
 
-/// Turns the runs of one plan that repeat into CUDA graphs. Safe to use from many threads.
+/// Keeps the recordings of one plan. Safe to use from many threads.
 class Replayer {
  public:
-  /// Submits the plan's steps to a stream, and returns how many kernels that launched.
-  using Enqueue = std::function<std::int64_t(CUstream)>;
+  /// What nearly every command depends on, so that runs which differ in it share no recording.
+  using Key = std::array<std::uint64_t, 3>;
 
-  explicit Replayer(const Context& context) : context_(context) {}
+  explicit Replayer(Gpu& gpu) : gpu_(gpu) {}
 
-  /// Does what `enqueue(context.stream())` does, which must be the same whenever `key` is. A key
-  /// that is new is only noted, since recording costs more than a run; one that was seen lately is
-  /// recorded once, and from then on takes a single launch. The context must be current.
-  std::int64_t run(std::span<const std::uint64_t> key, const Enqueue& enqueue);
+  /// Queues what `write` gives, which must be the same whenever `frame` is, and returns how many
+  /// kernels that is. The context must be current.
+  std::int64_t run(const Key& key, std::span<const std::uint64_t> frame,
+                   const std::function<std::vector<Command>()>& write, CUstream stream);
 
  private:
-  struct Destroy {
-    const Context* context;
-    void operator()(CUgraphExec graph) const;
-  };
-  struct Recording {
-    std::vector<std::uint64_t> key;
-    std::unique_ptr<CUgraphExec_st, Destroy> graph;
-    std::int64_t launches = 0;
-  };
-  /// Results and inputs that take turns in a few blocks make a few keys.
-  static constexpr std::size_t max_recordings = 8;
+  struct Entry {
+    Entry(const Key& given, Gpu& gpu) : key(given), recording(gpu) {}
 
-  /// Null, after noting it, if `key` is new.
-  Recording* recall(std::span<const std::uint64_t> key);
-  void record(Recording& recording, const Enqueue& enqueue) const;
+    Key key;
+    /// The driver lets only one thread at a time use a graph.
+    std::mutex mutex;
+    std::vector<std::uint64_t> frame;
+    Recording recording;
+  };
+  /// A few threads, or a few sizes of arena.
+  static constexpr std::size_t max_entries = 16;
 
-  const Context& context_;
-  /// Also held while a graph is launched, which the driver allows only one thread to do at a time.
+  std::shared_ptr<Entry> entry_for(const Key& key);
+
+  Gpu& gpu_;
   std::mutex mutex_;
-  std::list<Recording> recordings_;  ///< The most recent first.
+  std::list<std::shared_ptr<Entry>> entries_;  ///< The most recent first.
 };
+
+std::int64_t count_kernels(const std::vector<Command>& commands);
 
 }  // namespace sinter::targets::cuda

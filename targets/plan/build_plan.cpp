@@ -3,10 +3,12 @@
 #include <unordered_set>
 
 #include "graph/support/overloaded.h"
+#include "passes/claims/operands.h"
 #include "passes/fusion/attention.h"
 #include "passes/memory/memory_plan.h"
 #include "targets/plan/planner.h"
 #include "targets/plan/run_passes.h"
+#include "targets/plan/tables.h"
 
 namespace sinter::targets {
 namespace {
@@ -38,6 +40,7 @@ void describe_schedule(const ScheduledKernel& scheduled, const LoweredGroup& gro
   add("staged_values", schedule.staged.size());
   add("packed", schedule.is_packed);
   add("resident_steps", schedule.resident_steps);
+  add("sharing", schedule.sharing);
   if (schedule.span != passes::none) add("span", group.dim(schedule.span));
   if (schedule.row_span != passes::none) add("row_span", group.dim(schedule.row_span));
 }
@@ -149,9 +152,12 @@ class PlanWriter {
       buffer.offset = buffer.offset + operand.offset * size_of(matmul.dtype);
       return Matrix{buffer, operand.row_stride, operand.column_stride, operand.batch_stride};
     };
+    const auto if_any = [&](int buffer) {
+      return buffer == passes::none ? std::vector<Buffer>() : std::vector{buffer_of(group.buffers[buffer])};
+    };
     plan_.steps.emplace_back(MatmulCall{matmul.dtype, matmul.batches, matmul.rows, matmul.columns,
                                         matmul.depth, matrix(matmul.left), matrix(matmul.right),
-                                        buffer_of(group.buffers[matmul.result])});
+                                        buffer_of(group.buffers[matmul.result]), if_any(matmul.bias), if_any(matmul.addend), matmul.activation});
   }
 
   Planner& planner_;
@@ -165,10 +171,18 @@ class PlanWriter {
   int steps_in_groups_ = 0;
 };
 
+std::string_view schedule_of(const ir::Graph& graph, const passes::FusedGroup::Opaque& opaque) {
+  if (const ir::Claim* claim = passes::claim_of(graph[opaque.node]))
+    return claim->is_attention() ? "library_attention" : "library_convolution";
+  return opaque.products.empty() ? to_string(graph[opaque.node].op)
+                                 : to_string(schedulers::Template::attention);
+}
+
 Procedure plan_procedure(Planner& planner, const ir::Graph& graph,
                          const passes::FusedGroup& group) {
   if (!group.opaque->products.empty()) return plan_attention(planner, graph, group);
   const ir::Node& node = graph[group.opaque->node];
+  if (passes::claim_of(node) != nullptr) return plan_claim(graph, group);
   if (ir::is_collective(node.op)) return plan_collective(node);
   switch (node.op) {
     case ir::Op::sort: return plan_sort(planner, node);
@@ -203,9 +217,7 @@ Plan Planner::plan(const ir::Graph& graph, FusionReport& report) {
     writer.add_waits(static_cast<int>(i));
     passes::FusedGroup& group = fusion.groups[i];
     if (group.opaque) {
-      report.groups[i].schedule = group.opaque->products.empty()
-                                      ? to_string(graph[group.opaque->node].op)
-                                      : to_string(schedulers::Template::attention);
+      report.groups[i].schedule = schedule_of(graph, *group.opaque);
       report.groups[i].parameters = {{"steps", std::to_string(procedures[i].steps.size())}};
       writer.add_procedure(group, std::move(procedures[i]), memory.workspaces[i]);
     } else {
@@ -217,7 +229,22 @@ Plan Planner::plan(const ir::Graph& graph, FusionReport& report) {
     if (slot.home == passes::Slot::Home::arena) report.arena_blocks.push_back(slot.lifetime);
   }
   writer.add_waits(static_cast<int>(fusion.groups.size()));
-  return writer.finish();
+  Plan plan = writer.finish();
+  // The tuner replaces single launches.
+  if (device.has_full_runtime && fuses_ && !keeps_sites_) use_tables(plan);
+  return plan;
+}
+
+void Planner::use_tables(Plan& plan) {
+  const auto can_join = [&](const KernelLaunch& launch) {
+    const schedulers::KernelSource& source = built_.sources[launch.kernel];
+    return source.user.code.empty() && source.schedule.kind == schedulers::Template::pointwise;
+  };
+  join_launches(plan.steps, can_join, [&](int kernel) {
+    schedulers::KernelSource source = built_.sources[kernel];
+    source.schedule.takes_table = true;
+    return launch_of(std::move(source), {}).kernel;
+  });
 }
 
 Plan Planner::plan_body(const ir::Graph& body, const ir::Node& call) {

@@ -5,9 +5,11 @@
 #include <variant>
 #include <vector>
 
+#include "graph/claim.h"
 #include "graph/infer_type.h"
 #include "graph/support/hash.h"
 #include "passes/fusion/lowered_group.h"
+#include "schedulers/rules/library_matmul.h"
 
 namespace sinter::targets {
 
@@ -39,6 +41,10 @@ struct BufferUse {
 using passes::ScalarArgument;
 using passes::ScalarInput;
 
+/// Whether a launch is a row of an `ArgumentTable`. If it `continues`, it may run at any time up to
+/// the next launch that `ends`.
+enum class Table : std::uint8_t { none, continues, ends };
+
 /// Runs a compiled kernel. Nothing happens if `tasks` is 0.
 struct KernelLaunch {
   int kernel = 0;  ///< Entry of `Plan::kernels`.
@@ -55,6 +61,7 @@ struct KernelLaunch {
   /// scratch_bytes`. GPU: bytes of dynamic shared memory.
   Dim scratch_bytes;
   Buffer scratch;
+  Table table = Table::none;
   /// An entry of `BuiltPlan::sites`, if those were kept. It is not stored with the plan.
   int site = passes::none;
 };
@@ -80,6 +87,26 @@ struct MatmulCall {
   Matrix left;
   Matrix right;
   Buffer result;
+  /// Each holds one buffer or none. They are added to the product before the activation: one
+  /// element for each column, and a matrix like the result, which may be the same memory.
+  std::vector<Buffer> bias;
+  std::vector<Buffer> addend;
+  schedulers::Activation activation = schedulers::Activation::none;
+};
+
+/// Strides are in elements.
+struct StridedTensor {
+  Buffer buffer;
+  DType dtype = f32;
+  std::vector<Dim> extents;
+  std::vector<Dim> strides;
+};
+
+/// Runs a routine of cuDNN.
+struct ClaimCall {
+  ir::Claim claim;
+  std::vector<StridedTensor> operands;
+  std::vector<StridedTensor> results;
 };
 
 /// The two regions do not overlap.
@@ -131,7 +158,7 @@ struct Branch {
   int otherwise_steps = 0;
 };
 
-using Step = std::variant<KernelLaunch, MatmulCall, Copy, Repeat, While, Branch, Collective, Await>;
+using Step = std::variant<KernelLaunch, MatmulCall, Copy, Repeat, While, Branch, Collective, Await, ClaimCall>;
 
 /// How to compute a graph on one kind of device, as plain data. Steps run in order.
 struct Plan {

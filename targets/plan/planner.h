@@ -44,6 +44,8 @@ class Planner {
   const std::unique_ptr<schedulers::DeviceRules> rules;
 
  private:
+  void use_tables(Plan& plan);
+
   BuiltPlan& built_;
   bool fuses_;
   bool keeps_sites_;
@@ -65,6 +67,7 @@ Procedure plan_control(Planner& planner, const ir::Graph& graph, const passes::F
 Procedure plan_user_kernel(Planner& planner, const ir::Graph& graph,
                            const passes::FusedGroup& group);
 Procedure plan_attention(Planner& planner, const ir::Graph& graph, const passes::FusedGroup& group);
+Procedure plan_claim(const ir::Graph& graph, const passes::FusedGroup& group);
 /// It only starts; whoever adds it must add the Await.
 Procedure plan_collective(const ir::Node& node);
 Procedure plan_sort(Planner& planner, const ir::Node& node);

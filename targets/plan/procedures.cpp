@@ -199,6 +199,12 @@ void append_steps(std::vector<Step>& destination, std::vector<Step> steps,
       },
       [&](MatmulCall& call) {
         for (Buffer* each : {&call.left.buffer, &call.right.buffer, &call.result}) move(*each);
+        std::ranges::for_each(call.bias, move);
+        std::ranges::for_each(call.addend, move);
+      },
+      [&](ClaimCall& call) {
+        for (auto* tensors : {&call.operands, &call.results})
+          std::ranges::for_each(*tensors, move, &StridedTensor::buffer);
       },
       [&](Copy& copy) {
         move(copy.source);

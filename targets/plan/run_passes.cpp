@@ -6,6 +6,8 @@
 #include "passes/fusion/attention.h"
 #include "passes/fusion/exchanges.h"
 #include "passes/inline_composites.h"
+#include "passes/layout/aligned_products.h"
+#include "passes/legalize.h"
 #include "passes/simplify.h"
 
 namespace sinter::targets {
@@ -26,7 +28,9 @@ ir::Graph run_passes(ir::Graph graph, const schedulers::DeviceRules& rules,
   }
   after("lay_out", passes::lay_out(std::exchange(graph, {}), rules.layout()));
   after("simplify", passes::simplify(graph));
-  after("legalize", passes::legalize(graph, rules.vector_products()));
+  after("legalize", passes::legalize(graph));
+  if (rules.aligns_products())
+    after("align_products", passes::align_products(std::exchange(graph, {})));
   after("split_reductions", passes::split_reductions(graph, [&](const passes::ReductionSize& size) {
           return rules.reduction_parts(size);
         }));

@@ -143,7 +143,7 @@ class PreparedPlan::Builder {
                         .tasks = number(launch.tasks),
                         .grain = number(launch.grain),
                         .threads = number(launch.threads),
-                        .scratch_bytes = number(launch.scratch_bytes)};
+                        .scratch_bytes = number(launch.scratch_bytes), .table = launch.table};
     if (launch.scratch_bytes != 0) step.scratch = address(launch.scratch, true);
     for (const BufferUse& use : launch.buffers) {
       step.arguments.push_back(address(use.buffer, use.is_written));
@@ -165,9 +165,25 @@ class PreparedPlan::Builder {
   }
 
   PreparedMatmul prepare(const MatmulCall& call) {
+    const auto if_any = [&](const std::vector<Buffer>& buffer) {
+      return buffer.empty() ? Word() : address(buffer[0], false);
+    };
     return {call.dtype,           number(call.batches),      number(call.rows),
             number(call.columns), number(call.depth),        prepare(call.left),
-            prepare(call.right),  address(call.result, true)};
+            prepare(call.right),  address(call.result, true), if_any(call.bias), if_any(call.addend), call.activation};
+  }
+
+  PreparedClaim prepare(const ClaimCall& call) {
+    PreparedClaim step{call.claim};
+    for (const auto* tensors : {&call.operands, &call.results}) {
+      for (const StridedTensor& given : *tensors) {
+        PreparedClaim::Tensor tensor{address(given.buffer, tensors == &call.results), given.dtype};
+        for (const Dim& extent : given.extents) tensor.extents.push_back(number(extent));
+        for (const Dim& stride : given.strides) tensor.strides.push_back(number(stride));
+        step.tensors.push_back(std::move(tensor));
+      }
+    }
+    return step;
   }
 
   PreparedCopy prepare(const Copy& copy) {

@@ -57,6 +57,7 @@ struct PreparedLaunch {
   Word threads;
   Word scratch_bytes;
   Word scratch;
+  Table table = Table::none;
 };
 
 struct PreparedMatrix {
@@ -75,6 +76,21 @@ struct PreparedMatmul {
   PreparedMatrix left;
   PreparedMatrix right;
   Word result;
+  /// 0 where there is none.
+  Word bias;
+  Word addend;
+  schedulers::Activation activation = schedulers::Activation::none;
+};
+
+struct PreparedClaim {
+  struct Tensor {
+    Word address;
+    DType dtype = f32;
+    std::vector<Word> extents;
+    std::vector<Word> strides;
+  };
+  ir::Claim claim;
+  std::vector<Tensor> tensors;  ///< The operands, then the results.
 };
 
 struct PreparedCopy {
@@ -121,7 +137,7 @@ struct PreparedBranch {
 };
 
 using PreparedStep = std::variant<PreparedLaunch, PreparedMatmul, PreparedCopy, PreparedRepeat,
-                                  PreparedWhile, PreparedBranch, PreparedCollective, Await>;
+                                  PreparedWhile, PreparedBranch, PreparedCollective, Await, PreparedClaim>;
 
 /// What a plan needs of a device's memory.
 class DeviceMemory {

@@ -14,6 +14,8 @@ void run_step(Runner& runner, const Step& step) {
   if constexpr (std::is_same_v<Step, PreparedCollective> && !requires { runner.run(step); }) {
     fail("{}: only the cpu, cuda and reference devices exchange tensors between ranks",
          step.exchange.op);
+  } else if constexpr (std::is_same_v<Step, PreparedClaim> && !requires { runner.run(step); }) {
+    fail_internal("a plan for another device calls cuDNN");
   } else if constexpr (!std::is_same_v<Step, Await> || requires { runner.run(step); }) {
     runner.run(step);
   }

@@ -73,7 +73,7 @@ TEST_P(KernelCount, AdamUpdateIsOne) {
             1);
 }
 
-TEST_P(KernelCount, MatmulWithBiasAndGeluIsOneWithoutCublas) {
+TEST_P(KernelCount, ASmallMatmulWithBiasAndGeluIsOne) {
   const auto layer = [](const Tensors& in) {
     const Tensor h = matmul(in[0], in[1]) + in[2];
     return Tensors{0.5 * h * (1 + erf(h / std::numbers::sqrt2))};
@@ -81,7 +81,7 @@ TEST_P(KernelCount, MatmulWithBiasAndGeluIsOneWithoutCublas) {
   for (const int rows : {1, 20}) {
     EXPECT_EQ(kernels_of(layer, {small_integers({rows, 40}), small_integers({40, 70}),
                                  small_integers({70})}),
-              device() == Device::cuda() && settings().cublas ? 2 : 1);
+              1);
   }
 }
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "targets/cache/compiling_target.h"
-#include "targets/cuda/matmul_layout.h"
+#include "targets/cuda/libraries/matmul_layout.h"
 #include "tests/targets/target_helpers.h"
 
 namespace sinter::targets {
@@ -80,6 +80,7 @@ class CudaMatmul : public GpuTest {
                          {ir::InputKind::argument, {u8, {right.bytes.size()}}}});
     const Plan plan{.steps = {MatmulCall{dtype, size.batches, size.rows, size.columns, size.depth,
                                          left.as_input(0), right.as_input(1), arena_buffer()},
+                              Copy{arena_buffer(), result_buffer(0), expected.size()},
                               Copy{arena_buffer(), result_buffer(0), expected.size()}},
                     .arena_bytes = expected.size(),
                     .results = {expected.size()},
@@ -99,7 +100,7 @@ class CudaMatmul : public GpuTest {
                   size.batches, size.rows, size.depth, size.depth, size.columns, left.row_stride,
                   left.column_stride, right.row_stride, right.column_stride, run);
     }
-    EXPECT_GT(stats().plans_replayed, replayed);
+    EXPECT_EQ(stats().plans_replayed > replayed, !expected.empty());
   }
 
   static void check(DType dtype, const Extents& size, const Layout& left = {},

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "targets/cache/compiling_target.h"
+#include "targets/counters.h"
 #include "tests/targets/target_helpers.h"
 
 /// Plans and kernels here are written by hand, so that only the runtime is under test.
@@ -91,12 +92,13 @@ class CudaRuntime : public GpuTest {
     return {graph, n, target().make_executable(graph, plan, {target().load_kernel(add_ptx)})};
   }
 
-  /// Adds the scalar and then 100, in two kernels and a copy.
+  /// Adds the scalar and then 100, in three kernels and a copy.
   Program add_twice(InputKind kind, int failure = 0) const {
     const Buffer output = kind == InputKind::state ? input_buffer(0) : result_buffer(0);
     return program(
         kind, {add(input_buffer(0), arena_buffer(), ScalarInput{1}, failure),
-               add(arena_buffer(), arena_buffer(), Dim(100)), Copy{arena_buffer(), output, 4 * n}});
+               add(arena_buffer(), arena_buffer(), Dim(60)),
+               add(arena_buffer(), arena_buffer(), Dim(40)), Copy{arena_buffer(), output, 4 * n}});
   }
 
   static ir::StoragePtr put(const Numbers& values) { return upload(gpu(), values); }
@@ -146,7 +148,7 @@ TEST_F(CudaRuntime, FailuresNameTheCall) {
   std::string broken = add_ptx;
   broken.replace(broken.find("mad.lo"), 3, "nonsense");
   EXPECT_THAT(error_from([&] { target().load_kernel(broken); }),
-              testing::AllOf(HasSubstr("cuModuleLoadDataEx"), HasSubstr("nonsense")));
+              testing::AllOf(HasSubstr("cuLinkAddData"), HasSubstr("nonsense")));
   KernelLaunch launch = add(input_buffer(0), result_buffer(0), Dim(1));
   launch.threads = 5000;
   EXPECT_THAT(error_from([&] { program(InputKind::argument, {launch})(put({1}), 0); }),
@@ -168,7 +170,7 @@ TEST_F(CudaRuntime, RepeatedRunsAreReplayed) {
   const Stats before = stats();
   for (int i = 0; i < 10; ++i) result = function(input, 1);
   EXPECT_EQ(stats().plans_replayed - before.plans_replayed, 10);
-  EXPECT_EQ(stats().kernels_launched - before.kernels_launched, 20);
+  EXPECT_EQ(stats().kernels_launched - before.kernels_launched, 30);
   EXPECT_EQ(get(result), (Numbers{102, 103}));
 }
 
@@ -181,6 +183,28 @@ TEST_F(CudaRuntime, ReplayFollowsChangedInputsScalarsAndExtents) {
     EXPECT_EQ(get(function(put(Numbers(size, i)), addend)), Numbers(size, i + addend + 100));
   }
   EXPECT_GE(stats().plans_replayed - replayed, 30);
+}
+
+TEST_F(CudaRuntime, ScalarsAndAddressesThatNeverRepeatAreReplayedToo) {
+  std::vector<Step> steps{add(input_buffer(0), arena_buffer(), Dim(0))};
+  steps.insert(steps.end(), 40, add(arena_buffer(), arena_buffer(), ScalarInput{1}));
+  steps.emplace_back(add(arena_buffer(), result_buffer(0), Dim(0)));
+  const Program function = program(InputKind::argument, steps);
+  const std::int64_t replayed = stats().plans_replayed;
+  std::vector<ir::StoragePtr> inputs;
+  std::vector<ir::StoragePtr> results;
+  results.reserve(100);
+  for (int i = 0; i < 100; ++i)
+    results.push_back(function(inputs.emplace_back(put(Numbers(1 + i % 50, i))), i));
+  EXPECT_EQ(stats().plans_replayed - replayed, 99);
+  for (int i = 0; i < 100; ++i) EXPECT_EQ(get(results[i]), Numbers(1 + i % 50, 41 * i));
+}
+
+TEST_F(CudaRuntime, MachineCodeComesFromTheDiskCache) {
+  target().load_kernel(add_ptx);
+  const std::int64_t assembled = counters.kernels_assembled.value();
+  EXPECT_EQ(get(add_twice(InputKind::argument)(put({1}), 1)), Numbers{102});
+  EXPECT_EQ(counters.kernels_assembled.value(), assembled);
 }
 
 TEST_F(CudaRuntime, StateIsUpdatedInPlaceOnlyIfNoOneCanSeeIt) {

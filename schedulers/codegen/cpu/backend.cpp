@@ -40,6 +40,7 @@ Halide::Internal::Stmt body_of(const schedulers::KernelSource& source) {
     case Template::transposing: cpu::emit_transposing(context, call); break;
     case Template::matmul: cpu::emit_matmul(context, call); break;
     case Template::unpacking: cpu::emit_unpacking(context, call); break;
+    case Template::scatter:
     case Template::attention: throw std::logic_error("a CPU has no template for attention");
     case Template::merge:
       code.repeat_long(call.end_task - call.first_task,

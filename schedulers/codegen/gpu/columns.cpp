@@ -7,7 +7,26 @@ namespace sinter::codegen::gpu {
 namespace {
 
 using Level = passes::Store::Level;
-using schedulers::gpu_block_threads;
+
+/// Vector `number` among the outer points, where the vector axis has `counts` for vectors.
+Point outer_vector(const KernelContext& context, const Value& number,
+                   const std::vector<Value>& counts) {
+  const int axis = context.schedule.vector_axis;
+  const int lanes = context.schedule.lanes;
+  const Point point = outer_point(context, number, counts);
+  const Value& first = point.axes[axis];
+  if (context.schedule.is_packed) return point.vector(axis, first * lanes, lanes);
+  return point.vector(axis, first, lanes, ramp(first, counts[axis], lanes) < context.extent(axis),
+                      counts[axis]);
+}
+
+std::vector<Value> count_outer_vectors(const KernelContext& context) {
+  const int axis = context.schedule.vector_axis;
+  std::vector<Value> counts(context.scalars.begin(),
+                            context.scalars.begin() + context.kernel.outer_axes);
+  counts[axis] = ceil_divide(context.extent(axis), context.code.index(context.schedule.lanes));
+  return counts;
+}
 
 /// A block is `sharing` layers of threads. Within a layer, neighbours own neighbouring vectors; the
 /// layers take turns at the steps of one inner axis, and join their results in shared memory.
@@ -19,26 +38,15 @@ class Columns {
         schedule_(context.schedule),
         thread_(thread),
         sharing_(schedule_.span == none ? code_.index(1) : context.scalars[schedule_.span]),
-        width_(gpu_block_threads >> log2_of(sharing_)),
+        width_(thread.count >> log2_of(sharing_)),
         layer_(thread.index >> log2_of(width_)),
         place_(thread.index & (width_ - 1)) {
-    const int axis = schedule_.vector_axis;
-    std::vector<Value> counts(context.scalars.begin(),
-                              context.scalars.begin() + context.kernel.outer_axes);
-    counts[axis] = ceil_divide(context.extent(axis), code_.index(schedule_.lanes));
+    const std::vector<Value> counts = count_outer_vectors(context);
     const Value number = thread.block * width_ + place_;
     const Value total = product_of(counts);
     // Spare threads repeat the last one's loads, because all must reach the barriers.
     is_active_ = number < total;
-    point_ = outer_point(context, min(number, total - 1), counts);
-    const Value first = point_.axes[axis];
-    if (schedule_.is_packed) {
-      point_ = point_.vector(axis, first * schedule_.lanes, schedule_.lanes);
-    } else {
-      point_ = point_.vector(axis, first, schedule_.lanes,
-                             ramp(first, counts[axis], schedule_.lanes) < context.extent(axis),
-                             counts[axis]);
-    }
+    point_ = outer_vector(context, min(number, total - 1), counts);
   }
 
   void emit() {
@@ -65,17 +73,9 @@ class Columns {
         select(is_active_, (context_.extent(axis) - layer_ + sharing_ - 1) >> log2_of(sharing_),
                code_.index(0));
     for_each_inner(context_, point_, axis, [&](const Point& point) {
-      code_.in_pieces(own_steps, steps_between_flushes,
-                      [&](const Value& start, const Value& steps) {
-                        code_.repeat(steps, [&](const Value& step) {
-                          Evaluator evaluator =
-                              evaluator_at(point.with(axis, (start + step) * sharing_ + layer_));
-                          for (const Accumulator& accumulator : accumulators)
-                            evaluator.accumulate(accumulator);
-                          if (sweep.stores) evaluator.store(Level::inner);
-                        });
-                        for (const Accumulator& accumulator : accumulators) accumulator.flush();
-                      });
+      take_steps(context_, sweep, accumulators, own_steps, own_steps, [&](const Value& step, bool) {
+        return evaluator_at(point.with(axis, step * sharing_ + layer_));
+      });
     });
     for (const Accumulator& accumulator : accumulators) {
       if (!context_.kernel[accumulator.reduction()].is_reduction()) continue;
@@ -102,6 +102,52 @@ class Columns {
 
 void emit_columns(const KernelContext& context, const Thread& thread) {
   Columns(context, thread).emit();
+}
+
+// Each block is an owner, and applies in order the updates whose position, modulo the number of
+// owners, is its own. So no two threads write one element, and results repeat. Its threads first
+// share out the indices, and mark those updates with a bit each.
+void emit_shared_scatter(const KernelContext& context, const Thread& thread) {
+  constexpr int word_bits = 32;
+  Code& code = context.code;
+  const schedulers::Schedule& schedule = context.schedule;
+  const int axis = schedule.second_axis;
+  const Value& extent = context.extent(axis);
+  const Value& owners = context.scalars[schedule.span];
+  const Value owner = thread.block & (owners - 1);
+  const Value number = (thread.block >> log2_of(owners)) * thread.count + thread.index;
+  const std::vector<Value> counts = count_outer_vectors(context);
+  const Value is_active = number < product_of(counts);
+  const Point point = outer_vector(context, min(number, product_of(counts) - 1), counts);
+  const Type word = Halide::UInt(word_bits);
+
+  code.in_pieces(
+      extent, std::int64_t{thread.count} * word_bits, [&](const Value& start, const Value& size) {
+        const Value first = start + thread.index * word_bits;
+        const Cell marks(convert(code.index(0), word));
+        code.repeat(max(min(extent - first, code.index(word_bits)), code.index(0)),
+                    [&](const Value& bit) {
+                      const Value position =
+                          Evaluator(context, Point::origin(context).with(axis, first + bit))
+                              .value(schedule.staged[0]);
+                      marks.set(marks.get() | (convert(equal(position & (owners - 1), owner), word)
+                                               << convert(bit, word)));
+                    });
+        barrier(code);
+        store_shared(thread, thread.index, marks.get());
+        barrier(code);
+        code.repeat(ceil_divide(size, code.index(word_bits)), [&](const Value& turn) {
+          const Value own = load_shared(thread, word, turn);
+          code.when(is_active & (own > 0), [&] {
+            code.repeat(code.index(word_bits), [&](const Value& bit) {
+              code.when(equal((own >> convert(bit, word)) & 1, 1), [&] {
+                Evaluator(context, point.with(axis, start + turn * word_bits + bit))
+                    .store(Level::inner);
+              });
+            });
+          });
+        });
+      });
 }
 
 }  // namespace sinter::codegen::gpu

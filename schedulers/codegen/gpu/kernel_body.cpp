@@ -22,7 +22,7 @@ std::string thread_name() {
 
 Body body_of(const schedulers::KernelSource& source) {
   const bool is_cuda = source.architecture == schedulers::Architecture::cuda;
-  Code code(is_cuda ? Dialect::ptx : Dialect::spirv);
+  Code code(is_cuda ? Dialect::ptx : Dialect::spirv, source.schedule.capability);
   Body body;
   const auto add_argument = [&](bool is_buffer, Type type) {
     return body.arguments
@@ -49,17 +49,18 @@ Body body_of(const schedulers::KernelSource& source) {
   // The mask tells the compiler how many threads there are. The schedule gives shared memory its
   // size.
   const Thread thread{position(block_name()),
-                      position(thread_name()) & (schedulers::gpu_block_threads - 1),
-                      code.allocate(Halide::UInt(8), 1, Halide::MemoryType::GPUShared)};
+                      position(thread_name()) & (source.schedule.threads - 1),
+                      code.allocate(Halide::UInt(8), 1, Halide::MemoryType::GPUShared), source.schedule.threads};
   code.when(equal(thread.block | thread.index, 0),
             [&] { Evaluator(context, Point::origin(context)).store(passes::Store::Level::once); });
   switch (source.schedule.kind) {
     case Template::pointwise:
     case Template::column_reduction: emit_columns(context, thread); break;
+    case Template::scatter: emit_shared_scatter(context, thread); break;
     case Template::row_reduction: emit_rows(context, thread); break;
     case Template::transposing: emit_transposing(context, thread); break;
     case Template::merge:
-      emit_merge(context, thread.block * schedulers::gpu_block_threads + thread.index);
+      emit_merge(context, thread.block * thread.count + thread.index);
       break;
     case Template::matmul: emit_matmul(context, thread); break;
     case Template::attention: emit_attention(scores, context, thread); break;

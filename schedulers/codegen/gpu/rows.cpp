@@ -1,45 +1,102 @@
+#include <deque>
 #include <map>
 
 #include "passes/fusion/kernel_analysis.h"
 #include "schedulers/codegen/gpu/templates.h"
+#include "schedulers/codegen/numbers/formats.h"
 
 namespace sinter::codegen::gpu {
 namespace {
 
 using Level = passes::Store::Level;
-using schedulers::gpu_block_threads;
 using schedulers::warp_threads;
 
-constexpr int block_warps = gpu_block_threads / warp_threads;
+/// The threads that share a row.
+struct Team {
+  const Thread& thread;
+  Value size;
+  Value place;
+};
+
+/// Leaves the row's total in each of its threads: within a warp by exchanges, and across warps
+/// through shared memory, of which reduction number `turn` has its own part.
+Partial join_threads(const Team& team, const Accumulator& accumulator, int turn) {
+  const Thread& thread = team.thread;
+  Code& code = team.size.code();
+  // Vulkan says neither how large its subgroups are nor which threads they hold.
+  if (code.dialect() == Dialect::spirv)
+    return join_in_shared(thread, accumulator, team.size, team.place, code.index(1));
+  const auto size = static_cast<int>(Halide::Internal::as_const_int(team.size.expr()).value());
+  Partial total = accumulator.total();
+  const bool has_position = total.position.is_defined();
+  const auto join_neighbours = [&](int count) {
+    for (int distance = 1; distance < count; distance *= 2) {
+      total =
+          accumulator.combine(total, {exchange(total.value, distance),
+                                      has_position ? exchange(total.position, distance) : Value()});
+    }
+  };
+  join_neighbours(std::min(size, warp_threads));
+  if (size <= warp_threads) return total;
+
+  // In units of eight bytes, the values and then the positions.
+  const int block_warps = thread.count / warp_threads;
+  const int part = turn * 2 * block_warps;
+  const auto value_index = [&](const Value& warp) {
+    return (warp + part) * (8 / total.value.type().bytes());
+  };
+  const auto position_index = [&](const Value& warp) { return warp + (part + block_warps); };
+  code.when(equal(thread.index & (warp_threads - 1), 0), [&] {
+    const Value warp = thread.index / warp_threads;
+    code.store(thread.shared, value_index(warp), total.value);
+    if (has_position) code.store(thread.shared, position_index(warp), total.position);
+  });
+  barrier(code);
+  const int warps = size / warp_threads;
+  const Value warp =
+      (thread.index & (thread.count - size)) / warp_threads + (thread.index & (warps - 1));
+  total = {code.load(thread.shared, total.value.type(), value_index(warp)),
+           has_position ? code.load(thread.shared, total.position.type(), position_index(warp))
+                        : Value()};
+  join_neighbours(warps);
+  return total;
+}
 
 class Row {
  public:
-  Row(const KernelContext& context, const Thread& thread)
+  /// Spare threads go along, because all must reach the barriers. Their `length` is 0, unless the
+  /// kernel stores nothing along the row.
+  Row(const KernelContext& context, const Team& team, Point point, Value is_active, Value length)
       : context_(context),
         code_(context.code),
         schedule_(context.schedule),
-        thread_(thread),
-        sharing_(schedule_.span == none ? code_.index(gpu_block_threads)
-                                        : context.scalars[schedule_.span]),
-        place_(thread.index & (sharing_ - 1)) {
-    const std::vector<Value> counts(context.scalars.begin(),
-                                    context.scalars.begin() + context.kernel.outer_axes);
-    const Value row = (thread.block * gpu_block_threads + thread.index) >> log2_of(sharing_);
-    const Value rows = product_of(counts);
-    // Spare threads go along, on a row of length 0, because all must reach the barriers.
-    is_active_ = row < rows;
-    length_ = select(
-        is_active_,
-        shares_all_axes() ? count_inner_points(context) : context.extent(schedule_.vector_axis),
-        code_.index(0));
-    point_ = outer_point(context, min(row, rows - 1), counts);
+        team_(team),
+        is_active_(std::move(is_active)),
+        length_(std::move(length)),
+        point_(std::move(point)) {
     for (int step = 0; step < schedule_.resident_steps; ++step)
       resident_.emplace_back(context, vector_at(point_, code_.index(step)));
   }
 
+  std::vector<Evaluator>& resident() { return resident_; }
+
+  /// Starts the loads that no other row shares, which come from farthest away, or all if
+  /// there are registers to spare.
+  void start_loads() {
+    const std::vector<passes::AxisSet> varying = passes::varying_axes(context_.kernel);
+    std::vector<bool> is_own;
+    is_own.reserve(varying.size());
+    for (const passes::AxisSet axes : varying) {
+      const passes::AxisSet inner = axes & passes::inner_axes_of(context_.kernel);
+      is_own.push_back(inner != 0 && (inner != axes || resident_.size() == 1));
+    }
+    for (Evaluator& evaluator : resident_) evaluator.start_loads(is_own);
+  }
+
   void emit() {
     for (const passes::Sweep& sweep : passes::sweeps_of(context_.kernel)) emit_sweep(sweep);
-    code_.when(is_active_ & equal(place_, 0), [&] { evaluator_at(point_).store(Level::outer); });
+    code_.when(is_active_ & equal(team_.place, 0),
+               [&] { evaluator_at(point_).store(Level::outer); });
   }
 
  private:
@@ -55,15 +112,16 @@ class Row {
   Point vector_at(const Point& point, const Value& step) const {
     const int lanes = schedule_.lanes;
     if (schedule_.is_packed) {
-      const Value first = (step * sharing_ + place_) * lanes;
+      const Value first = (step * team_.size + team_.place) * lanes;
       const int axis = schedule_.vector_axis;
-      if (!shares_all_axes()) return point.vector(axis, first, lanes, first < length_);
+      const Value is_inside = schedule_.is_exact ? Value() : first < length_;
+      if (!shares_all_axes()) return point.vector(axis, first, lanes, is_inside);
       const Point start = inner_point(context_, point, first);
-      return start.vector(axis, start.axes[axis], lanes, first < length_);
+      return start.vector(axis, start.axes[axis], lanes, is_inside);
     }
-    const Value first = step * sharing_ * lanes + place_;
-    return point.vector(schedule_.vector_axis, first, lanes, ramp(first, sharing_, lanes) < length_,
-                        sharing_);
+    const Value first = step * team_.size * lanes + team_.place;
+    return point.vector(schedule_.vector_axis, first, lanes,
+                        ramp(first, team_.size, lanes) < length_, team_.size);
   }
 
   void emit_sweep(const passes::Sweep& sweep) {
@@ -75,105 +133,37 @@ class Row {
     } else {
       // These evaluators outlive the sweep, so what they have loaded or computed stays in
       // registers.
-      for (Evaluator& evaluator : resident_) {
-        for (const Accumulator& accumulator : accumulators) evaluator.accumulate(accumulator);
-      }
-      for (Evaluator& evaluator : resident_) {
-        if (sweep.stores) evaluator.store(Level::inner);
-      }
+      for (Evaluator& evaluator : resident_) take_step(evaluator, sweep, accumulators);
       for (const Accumulator& accumulator : accumulators) accumulator.flush();
     }
     for (const Accumulator& accumulator : accumulators) {
-      const Value result = accumulator.result(join_threads(accumulator));
+      const Value result =
+          accumulator.result(join_threads(team_, accumulator, static_cast<int>(results_.size())));
       results_.emplace(accumulator.reduction(), result);
       for (Evaluator& evaluator : resident_) evaluator.bind(accumulator.reduction(), result);
     }
   }
 
   void stream(const passes::Sweep& sweep, const std::vector<Accumulator>& accumulators) {
-    const Value all_steps =
-        (ceil_divide(length_, code_.index(schedule_.lanes)) + sharing_ - 1) >> log2_of(sharing_);
+    const Value count = (ceil_divide(length_, code_.index(schedule_.lanes)) + team_.size - 1) >>
+                        log2_of(team_.size);
+    const Value whole = (length_ / schedule_.lanes) >> log2_of(team_.size);
     const auto along_row = [&](const Point& point) {
-      code_.in_pieces(all_steps, steps_between_flushes,
-                      [&](const Value& start, const Value& steps) {
-                        code_.repeat(steps, [&](const Value& step) {
-                          Evaluator evaluator = evaluator_at(vector_at(point, start + step));
-                          for (const Accumulator& accumulator : accumulators)
-                            evaluator.accumulate(accumulator);
-                          if (sweep.stores) evaluator.store(Level::inner);
-                        });
-                        for (const Accumulator& accumulator : accumulators) accumulator.flush();
-                      });
+      take_steps(context_, sweep, accumulators, count, whole,
+                 [&](const Value& step, bool is_whole) {
+                   Point vector = vector_at(point, step);
+                   if (is_whole) vector.mask = {};
+                   return evaluator_at(vector);
+                 });
     };
     if (shares_all_axes()) return along_row(point_);
     for_each_inner(context_, point_, schedule_.vector_axis, along_row);
   }
 
-  /// Leaves the row's total in each of its threads: within a warp by exchanges, and across warps
-  /// through shared memory, of which each reduction has its own part.
-  Partial join_threads(const Accumulator& accumulator) {
-    // Vulkan says neither how large its subgroups are nor which threads they hold.
-    if (code_.dialect() == Dialect::spirv)
-      return join_in_shared(thread_, accumulator, sharing_, place_, code_.index(1));
-    const Partial own = accumulator.total();
-    const bool has_position = own.position.is_defined();
-    const Cell value(own.value);
-    const Cell position(has_position ? own.position : code_.index(0));
-    const auto current = [&] {
-      return Partial{value.get(), has_position ? position.get() : Value()};
-    };
-    const auto update = [&](const Partial& partial) {
-      value.set(partial.value);
-      if (has_position) position.set(partial.position);
-    };
-    for (int distance = 1; distance < warp_threads; distance *= 2) {
-      code_.when(sharing_ > distance, [&] {
-        const Partial mine = current();
-        update(accumulator.combine(mine,
-                                   {exchange(mine.value, distance),
-                                    has_position ? exchange(mine.position, distance) : Value()}));
-      });
-    }
-
-    // In units of eight bytes, the values and then the positions.
-    const auto part = static_cast<int>(results_.size()) * 2 * block_warps;
-    const auto value_index = [&](const Value& warp) {
-      return (warp + part) * (8 / own.value.type().bytes());
-    };
-    const auto position_index = [&](const Value& warp) { return warp + (part + block_warps); };
-    const auto of_warp = [&](const Value& warp) {
-      return Partial{code_.load(thread_.shared, own.value.type(), value_index(warp)),
-                     has_position
-                         ? code_.load(thread_.shared, own.position.type(), position_index(warp))
-                         : Value()};
-    };
-    code_.when(sharing_ > warp_threads, [&] {
-      code_.when(equal(thread_.index & (warp_threads - 1), 0), [&] {
-        const Value warp = thread_.index / warp_threads;
-        code_.store(thread_.shared, value_index(warp), value.get());
-        if (has_position) code_.store(thread_.shared, position_index(warp), position.get());
-      });
-      barrier(code_);
-      const Value first_warp = (thread_.index & (gpu_block_threads - sharing_)) / warp_threads;
-      update(of_warp(first_warp));
-      for (int warps = 1; warps < block_warps; warps *= 2) {
-        code_.when(sharing_ > warps * warp_threads, [&] {
-          Partial joined = current();
-          for (int warp = warps; warp < 2 * warps; ++warp)
-            joined = accumulator.combine(joined, of_warp(first_warp + warp));
-          update(joined);
-        });
-      }
-    });
-    return current();
-  }
-
   const KernelContext& context_;
   Code& code_;
   const schedulers::Schedule& schedule_;
-  const Thread& thread_;
-  Value sharing_;
-  Value place_;
+  const Team& team_;
   Value is_active_;
   Value length_;
   Point point_;
@@ -181,10 +171,82 @@ class Row {
   std::map<ValueId, Value> results_;
 };
 
+/// The team goes through the last outer axis, and each thread keeps the sums of its own columns.
+void emit_stacked_rows(const KernelContext& context, const Team& team, const Point& first,
+                       const Value& is_active, const Value& length) {
+  Code& code = context.code;
+  const int axis = context.kernel.outer_axes - 1;
+  struct Sum {
+    ValueId id;
+    int step;
+    Cell cell;
+  };
+  std::vector<Sum> sums;
+  for (ValueId id = 0; id < std::ssize(context.kernel.instructions); ++id) {
+    if (context.kernel[id].kind != passes::Instruction::Kind::stacked) continue;
+    const Value zero(code, Halide::Internal::make_zero(register_type(context.kernel[id].dtype)));
+    for (int step = 0; step < context.schedule.resident_steps; ++step)
+      sums.push_back({id, step, Cell(spread(zero, context.schedule.lanes))});
+  }
+  code.repeat(context.extent(axis), [&](const Value& position) {
+    Row row(context, team, first.with(axis, position), is_active, length);
+    row.start_loads();
+    Row next(context, team, first.with(axis, min(position + 1, context.extent(axis) - 1)),
+             is_active, length);
+    for (Evaluator& evaluator : next.resident()) evaluator.prefetch_loads(axis);
+    row.emit();
+    for (const Sum& sum : sums) {
+      const Value term = row.resident()[sum.step].vector(context.kernel[sum.id].operands[0]);
+      sum.cell.set(sum.cell.get() + term);
+    }
+    // With two reductions or more, the barrier of each keeps the next row from the other's memory.
+    if (passes::count_reductions(context.kernel) == 1) barrier(code);
+  });
+  Row columns(context, team, first, is_active, length);
+  for (const Sum& sum : sums) columns.resident()[sum.step].bind(sum.id, sum.cell.get());
+  for (Evaluator& evaluator : columns.resident()) evaluator.store(Level::stacked);
+}
+
 }  // namespace
 
 void emit_rows(const KernelContext& context, const Thread& thread) {
-  Row(context, thread).emit();
+  Code& code = context.code;
+  const schedulers::Schedule& schedule = context.schedule;
+  const Value size =
+      schedule.span == none ? code.index(schedule.sharing) : context.scalars[schedule.span];
+  const Team team{thread, size, thread.index & (size - 1)};
+
+  const int outer_axes = context.kernel.outer_axes;
+  const bool is_stacked = passes::has_stacked_sums(context.kernel);
+  const int together = schedule.rows_together;
+  std::vector<Value> counts(context.scalars.begin(), context.scalars.begin() + outer_axes);
+  if (is_stacked) counts.back() = code.index(1);
+  if (together > 1)
+    counts[outer_axes - 2] = ceil_divide(counts[outer_axes - 2], code.index(together));
+  const Value number = (thread.block * thread.count + thread.index) >> log2_of(size);
+  const Value teams = product_of(counts);
+  const Value is_active = number < teams;
+  const Point point = outer_point(context, min(number, teams - 1), counts);
+  const Value length = schedule.second_axis != none ? count_inner_points(context)
+                                                    : context.extent(schedule.vector_axis);
+  if (together == 1) {
+    const Value own_length = select(is_active, length, code.index(0));
+    if (is_stacked) return emit_stacked_rows(context, team, point, is_active, own_length);
+    Row row(context, team, point, is_active, own_length);
+    row.start_loads();
+    return row.emit();
+  }
+
+  // The compiler loads once what these rows have in common.
+  const int axis = outer_axes - 2;
+  std::deque<Row> rows;
+  for (int row = 0; row < together; ++row) {
+    const Value position = point.axes[axis] * together + row;
+    rows.emplace_back(context, team, point.with(axis, min(position, context.extent(axis) - 1)),
+                      is_active & (position < context.extent(axis)), length)
+        .start_loads();
+  }
+  for (Row& row : rows) row.emit();
 }
 
 }  // namespace sinter::codegen::gpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "passes/fusion/kernel_analysis.h"
 #include "schedulers/codegen/evaluator.h"
 
 namespace sinter::codegen::gpu {
@@ -9,10 +10,13 @@ struct Thread {
   Value block;
   Value index;
   Memory shared;
+  int count = 0;  ///< In the block.
 };
 
 /// Pointwise kernels and column reductions: a thread owns a vector of outputs.
 void emit_columns(const KernelContext& context, const Thread& thread);
+/// A scatter whose updates may collide, shared among threads by where each update goes.
+void emit_shared_scatter(const KernelContext& context, const Thread& thread);
 /// Neighbouring threads share a row.
 void emit_rows(const KernelContext& context, const Thread& thread);
 /// A block owns a square tile.
@@ -27,6 +31,18 @@ void emit_attention(const KernelContext& scores, const KernelContext& values, co
 Type shared_type(Type type);
 void store_shared(const Thread& thread, const Value& index, const Value& value);
 Value load_shared(const Thread& thread, Type type, const Value& index);
+/// The same for lanes that lie `stride` apart, at any alignment.
+void store_shared(const Thread& thread, const Value& index, int stride, const Value& value);
+Value load_shared(const Thread& thread, Type type, const Value& index, int stride);
+
+void take_step(Evaluator& step, const passes::Sweep& sweep,
+               const std::vector<Accumulator>& accumulators);
+/// Takes `count` steps of a sweep, and flushes. The first `whole` of them need no mask, and go
+/// `steps_together` at a time, with all their loads first.
+void take_steps(const KernelContext& context, const passes::Sweep& sweep,
+                const std::vector<Accumulator>& accumulators, const Value& count,
+                const Value& whole,
+                const std::function<Evaluator(const Value& step, bool is_whole)>& evaluator_at);
 
 /// Gives each thread the total of `sharing` threads that lie `stride` apart, among which it is
 /// number `layer`. All threads of the block must call it.
@@ -49,9 +65,5 @@ Value count_inner_points(const KernelContext& context);
 Value product_of(const std::vector<Value>& counts);
 /// The logarithm of a power of two below 2^31.
 Value log2_of(const Value& power);
-
-/// Halide counts shared memory from address 0, where recent GPUs keep a part for the driver. This
-/// moves every access to the part that the launch asked for.
-std::string with_shared_memory_declared(const std::string& ptx);
 
 }  // namespace sinter::codegen::gpu

@@ -22,6 +22,53 @@ Value load_shared(const Thread& thread, Type type, const Value& index) {
   return convert(index.code().load(thread.shared, shared_type(type), index), type);
 }
 
+void store_shared(const Thread& thread, const Value& index, int stride, const Value& value) {
+  for (int lane = 0; lane < value.lanes(); ++lane)
+    store_shared(thread, index + lane * stride, lanes_of(value, lane));
+}
+
+Value load_shared(const Thread& thread, Type type, const Value& index, int stride) {
+  std::vector<Expr> lanes;
+  lanes.reserve(type.lanes());
+  for (int lane = 0; lane < type.lanes(); ++lane)
+    lanes.push_back(load_shared(thread, type.element_of(), index + lane * stride).expr());
+  return index.code().let(hi::Shuffle::make_concat(lanes));
+}
+
+void take_step(Evaluator& step, const passes::Sweep& sweep,
+               const std::vector<Accumulator>& accumulators) {
+  for (const Accumulator& accumulator : accumulators) step.accumulate(accumulator);
+  if (sweep.stores) step.store(passes::Store::Level::inner);
+}
+
+void take_steps(const KernelContext& context, const passes::Sweep& sweep,
+                const std::vector<Accumulator>& accumulators, const Value& count,
+                const Value& whole,
+                const std::function<Evaluator(const Value& step, bool is_whole)>& evaluator_at) {
+  Code& code = context.code;
+  const std::vector<bool> values =
+      passes::values_in(context.kernel, sweep, [](ValueId /*value*/) { return false; });
+  const auto take_turns = [&](const Value& first, const Value& turns, int together) {
+    code.in_pieces(
+        turns, steps_between_flushes / together, [&](const Value& start, const Value& size) {
+          code.repeat(size, [&](const Value& turn) {
+            std::vector<Evaluator> steps;
+            steps.reserve(together);
+            for (int i = 0; i < together; ++i)
+              steps.emplace_back(evaluator_at(first + (start + turn) * together + i, together > 1))
+                  .start_loads(values);
+            for (Evaluator& step : steps) take_step(step, sweep, accumulators);
+          });
+          for (const Accumulator& accumulator : accumulators) accumulator.flush();
+        });
+  };
+  const int together = context.schedule.steps_together;
+  if (together == 1) return take_turns(code.index(0), count, 1);
+  const Value turns = whole / together;
+  take_turns(code.index(0), turns, together);
+  take_turns(turns * together, count - turns * together, 1);
+}
+
 /// A tree: in each round the lower half of the layers takes in the upper half.
 Partial join_in_shared(const Thread& thread, const Accumulator& accumulator, const Value& sharing,
                        const Value& layer, const Value& stride) {
@@ -30,15 +77,16 @@ Partial join_in_shared(const Thread& thread, const Accumulator& accumulator, con
   const bool has_position = own.position.is_defined();
   const int lanes = own.value.lanes();
   // Positions lie after the room that the widest values take.
-  const int positions = schedulers::gpu_block_threads * lanes;
+  const int positions = thread.count * lanes;
   const auto put = [&](const Partial& partial) {
-    store_shared(thread, thread.index * lanes, partial.value);
-    if (has_position) store_shared(thread, thread.index * lanes + positions, partial.position);
+    store_shared(thread, thread.index, thread.count, partial.value);
+    if (has_position)
+      store_shared(thread, thread.index + positions, thread.count, partial.position);
   };
   const auto get = [&](const Value& owner) {
-    return Partial{load_shared(thread, own.value.type(), owner * lanes),
+    return Partial{load_shared(thread, own.value.type(), owner, thread.count),
                    has_position
-                       ? load_shared(thread, own.position.type(), owner * lanes + positions)
+                       ? load_shared(thread, own.position.type(), owner + positions, thread.count)
                        : Value()};
   };
   barrier(code);

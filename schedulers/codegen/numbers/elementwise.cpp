@@ -1,7 +1,9 @@
 #include "schedulers/codegen/numbers/elementwise.h"
 
+#include <numbers>
 #include <stdexcept>
 
+#include "schedulers/codegen/numbers/bf16_pairs.h"
 #include "schedulers/codegen/numbers/formats.h"
 #include "schedulers/codegen/numbers/vector_math.h"
 
@@ -37,6 +39,32 @@ Value on_floats(Op op, const Value& a, const Value& b) {
     case Op::sin: return function(math::sin);
     case Op::cos: return function(math::cos);
     default: no_code_for(op);
+  }
+}
+
+/// On CUDA, what gives a bf16 in fewer instructions; undefined if nothing does.
+Value on_bf16(Op op, const Value& a, const Value& b) {
+  if (a.code().dialect() != Dialect::ptx) return {};
+  const Type single = Halide::Float(32);
+  // No quotient of two bf16 is near enough to a tie for an error of 2 ulp of f32 to change it.
+  if (op == Op::divide)
+    return round_to(inline_ptx("div.full.f32 $0, $1, $2;", single, {a, b}), bf16);
+  if (op == Op::exp)
+    return round_to(inline_ptx("ex2.approx.f32 $0, $1;", single, {a * std::numbers::log2e}), bf16);
+  if (!has_pairs(a) && !has_pairs(b)) return {};
+  const auto fused = [&](const Value& left, const Value& right, const Value& term) {
+    const auto pairs = [&](const Value& x) {
+      return to_pairs(spread(x, std::max(a.lanes(), b.lanes())));
+    };
+    return from_pairs(inline_ptx("fma.rn.bf16x2 $0, $1, $2, $3;", Halide::UInt(32),
+                                 {pairs(left), pairs(right), pairs(term)}));
+  };
+  switch (op) {
+    case Op::add: return fused(a, a.constant(1), b);
+    case Op::subtract: return fused(b, a.constant(-1), a);
+    // Adding +0 would turn a product of -0 into +0.
+    case Op::multiply: return fused(a, b, flip_sign(a.constant(0), a.constant(-1)));
+    default: return {};
   }
 }
 
@@ -135,7 +163,9 @@ Value elementwise(Op op, DType from, DType to, const std::vector<Value>& operand
   }
   if (!is_floating(from)) return on_integers(op, a, b);
   if (op == Op::negate) return flip_sign(a, a.constant(-1));
-  return op == Op::abs ? magnitude(a) : round_to(on_floats(op, a, b), to);
+  if (op == Op::abs) return magnitude(a);
+  const Value quick = to == bf16 ? on_bf16(op, a, b) : Value();
+  return quick.is_defined() ? quick : round_to(on_floats(op, a, b), to);
 }
 
 }  // namespace sinter::codegen

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "graph/types/dtype.h"
+#include "schedulers/codegen/numbers/bf16_pairs.h"
 
 namespace sinter::codegen {
 namespace {
@@ -20,9 +21,22 @@ Value sign_bit_of(const Value& x) {
   return bits & (bits.constant(1) << (x.type().bits() - 1));
 }
 
+/// The same bits, in lanes of another width.
+Value regrouped(const Value& x, int bits) {
+  const Type type = UInt(bits, x.lanes() * x.type().bits() / bits);
+  return x.code().let(Halide::Internal::Reinterpret::make(type, x.expr()));
+}
+
 Value widen_f16(const Value& stored) {
   const Value bits = convert(stored, UInt(32));
   const Value shifted = (bits & 0x7fff) << 13;
+  if (stored.code().dialect() == Dialect::ptx) {
+    const Value wide =
+        inline_ptx(".reg .b16 h; cvt.u16.u32 h, $1; cvt.f32.f16 $0, h;", Float(32), {bits});
+    // The instruction makes every NaN the same, and a bitcast would show that.
+    const Value nan = shifted | 0x7f800000 | ((bits & 0x8000) << 16);
+    return select(is_nan(wide), reinterpret(nan, Float(32)), wide);
+  }
   const Value subnormal = bits_of(convert(reinterpret(bits & 0x3ff, Int(32)), Float(32)) * 0x1p-24);
   const Value finite = select(shifted < (0x400 << 13), subnormal, shifted + f16_rebias);
   const Value result = select(shifted < (0x7c00 << 13), finite, shifted | 0x7f800000);
@@ -30,6 +44,13 @@ Value widen_f16(const Value& stored) {
 }
 
 Value narrow_f16(const Value& x) {
+  if (x.code().dialect() == Dialect::ptx) {
+    const Value number =
+        inline_ptx(".reg .b16 h; cvt.rn.f16.f32 h, $1; cvt.u32.u16 $0, h;", UInt(32), {x});
+    // Only a value that is rounded already gets here, so a NaN has a payload that fits.
+    const Value nan = ((bits_of(x) >> 13) & 0x7fff) | (sign_bit_of(x) >> 16);
+    return convert(select(is_nan(x), nan, number), UInt(16));
+  }
   const Value bits = bits_of(magnitude(x));
   const Value normal = (bits - f16_rebias + 0xfff + ((bits >> 13) & 1)) >> 13;
   // Adding 0.5 leaves a unit in the last place of 2^-24, which is that of an f16 subnormal.
@@ -40,7 +61,21 @@ Value narrow_f16(const Value& x) {
   return convert(select(bits > 0x7f800000, nan, finite) | (sign_bit_of(x) >> 16), UInt(16));
 }
 
+Value round_to_f16(const Value& x) {
+  if (x.code().dialect() != Dialect::ptx) return widen_f16(narrow_f16(x));
+  return inline_ptx(".reg .b16 h; cvt.rn.f16.f32 h, $1; cvt.f32.f16 $0, h;", Float(32), {x});
+}
+
 Value round_to_bf16(const Value& x) {
+  if (has_pairs(x)) {
+    return from_pairs(map_pairs(x.lanes(), [&](int lane) {
+      return inline_ptx("cvt.rn.bf16x2.f32 $0, $1, $2;", UInt(32),
+                        {lanes_of(x, lane + 1), lanes_of(x, lane)});
+    }));
+  }
+  // A pair whose lower half is 0 is the f32 of its upper half.
+  if (x.code().has_bf16_instructions())
+    return inline_ptx("cvt.rn.bf16x2.f32 $0, $1, 0f00000000;", Float(32), {x});
   const Value bits = bits_of(x);
   const Value rounded = select(is_nan(x), bits | 0x400000, bits + 0x7fff + ((bits >> 16) & 1));
   return reinterpret(rounded & 0xffff0000, Float(32));
@@ -82,7 +117,9 @@ Value from_memory(const Value& stored, DType dtype) {
   switch (dtype) {
     case boolean: return stored > 0;
     case f16: return widen_f16(stored);
-    case bf16: return reinterpret(convert(stored, UInt(32)) << 16, Float(32));
+    case bf16:
+      if (has_pairs(stored)) return from_pairs(regrouped(stored, 32));
+      return reinterpret(convert(stored, UInt(32)) << 16, Float(32));
     default: return stored;
   }
 }
@@ -91,7 +128,9 @@ Value to_memory(const Value& value, DType dtype) {
   switch (dtype) {
     case boolean: return convert(value, UInt(8));
     case f16: return narrow_f16(value);
-    case bf16: return convert(bits_of(value) >> 16, UInt(16));
+    case bf16:
+      return has_pairs(value) ? regrouped(to_pairs(value), 16)
+                              : convert(bits_of(value) >> 16, UInt(16));
     default: return value;
   }
 }
@@ -102,7 +141,7 @@ Value from_bits(const Value& bits, DType dtype) {
 }
 
 Value round_to(const Value& value, DType dtype) {
-  if (dtype == f16) return widen_f16(narrow_f16(value));
+  if (dtype == f16) return round_to_f16(value);
   return dtype == bf16 ? round_to_bf16(value) : value;
 }
 

@@ -80,7 +80,23 @@ Value power_of_magnitude(const Value& x, const Value& y) {
   return cast(series * power_of_two(scale), f64, f32);
 }
 
-/// A GPU has an instruction for 2^f, good to 2 ulp. Beyond the exponents of f32, f takes up the
+/// A GPU's instruction for 2^x, good to 2 ulp.
+Value hardware_exp2(const Value& x) {
+  return call("llvm.nvvm.ex2.approx.ftz.f", x.type(), {x});
+}
+
+Value hardware_tanh(const Value& x) {
+  const Value square = x * x;
+  // |x| <= 0.6
+  const Value series = polynomial(square, {-0.333332986, 0.133319363, -0.0537847169, 0.0207986254, -0.00589796668});
+  const Value grown = hardware_exp2(magnitude(x) * (2 * std::numbers::log2e)) + 1;
+  const Value rest = inline_ptx("rcp.approx.ftz.f32 $0, $1;", x.type(), {grown});
+  const Value large = multiply_add(rest, x.constant(-2), x.constant(1));
+  const Value small = multiply_add(series * square, magnitude(x), magnitude(x));
+  return flip_sign(select(magnitude(x) < 0.6, small, large), x);
+}
+
+/// Beyond the exponents of f32, f takes up the
 /// rest, and so gives the subnormals, 0, infinity and NaN.
 Value hardware_exp(const Value& x) {
   constexpr double log2e_high = static_cast<float>(std::numbers::log2e);
@@ -88,7 +104,7 @@ Value hardware_exp(const Value& x) {
   const Value f = multiply_add(x, x.constant(std::numbers::log2e - log2e_high),
                                multiply_add(x, x.constant(log2e_high), 0 - n));
   return call("llvm.nvvm.mul.rn.f", x.type(),
-              {call("llvm.nvvm.ex2.approx.ftz.f", x.type(), {f}), power_of_two(exponent)});
+              {hardware_exp2(f), power_of_two(exponent)});
 }
 
 Value without_library(const std::string& function, const Value& a, const Value& b) {
@@ -149,6 +165,7 @@ Value log1p(const Value& x) {
 }
 
 Value tanh(const Value& x) {
+  if (x.code().dialect() == Dialect::ptx) return hardware_tanh(x);
   const Value a = min(magnitude(x), x.constant(10));
   const auto [excess, exponent] = scaled_expm1(a + a);
   const Value scale = power_of_two(exponent);
@@ -166,6 +183,8 @@ Value erf(const Value& x) {
   // log2(1 - erf(a)) for 0.95 <= a <= 3.95
   const Value log2_rest = polynomial(a, {-0.000369960355, -1.62653208, -0.91986233, -0.149415493,
                                          0.0318143107, -0.00432741456, 0.000276279956});
+  if (x.code().dialect() == Dialect::ptx)
+    return select(is_nan(x), x, flip_sign(select(a < 0.95, small, 1 - hardware_exp2(log2_rest)), x));
   const auto [n, exponent] = nearest_integer(log2_rest);
   // 2^r for |r| <= 1/2
   const Value fraction = polynomial(

@@ -26,7 +26,6 @@ class CpuRules final : public DeviceRules {
     return winograd_ ? passes::Layout::channels_last_with_winograd : passes::Layout::channels_last;
   }
   bool splits_products() const override { return true; }
-  passes::VectorProducts vector_products() const override { return passes::VectorProducts::reduce; }
 
   std::int64_t reduction_parts(const passes::ReductionSize& size) const override {
     constexpr std::int64_t least_part = 1 << 16;

@@ -2,20 +2,23 @@
 
 #include <sinter/device.h>
 
+#include <deque>
 #include <exception>
+#include <vector>
 
 #include "targets/cuda/driver/device_count.h"
-#include "targets/cuda/driver/driver.h"
+#include "targets/cuda/driver/queue.h"
 
 namespace sinter::targets::cuda {
 
 /// Throws, naming the cause, unless GPU `index` is present and can run our kernels.
 CUdevice usable_device(int index);
 int attribute(CUdevice device, CUdevice_attribute name);
+/// Times ten.
+int capability_of(CUdevice device);
 
-/// A GPU's primary context, which the program's other CUDA code shares, and our one stream there.
-/// All threads submit to that stream, so work runs in the order in which it was submitted, and a
-/// result can pass between threads with no event. Contexts are never destroyed.
+/// The context that we use on a GPU, which the program's other CUDA code shares, and our queues
+/// there. Contexts are never destroyed.
 class Context {
  public:
   /// While it lives, the context is this thread's current one.
@@ -36,7 +39,16 @@ class Context {
 
   Device device() const { return Device::cuda(index_); }
   CUdevice handle() const { return handle_; }
-  CUstream stream() const { return stream_; }
+  /// The calling thread's.
+  Queue& queue() const;
+  CUstream stream() const { return queue().stream(); }
+  void set_queue(Queue& queue) const noexcept;
+
+  /// One that no one else uses, until the last copy of the pointer is gone.
+  std::shared_ptr<Queue> lease_queue() const;
+  /// The same, whose work goes to the caller's stream.
+  std::shared_ptr<Queue> lease_queue(CUstream borrowed) const;
+  void wait_for_all_queues() const;
 
   /// For destructors. At exit the driver may be gone already, and has then freed everything itself.
   template <class Action>
@@ -53,7 +65,10 @@ class Context {
   int index_;
   CUdevice handle_;
   CUcontext context_ = nullptr;
-  CUstream stream_ = nullptr;
+  mutable std::mutex mutex_;
+  mutable std::deque<Queue> queues_;
+  /// It has room for all, so that giving one back never allocates.
+  mutable std::vector<Queue*> unused_;
 };
 
 }  // namespace sinter::targets::cuda

@@ -114,7 +114,6 @@ class FaultyRules final : public DeviceRules {
   std::optional<passes::Refusal> refuse(const passes::LoweredGroup& group) const override {
     return rules_->refuse(group);
   }
-  passes::VectorProducts vector_products() const override { return rules_->vector_products(); }
   std::int64_t reduction_parts(const passes::ReductionSize& size) const override {
     return rules_->reduction_parts(size);
   }

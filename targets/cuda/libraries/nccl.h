@@ -23,19 +23,6 @@ class GpuExchanges {
   void await(const Await& step);
 
  private:
-  /// Marks what a stream holds now.
-  class Event {
-   public:
-    explicit Event(CUstream stream);
-    Event(const Event&) = delete;
-    Event& operator=(const Event&) = delete;
-    ~Event();
-    void hold_back(CUstream stream) const;
-
-   private:
-    CUevent event_ = nullptr;
-  };
-
   const Context& context_;
   std::list<Event> pending_;
 };

@@ -1,4 +1,4 @@
-#include "targets/cuda/matmul.h"
+#include "targets/cuda/libraries/matmul.h"
 
 #include <cublasLt.h>
 
@@ -8,13 +8,10 @@
 
 #include "graph/support/fail.h"
 #include "graph/support/settings.h"
-#include "targets/cuda/matmul_layout.h"
+#include "targets/cuda/libraries/matmul_layout.h"
 
 namespace sinter::targets::cuda {
 namespace {
-
-/// Many of the library's kernels give each batch a row of the grid, which has 65,535 at most.
-constexpr std::int64_t max_batches = 32768;
 
 void check_cublas(const char* call, cublasStatus_t status);
 
@@ -111,6 +108,17 @@ Owned<cublasLtMatrixLayout_t> make_layout(const Operand& operand, DType dtype,
   return layout;
 }
 
+cublasLtEpilogue_t epilogue_of(const Product& product) {
+  const bool has_bias = product.bias != 0;
+  switch (product.activation) {
+    case schedulers::Activation::relu:
+      return has_bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+    case schedulers::Activation::gelu:
+      return has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+    default: return has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+  }
+}
+
 }  // namespace
 
 /// In the library's terms, result = first * second, so `first` is the plan's right matrix.
@@ -120,21 +128,24 @@ struct MatmulLibrary::Problem {
   Operand first;
   Operand second;
   Operand result;
+  cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  bool allows_tf32 = false;
 
-  Hash hash() const { return hash_of(dtype, batches, first, second, result); }
+  Hash hash() const { return hash_of(dtype, batches, first, second, result, epilogue, allows_tf32); }
 };
 
 class MatmulLibrary::Solution {
  public:
-  Solution(cublasLtHandle_t library, const Problem& problem)
+  Solution(cublasLtHandle_t library, const Problem& problem, const Product& sample)
       : library_(library),
         is_double_(problem.dtype == f64),
         first_(make_layout(problem.first, problem.dtype, problem.batches)),
         second_(make_layout(problem.second, problem.dtype, problem.batches)),
         result_(make_layout(problem.result, problem.dtype, problem.batches)) {
-    // CUBLAS_COMPUTE_32F is true f32: TF32 has a compute type of its own.
+    const cublasComputeType_t single =
+        problem.allows_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     cublasLtMatmulDesc_t handle = nullptr;
-    cublas().cublasLtMatmulDescCreate(&handle, is_double_ ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+    cublas().cublasLtMatmulDescCreate(&handle, is_double_ ? CUBLAS_COMPUTE_64F : single,
                                       is_double_ ? CUDA_R_64F : CUDA_R_32F);
     operation_.reset(handle);
     const auto set_transposed = [&](cublasLtMatmulDescAttributes_t name, const Operand& operand) {
@@ -143,23 +154,36 @@ class MatmulLibrary::Solution {
     };
     set_transposed(CUBLASLT_MATMUL_DESC_TRANSA, problem.first);
     set_transposed(CUBLASLT_MATMUL_DESC_TRANSB, problem.second);
+    cublas().cublasLtMatmulDescSetAttribute(handle, CUBLASLT_MATMUL_DESC_EPILOGUE, &problem.epilogue,
+                                            sizeof problem.epilogue);
+    set_bias(sample);
     choose_algorithm(problem);
   }
 
-  void enqueue(const void* first, const void* second, void* result, void* workspace,
-               CUstream stream) const {
+  void enqueue(const Product& product, CUstream stream) const {
     static constexpr std::array<float, 2> float_factors{1, 0};
     static constexpr std::array<double, 2> double_factors{1, 0};
     const auto factor = [&](int i) -> const void* {
       if (is_double_) return &double_factors[i];
       return &float_factors[i];
     };
-    cublas().cublasLtMatmul(library_, operation_.get(), factor(0), first, first_.get(), second,
-                            second_.get(), factor(1), result, result_.get(), result, result_.get(),
-                            &algorithm_, workspace, workspace_bytes, stream);
+    const bool adds = product.addend != 0;
+    const std::lock_guard lock(mutex_);
+    set_bias(product);
+    cublas().cublasLtMatmul(library_, operation_.get(), factor(0), address_of(product.right.address),
+                            first_.get(), address_of(product.left.address), second_.get(),
+                            factor(adds ? 0 : 1), address_of(adds ? product.addend : product.result),
+                            result_.get(), address_of(product.result), result_.get(), &algorithm_,
+                            address_of(product.workspace), workspace_bytes, stream);
   }
 
  private:
+  void set_bias(const Product& product) const {
+    if (product.bias == 0) return;
+    cublas().cublasLtMatmulDescSetAttribute(operation_.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                                            &product.bias, sizeof product.bias);
+  }
+
   void choose_algorithm(const Problem& problem) {
     cublasLtMatmulPreference_t handle = nullptr;
     cublas().cublasLtMatmulPreferenceCreate(&handle);
@@ -191,6 +215,8 @@ class MatmulLibrary::Solution {
   Owned<cublasLtMatrixLayout_t> result_;
   Owned<cublasLtMatmulDesc_t> operation_;
   cublasLtMatmulAlgo_t algorithm_{};
+  /// The operation holds the address of the bias.
+  mutable std::mutex mutex_;
 };
 
 bool MatmulLibrary::is_present() {
@@ -214,47 +240,28 @@ void MatmulLibrary::load() {
   handle_ = handle;
 }
 
-bool MatmulLibrary::enqueue(const PreparedMatmul& call, const Frame& frame, CUdeviceptr workspace,
-                            CUstream stream) {
-  const std::int64_t batches = frame.integer(call.batches);
-  const std::int64_t rows = frame.integer(call.rows);
-  const std::int64_t columns = frame.integer(call.columns);
-  const std::int64_t depth = frame.integer(call.depth);
-  const std::size_t element = size_of(call.dtype);
-  if (batches == 0 || rows == 0 || columns == 0) return false;
-  if (depth == 0) {
-    driver().cuMemsetD8Async(frame.bits(call.result), 0, batches * rows * columns * element,
-                             stream);
-    return true;
-  }
-
-  const auto describe_matrix = [&](const PreparedMatrix& matrix, std::int64_t height,
+void MatmulLibrary::enqueue(const Product& product, CUstream stream) try {
+  const auto batch_stride = [&](std::int64_t stride) { return product.batches == 1 ? 0 : stride; };
+  const auto describe_matrix = [&](const Product::Matrix& matrix, std::int64_t height,
                                    std::int64_t width) {
-    return describe_operand(transpose_of(height, width, frame.integer(matrix.row_stride),
-                                         frame.integer(matrix.column_stride)),
-                            frame.bits(matrix.address),
-                            batches == 1 ? 0 : frame.integer(matrix.batch_stride), call.dtype);
+    return describe_operand(transpose_of(height, width, matrix.row_stride, matrix.column_stride),
+                            matrix.address, batch_stride(matrix.batch_stride), product.dtype);
   };
-  Problem problem{.dtype = call.dtype,
-                  .first = describe_matrix(call.right, depth, columns),
-                  .second = describe_matrix(call.left, rows, depth),
-                  .result = describe_operand({columns, rows, columns}, frame.bits(call.result),
-                                             batches == 1 ? 0 : rows * columns, call.dtype)};
-  try {
-    for (std::int64_t done = 0; done < batches; done += max_batches) {
-      problem.batches = static_cast<std::int32_t>(std::min(batches - done, max_batches));
-      const auto at = [&](const Word& address, const Operand& operand) {
-        return address_of(frame.bits(address) + done * operand.batch_stride * element);
-      };
-      solutions_.get(problem.hash(), [&] { return std::make_shared<Solution>(handle_, problem); })
-          ->enqueue(at(call.right.address, problem.first), at(call.left.address, problem.second),
-                    at(call.result, problem.result), address_of(workspace), stream);
-    }
-  } catch (const Error& error) {
-    fail("matmul of {}[{}, {}, {}] by [{}, {}, {}]: {}", call.dtype, batches, rows, depth, batches,
-         depth, columns, error.what());
-  }
-  return true;
+  const Problem problem{
+      .dtype = product.dtype,
+      .batches = static_cast<std::int32_t>(product.batches),
+      .first = describe_matrix(product.right, product.depth, product.columns),
+      .second = describe_matrix(product.left, product.rows, product.depth),
+      .result = describe_operand({product.columns, product.rows, product.result_stride},
+                                 product.result | product.addend | product.bias,
+                                 batch_stride(product.rows * product.columns), product.dtype),
+      .epilogue = epilogue_of(product),
+      .allows_tf32 = product.allows_tf32};
+  solutions_.get(problem.hash(), [&] { return std::make_shared<Solution>(handle_, problem, product); })
+      ->enqueue(product, stream);
+} catch (const Error& error) {
+  fail("matmul of {}[{}, {}, {}] by [{}, {}, {}]: {}", product.dtype, product.batches, product.rows,
+       product.depth, product.batches, product.depth, product.columns, error.what());
 }
 
 }  // namespace sinter::targets::cuda

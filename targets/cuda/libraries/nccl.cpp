@@ -1,4 +1,4 @@
-#include "targets/cuda/nccl.h"
+#include "targets/cuda/libraries/nccl.h"
 
 #include <array>
 #include <mutex>
@@ -98,21 +98,6 @@ class Link {
 };
 
 }  // namespace
-
-GpuExchanges::Event::Event(CUstream stream) {
-  driver().cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING);
-  const CUresult recorded = driver().cuEventRecord.unchecked(event_, stream);
-  if (recorded != CUDA_SUCCESS) driver().cuEventDestroy.unchecked(event_);
-  check_driver("cuEventRecord", recorded);
-}
-
-GpuExchanges::Event::~Event() {
-  driver().cuEventDestroy.unchecked(event_);
-}
-
-void GpuExchanges::Event::hold_back(CUstream stream) const {
-  driver().cuStreamWaitEvent(stream, event_, 0);
-}
 
 GpuExchanges::~GpuExchanges() {
   if (!pending_.empty()) context_.clean_up([&] { await({}); });

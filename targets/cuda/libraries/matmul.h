@@ -5,7 +5,7 @@
 
 #include "targets/cache/memory_cache.h"
 #include "targets/cuda/driver/driver.h"
-#include "targets/run/prepared_plan.h"
+#include "targets/cuda/libraries/product.h"
 
 struct cublasLtContext;
 
@@ -21,9 +21,7 @@ class MatmulLibrary {
   static bool is_present();
   /// Must come before `enqueue`. Starting the library is slow, so only a plan that needs it does.
   void load();
-  /// False if there was nothing to do.
-  bool enqueue(const PreparedMatmul& call, const Frame& frame, CUdeviceptr workspace,
-               CUstream stream);
+  void enqueue(const Product& product, CUstream stream);
 
  private:
   struct Problem;
