@@ -7,6 +7,20 @@ import sys
 from pathlib import Path
 
 
+def narrow_filters(path: Path) -> None:
+    """With ml_dtypes before 0.7, folding a batch norm leaves f32 filters in a bf16 model."""
+    import onnx
+
+    bf16 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
+    model = onnx.load(path)
+    filters = {name for node in model.graph.node if node.op_type == "Conv" for name in node.input}
+    for tensor in model.graph.initializer:
+        if tensor.name in filters:
+            values = onnx.numpy_helper.to_array(tensor).astype(bf16)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
+    onnx.save(model, path)
+
+
 def export_network(folder: Path) -> None:
     import safetensors.torch
     import torch
@@ -25,6 +39,8 @@ def export_network(folder: Path) -> None:
     torch.onnx.export(
         network, (example,), folder / "model.onnx", input_names=["x"], external_data=False
     )
+    if dtype == torch.bfloat16:
+        narrow_filters(folder / "model.onnx")
 
 
 def main(folder: Path) -> None:
