@@ -65,27 +65,26 @@ NodeId run_forwards(Builder& builder, ir::CumulativeAttributes how, NodeId opera
 }  // namespace
 
 ir::Graph legalize(const ir::Graph& graph) {
-  return rewrite(
-      graph, [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
-        if (node.op == Op::concatenate && operands.size() > max_fused_parts)
-          return fill_in_parts(builder, node, operands);
-        if (node.op == Op::scatter && ir::is_half(node.type.dtype)) {
-          const auto& scatter = node.get<ir::ScatterAttributes>();
-          if (scatter.accumulate && !scatter.unique) return scatter_in_f32(builder, node, operands);
-        }
-        if (node.op == Op::cumulative && node.get<ir::CumulativeAttributes>().reverse) {
-          return run_forwards(builder, node.get<ir::CumulativeAttributes>(), operands[0]);
-        }
-        if (node.op != Op::matmul) return ir::no_node;
-        const Shape& shape = node.type.shape;
-        const int rank = shape.rank();
-        const bool has_vector = shape[rank - 2] == 1 || shape[rank - 1] == 1;
-        if (!is_floating(node.type.dtype) || builder.shape(operands[0])[rank - 1] == 1 ||
-            has_vector) {
-          return multiply_and_sum(builder, node.type, operands[0], operands[1]);
-        }
-        return ir::no_node;
-      });
+  return rewrite(graph, [&](Builder& builder, const ir::Node& node,
+                            std::span<const NodeId> operands) {
+    if (node.op == Op::concatenate && operands.size() > max_fused_parts)
+      return fill_in_parts(builder, node, operands);
+    if (node.op == Op::scatter && ir::is_half(node.type.dtype)) {
+      const auto& scatter = node.get<ir::ScatterAttributes>();
+      if (scatter.accumulate && !scatter.unique) return scatter_in_f32(builder, node, operands);
+    }
+    if (node.op == Op::cumulative && node.get<ir::CumulativeAttributes>().reverse) {
+      return run_forwards(builder, node.get<ir::CumulativeAttributes>(), operands[0]);
+    }
+    if (node.op != Op::matmul) return ir::no_node;
+    const Shape& shape = node.type.shape;
+    const int rank = shape.rank();
+    const bool has_vector = shape[rank - 2] == 1 || shape[rank - 1] == 1;
+    if (!is_floating(node.type.dtype) || builder.shape(operands[0])[rank - 1] == 1 || has_vector) {
+      return multiply_and_sum(builder, node.type, operands[0], operands[1]);
+    }
+    return ir::no_node;
+  });
 }
 
 }  // namespace sinter::passes

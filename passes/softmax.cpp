@@ -35,7 +35,8 @@ class SoftmaxMatcher {
 
   std::optional<Softmax> match(NodeId id) const {
     const ir::Node& quotient = graph_[id];
-    if (quotient.op != Op::divide || !is_floating(quotient.type.dtype) || quotient.type.shape.empty())
+    if (quotient.op != Op::divide || !is_floating(quotient.type.dtype) ||
+        quotient.type.shape.empty())
       return std::nullopt;
     const NodeId exponentials = behind(quotient.operands[0]);
     if (graph_[exponentials].op != Op::exp) return std::nullopt;

@@ -39,7 +39,8 @@ bool may_be_permuted(const ir::Graph& graph, NodeId id, int reach = 6) {
 
 class Splitter {
  public:
-  Splitter(Builder& builder, const ir::Node& node, NodeId operand, const std::unordered_set<Hash>& row_sizes)
+  Splitter(Builder& builder, const ir::Node& node, NodeId operand,
+           const std::unordered_set<Hash>& row_sizes)
       : builder_(builder),
         node_(node),
         reduce_(node.get<ir::ReduceAttributes>()),

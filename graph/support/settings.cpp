@@ -267,7 +267,7 @@ void replace_settings(Settings wanted) {
                         : wanted.cache_dir != old.cache_dir   ? "cache_dir"
                         : wanted.cache_pack != old.cache_pack ? "cache_pack"
                         : wanted.cublas != old.cublas         ? "cublas"
-                        : wanted.cudnn != old.cudnn ? "cudnn"
+                        : wanted.cudnn != old.cudnn           ? "cudnn"
                         : wanted.winograd != old.winograd     ? "winograd"
                                                               : nullptr;
   if (versions().is_fixed && changed != nullptr) {

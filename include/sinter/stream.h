@@ -16,8 +16,8 @@ namespace targets {
 class Stream;
 }
 
-/// Like `eval`, but on a GPU it returns once the work is queued. On CUDA, reading one of the tensors
-/// then waits for that work alone, and not for what is queued after it.
+/// Like `eval`, but on a GPU it returns once the work is queued. On CUDA, reading one of the
+/// tensors then waits for that work alone, and not for what is queued after it.
 SINTER_API void async_eval(const std::vector<Tensor>& tensors);
 
 /// Copies share one stream.
@@ -59,8 +59,8 @@ class SINTER_API StreamScope {
   Stream outer_;
 };
 
-/// Makes Sinter work in the caller's `CUcontext`, and not in the primary context of its GPU. It must
-/// come before the first use of that GPU, and the context must last as long as the process.
+/// Makes Sinter work in the caller's `CUcontext`, and not in the primary context of its GPU. It
+/// must come before the first use of that GPU, and the context must last as long as the process.
 SINTER_API void use_cuda_context(void* context);
 
 }  // namespace sinter

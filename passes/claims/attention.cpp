@@ -198,7 +198,8 @@ class Writer {
     const Nodes results =
         add_claim(builder_, operands, gradient_body(*forward, types_of(operands)), claim_);
     for (std::size_t i = 0; i < results.size(); ++i) {
-      if (gradients.of_input[i] != no_node) replace(gradients.of_input[i], results[i], pattern_.factors[i].is_transposed);
+      if (gradients.of_input[i] != no_node)
+        replace(gradients.of_input[i], results[i], pattern_.factors[i].is_transposed);
     }
   }
 

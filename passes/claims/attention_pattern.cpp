@@ -60,7 +60,8 @@ bool is_causal(const ir::Graph& graph, NodeId id, bool shows) {
     const ir::Node& node = graph[id];
     if (node.op == Op::select) {
       const std::optional<double> then = constant_of(graph, node.operands[1]);
-      if (!then || node.type.dtype != boolean || constant_of(graph, node.operands[2]) != 1 - *then) return false;
+      if (!then || node.type.dtype != boolean || constant_of(graph, node.operands[2]) != 1 - *then)
+        return false;
       shows = shows == (*then == 1);
     } else if (node.op == Op::bitwise_not) {
       shows = !shows;
@@ -70,8 +71,8 @@ bool is_causal(const ir::Graph& graph, NodeId id, bool shows) {
     id = node.operands[0];
   }
   const ir::Node& test = graph[id];
-  if ((test.op != Op::less && test.op != Op::less_equal) || square.empty() || square[0] != square[1] ||
-      !is_integer(graph[test.operands[0]].type.dtype))
+  if ((test.op != Op::less && test.op != Op::less_equal) || square.empty() ||
+      square[0] != square[1] || !is_integer(graph[test.operands[0]].type.dtype))
     return false;
   const std::optional<Affine> left = affine_form(graph, test.operands[0]);
   const std::optional<Affine> right = affine_form(graph, test.operands[1]);
@@ -105,7 +106,8 @@ class Matcher {
     pattern.factors[1] = factor(factors[1], /*is_transposed=*/true, &pattern.scale);
     pattern.factors[2] = factor(graph_[product].operands[1], /*is_transposed=*/false, nullptr);
     return std::isnormal(static_cast<float>(pattern.scale)) && pattern.scale > 0
-               ? std::optional(pattern) : std::nullopt;
+               ? std::optional(pattern)
+               : std::nullopt;
   }
 
  private:
@@ -127,7 +129,9 @@ class Matcher {
     const ir::Node& node = graph_[id];
     if (node.op != Op::select || constant_of(graph_, node.operands[1]) != 0) return no_node;
     const ir::Node& test = graph_[node.operands[0]];
-    return test.op == Op::not_equal && test.operands == Nodes(2, node.operands[2]) ? node.operands[2] : no_node;
+    return test.op == Op::not_equal && test.operands == Nodes(2, node.operands[2])
+               ? node.operands[2]
+               : no_node;
   }
 
   /// The operand that `node` multiplies by a constant, which then goes into `scale`.

@@ -179,6 +179,7 @@ Claimer::Gradients Claimer::find_gradients(NodeId product, const Nodes& inputs, 
   for (const NodeId cotangent : cotangents) {
     const Nodes arguments = join(bounds, Nodes{cotangent});
     std::vector<Hash> numbers;
+    numbers.reserve(reverse.size());
     for (const ir::Node& node : reverse.nodes) {
       numbers.push_back(node.op == Op::input
                             ? numbers_[arguments[node.get<ir::InputAttributes>().index]]

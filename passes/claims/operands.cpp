@@ -55,7 +55,9 @@ bool apply(const ir::Node& node, const Shape& source, StridedView& view) {
 
 /// Rows must be dense, and start at multiples of 16 bytes.
 bool suits_attention(const StridedView& view, const Shape& shape) {
-  const auto is_aligned = [](const Dim& step) { return step.is_constant() && step.value() % 8 == 0; };
+  const auto is_aligned = [](const Dim& step) {
+    return step.is_constant() && step.value() % 8 == 0;
+  };
   for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) {
     if (shape[axis] != 1 && (!is_aligned(view.strides[axis]) || view.strides[axis].value() <= 0))
       return false;
@@ -71,7 +73,8 @@ const ir::Claim* claim_of(const ir::Node& node) {
 
 Strides dense_strides(const Shape& shape) {
   Strides strides(shape.size(), 1);
-  for (int axis = shape.rank() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * shape[axis];
+  for (int axis = shape.rank() - 1; axis > 0; --axis)
+    strides[axis - 1] = strides[axis] * shape[axis];
   return strides;
 }
 
@@ -83,7 +86,8 @@ StridedView view_of_operand(const ir::Graph& graph, const ir::Node& call, std::s
   if (claim == nullptr || !claim->is_attention() || (claim->has_bias && index == 3)) return dense;
   std::vector<NodeId> views;
   NodeId source = operand;
-  for (Op op = graph[source].op; op == Op::reshape || op == Op::permute || op == Op::slice; op = graph[source].op) {
+  for (Op op = graph[source].op; op == Op::reshape || op == Op::permute || op == Op::slice;
+       op = graph[source].op) {
     if (!graph[graph[source].operands[0]].type.shape.elements().is_constant()) break;
     views.push_back(source);
     source = graph[source].operands[0];

@@ -116,7 +116,8 @@ class Fuser {
     FusedGroup::Opaque& opaque = group.fused.opaque.emplace(FusedGroup::Opaque{.node = id});
     LoweredGroup& lowered = group.fused.lowered;
     for (std::size_t i = 0; i < graph_[id].operands.size(); ++i) {
-      opaque.operands.push_back(holder_of(graph_, is_root_, view_of_operand(graph_, graph_[id], i).source));
+      opaque.operands.push_back(
+          holder_of(graph_, is_root_, view_of_operand(graph_, graph_[id], i).source));
     }
     for (const NodeId read : std::set(opaque.operands.begin(), opaque.operands.end())) {
       lowered.buffers.push_back({.node = read, .is_read = true});

@@ -137,7 +137,8 @@ inline int count_accumulators(const Kernel& kernel) {
 }
 
 inline bool has_stacked_sums(const Kernel& kernel) {
-  return std::ranges::count(kernel.instructions, Instruction::Kind::stacked, &Instruction::kind) > 0;
+  return std::ranges::count(kernel.instructions, Instruction::Kind::stacked, &Instruction::kind) >
+         0;
 }
 
 inline ValueId find_dot(const Kernel& kernel) {

@@ -77,7 +77,9 @@ ValueId KernelBuilder::load(ir::NodeId node, const Index& address, ValueId guard
   const int buffer = buffer_for(node);
   group_.buffers[buffer].is_read = true;
   // Element 0 can always be read.
-  if (guard != none && (address == Index() || (!group_.buffers[buffer].is_written && space_.is_within(address, type.shape.elements())))) guard = none;
+  if (guard != none && (address == Index() || (!group_.buffers[buffer].is_written &&
+                                               space_.is_within(address, type.shape.elements()))))
+    guard = none;
   return add(
       {{.kind = Kind::load, .dtype = type.dtype, .argument = buffer, .guard = guard}, address});
 }

@@ -28,7 +28,12 @@ class Lowering {
  public:
   Lowering(const ir::Graph& graph, const std::vector<bool>& is_root, const LoopNest& nest,
            NodeId anchor, const FusionRules& rules)
-      : graph_(graph), is_root_(is_root), nest_(nest), anchor_(anchor), rules_(rules), builder_(graph, nest) {}
+      : graph_(graph),
+        is_root_(is_root),
+        nest_(nest),
+        anchor_(anchor),
+        rules_(rules),
+        builder_(graph, nest) {}
 
   void add_root(const GroupRoot& root) {
     const Node& node = graph_[root.node];
@@ -143,11 +148,13 @@ class Lowering {
     const Shape& shape = operand_shape(node, 0);
     const int last_outer = std::countr_zero(nest_.inner_loops()) - 1;
     if (!rules_.stacks_sums() || kind != ir::Reduction::sum || node.type.dtype != f32 ||
-        axes.size() != 1 || axes[0] + 2 != shape.rank() || shape.elements() != nest_.shape().elements() ||
-        std::popcount(nest_.inner_loops()) != 1 || last_outer + 2 != std::ssize(nest_.loops()))
+        axes.size() != 1 || axes[0] + 2 != shape.rank() ||
+        shape.elements() != nest_.shape().elements() || std::popcount(nest_.inner_loops()) != 1 ||
+        last_outer + 2 != std::ssize(nest_.loops()))
       return none;
     const Position position = space().reshape(nest_.position(), nest_.shape(), shape);
-    if (position[axes[0]] != Index::of(last_outer) || position.back() != Index::of(last_outer + 1) ||
+    if (position[axes[0]] != Index::of(last_outer) ||
+        position.back() != Index::of(last_outer + 1) ||
         shape[axes[0]] != nest_.loops()[last_outer].extent)
       return none;
     kept = position;
@@ -245,7 +252,8 @@ class Lowering {
   ValueId read(NodeId id, const Position& position, ValueId guard) {
     const Index& address = address_of(position, graph_[id].type.shape);
     if (const auto member = members_.find(id); member != members_.end()) {
-      if (member->second.address == address && member->second.value != none) return member->second.value;
+      if (member->second.address == address && member->second.value != none)
+        return member->second.value;
       refuse(text("{} is read at other positions than those at which it is computed",
                   describe(graph_[id])));
     }
@@ -418,8 +426,9 @@ std::optional<Refusal> check_company(const ir::Graph& graph, std::span<const Gro
 }  // namespace
 
 bool reduces_rows(const ir::Graph& graph, const Node& node) {
-  return node.op == Op::reduce && std::ranges::count(node.get<ir::ReduceAttributes>().axes,
-                                                     graph[node.operands[0]].type.shape.rank() - 1) > 0;
+  return node.op == Op::reduce &&
+         std::ranges::count(node.get<ir::ReduceAttributes>().axes,
+                            graph[node.operands[0]].type.shape.rank() - 1) > 0;
 }
 
 bool is_buffer_input(const ir::Graph& graph, NodeId node) {

@@ -63,7 +63,9 @@ class Savings {
   }
 
  private:
-  double bytes_of(NodeId node) const { return static_cast<double>(ir::estimate(graph_[node].type.bytes())); }
+  double bytes_of(NodeId node) const {
+    return static_cast<double>(ir::estimate(graph_[node].type.bytes()));
+  }
 
   const ir::Graph& graph_;
   const std::vector<FusedGroup>& groups_;
@@ -123,7 +125,8 @@ std::vector<int> run_order(const ir::Graph& graph, const std::vector<FusedGroup>
   const std::vector<int> deadline = deadlines(groups, writer, exchanges);
   Savings savings(graph, groups, writer, outputs);
   const auto make_ready = [&](int group) {
-    ranks[group] = {waits[group].for_readers > 0, deadline[group], !savings.frees_memory(group), group};
+    ranks[group] = {waits[group].for_readers > 0, deadline[group], !savings.frees_memory(group),
+                    group};
     ready.insert(ranks[group]);
   };
   const auto rank_again = [&](int group) {

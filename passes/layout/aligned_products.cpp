@@ -54,7 +54,9 @@ NodeId padded(Builder& builder, NodeId matrix, const Dim& rows, const Dim& colum
 }  // namespace
 
 ir::Graph align_products(ir::Graph graph) {
-  const auto is_candidate = [&](const ir::Node& node) { return is_large_half_product(graph, node); };
+  const auto is_candidate = [&](const ir::Node& node) {
+    return is_large_half_product(graph, node);
+  };
   if (std::ranges::none_of(graph.nodes, is_candidate)) return graph;
   std::vector<bool> is_output(graph.size());
   for (const ir::Output& output : graph.outputs) {
@@ -62,26 +64,28 @@ ir::Graph align_products(ir::Graph graph) {
     while (graph[id].op == Op::reshape) id = graph[id].operands[0];
     is_output[id] = true;
   }
-  return rewrite(graph, [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
-    if (!is_candidate(node)) return ir::no_node;
-    const Shape& shape = node.type.shape;
-    const std::size_t rank = shape.size();
-    const bool left_is_transposed = is_transposed(graph[node.operands[0]]);
-    const bool right_is_transposed = is_transposed(graph[node.operands[1]]);
-    // The runtime writes such a result in aligned parts, which spares it a copy.
-    const bool stays = right_is_transposed && is_output[&node - graph.nodes.data()];
-    const Dim rows = left_is_transposed ? padding_for(shape[rank - 2]) : Dim(0);
-    const Dim columns = stays ? Dim(0) : padding_for(shape[rank - 1]);
-    const Dim depth = left_is_transposed && !right_is_transposed
-                          ? Dim(0)
-                          : padding_for(builder.shape(operands[0])[rank - 1]);
-    if (rows == 0 && columns == 0 && depth == 0) return ir::no_node;
-    const NodeId left = padded(builder, operands[0], rows, depth);
-    const NodeId product =
-        builder.add(Op::matmul, {left, padded(builder, operands[1], depth, columns)});
-    return builder.add(Op::slice, {product},
-                       ir::SliceAttributes{std::vector<Dim>(rank), std::vector<std::int64_t>(rank, 1), shape});
-  });
+  return rewrite(
+      graph, [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
+        if (!is_candidate(node)) return ir::no_node;
+        const Shape& shape = node.type.shape;
+        const std::size_t rank = shape.size();
+        const bool left_is_transposed = is_transposed(graph[node.operands[0]]);
+        const bool right_is_transposed = is_transposed(graph[node.operands[1]]);
+        // The runtime writes such a result in aligned parts, which spares it a copy.
+        const bool stays = right_is_transposed && is_output[&node - graph.nodes.data()];
+        const Dim rows = left_is_transposed ? padding_for(shape[rank - 2]) : Dim(0);
+        const Dim columns = stays ? Dim(0) : padding_for(shape[rank - 1]);
+        const Dim depth = left_is_transposed && !right_is_transposed
+                              ? Dim(0)
+                              : padding_for(builder.shape(operands[0])[rank - 1]);
+        if (rows == 0 && columns == 0 && depth == 0) return ir::no_node;
+        const NodeId left = padded(builder, operands[0], rows, depth);
+        const NodeId product =
+            builder.add(Op::matmul, {left, padded(builder, operands[1], depth, columns)});
+        return builder.add(
+            Op::slice, {product},
+            ir::SliceAttributes{std::vector<Dim>(rank), std::vector<std::int64_t>(rank, 1), shape});
+      });
 }
 
 }  // namespace sinter::passes

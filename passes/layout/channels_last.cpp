@@ -52,7 +52,8 @@ class ChannelsLast {
  private:
   bool is_claimed_convolution(NodeId id) const {
     if (graph_[id].op == Op::slice) id = graph_[id].operands[0];
-    const ir::Claim* claim = graph_[id].op == Op::result ? claim_of(graph_[graph_[id].operands[0]]) : nullptr;
+    const ir::Claim* claim =
+        graph_[id].op == Op::result ? claim_of(graph_[graph_[id].operands[0]]) : nullptr;
     return claim != nullptr && !claim->is_attention();
   }
 
@@ -73,7 +74,8 @@ class ChannelsLast {
 
   std::optional<Permuted> convolve(Builder& builder, NodeId product) const {
     std::optional<Convolution> found = match_convolution(graph_, product);
-    if (!found || layout_ == Layout::for_cudnn || uses_[graph_[product].operands[1]] != 1) return std::nullopt;
+    if (!found || layout_ == Layout::for_cudnn || uses_[graph_[product].operands[1]] != 1)
+      return std::nullopt;
     const bool is_fixed = fixed_[found->weights].is_fixed;
     const Dim positions = found->batch.elements() * found->counts.elements();
     if (!is_fixed && ir::estimate(positions) < ir::estimate(found->outputs)) return std::nullopt;
@@ -89,7 +91,8 @@ class ChannelsLast {
     Permuted result;
     if (is_depthwise) {
       result.inner = sum_by_channel(builder, *found);
-    } else if (layout_ == Layout::channels_last_with_winograd && is_fixed && has_channels_last && suits_winograd(*found)) {
+    } else if (layout_ == Layout::channels_last_with_winograd && is_fixed && has_channels_last &&
+               suits_winograd(*found)) {
       result.inner = multiply_by_winograd(builder, *found);
     } else {
       result.inner = multiply_windows(builder, *found, has_channels_last);

@@ -102,8 +102,9 @@ Partial Accumulator::combine(const Partial& a, const Partial& b) const {
   // Of zeros that tie it takes the same one in any order, which a reduction may.
   if (dtype == f32 && code_->has_bf16_instructions() &&
       (kind_ == Reduction::max || kind_ == Reduction::min)) {
-    return {inline_ptx(kind_ == Reduction::max ? "max.NaN.f32 $0, $1, $2;" : "min.NaN.f32 $0, $1, $2;",
-                       type_, {a.value, b.value})};
+    return {
+        inline_ptx(kind_ == Reduction::max ? "max.NaN.f32 $0, $1, $2;" : "min.NaN.f32 $0, $1, $2;",
+                   type_, {a.value, b.value})};
   }
   if (!ir::gives_position(kind_)) {
     return {elementwise(ir::combining_op(kind_), dtype, dtype, {a.value, b.value})};

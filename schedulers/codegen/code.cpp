@@ -163,8 +163,8 @@ void Code::prefetch(const Memory& memory, Type element, const Value& index) {
   if (dialect_ == Dialect::spirv) return;
   if (dialect_ == Dialect::ptx) {
     const Value address = address_of(memory) + index * element.bytes();
-    return emit(hi::Evaluate::make(hi::Call::make(
-        Halide::Int(32), name_of_ptx("prefetch.L2 [$1];"), {address.expr()}, hi::Call::Extern)));
+    return emit(hi::Evaluate::make(hi::Call::make(Halide::Int(32), name_of_ptx("prefetch.L2 [$1];"),
+                                                  {address.expr()}, hi::Call::Extern)));
   }
   // Halide's own prefetch asks that the line pass by the outer caches, where we want it to stay.
   constexpr int read = 0;

@@ -31,7 +31,8 @@ Expr number(std::int64_t value) {
 
 class Outline {
  public:
-  explicit Outline(const schedulers::LoopNestRequest& request) : threads_(request.source->schedule.threads) {
+  explicit Outline(const schedulers::LoopNestRequest& request)
+      : threads_(request.source->schedule.threads) {
     const std::size_t buffers =
         request.source->kernel.buffers.size() + request.source->scores.buffers.size();
     for (std::size_t i = 0; i < buffers + request.sizes.size(); ++i) {
@@ -50,9 +51,7 @@ class Outline {
   }
 
   std::string of_gpu(const hi::Stmt& loops) {
-    nest("for each block, and each thread below " + std::to_string(threads_) +
-             ":",
-         loops);
+    nest("for each block, and each thread below " + std::to_string(threads_) + ":", loops);
     return text_;
   }
 

@@ -48,7 +48,8 @@ struct DeviceDescription {
 
 inline void hash_into(Hasher& hasher, const DeviceDescription& device) {
   hasher.add_all(device.architecture, device.workers, device.shared_bytes,
-                 device.has_matmul_library, device.cache_bytes, device.winograd, device.capability, device.has_cudnn, device.has_full_runtime);
+                 device.has_matmul_library, device.cache_bytes, device.winograd, device.capability,
+                 device.has_cudnn, device.has_full_runtime);
 }
 
 }  // namespace sinter::schedulers

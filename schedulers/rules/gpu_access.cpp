@@ -13,8 +13,8 @@ using passes::Instruction;
 using passes::LoweredGroup;
 using passes::none;
 
-bool are_aligned(const LoweredGroup& group, int axis,
-                 const std::vector<const Address*>& addresses, int lanes) {
+bool are_aligned(const LoweredGroup& group, int axis, const std::vector<const Address*>& addresses,
+                 int lanes) {
   const auto is_multiple = [&](int scalar) {
     return ir::exact_quotient(group.dim(scalar), lanes).has_value();
   };
@@ -31,7 +31,8 @@ bool are_aligned(const LoweredGroup& group, int axis,
 
 }  // namespace
 
-bool are_loads_aligned(const LoweredGroup& group, int axis, const std::vector<bool>& among, int lanes) {
+bool are_loads_aligned(const LoweredGroup& group, int axis, const std::vector<bool>& among,
+                       int lanes) {
   std::vector<const Address*> addresses;
   for (std::size_t value = 0; value < group.kernel.instructions.size(); ++value) {
     const Instruction& step = group.kernel.instructions[value];
@@ -62,7 +63,8 @@ bool moves_halves(const passes::Kernel& kernel, int axis) {
   for (const Instruction& step : kernel.instructions) {
     if (step.kind == Instruction::Kind::load) count(step.address, step.dtype);
   }
-  for (const passes::Store& store : kernel.stores) count(store.address, kernel.buffers[store.buffer]);
+  for (const passes::Store& store : kernel.stores)
+    count(store.address, kernel.buffers[store.buffer]);
   return are_halves;
 }
 

@@ -81,7 +81,8 @@ bool unpacks_weights(const Kernel& kernel) {
   return loads_codes(kernel, sources_of(kernel, {kernel[dot].operands[1]}));
 }
 
-ScheduledKernel schedule_gpu_matmul(const LoweredGroup& group, const DeviceDescription& device, Choices& choices) {
+ScheduledKernel schedule_gpu_matmul(const LoweredGroup& group, const DeviceDescription& device,
+                                    Choices& choices) {
   const Kernel& kernel = group.kernel;
   const auto bytes =
       static_cast<int>(size_of(ir::compute_dtype(kernel[passes::find_dot(kernel)].dtype)));

@@ -39,7 +39,8 @@ class Matcher {
     const double slope = std::sqrt(2 / std::numbers::pi);
     const ValueId product = operand(value, Op::cast, 0);
     const ValueId wide = beside(operand(product, Op::multiply, 0), Op::multiply, 0.5);
-    const ValueId angle = operand(beside(operand(product, Op::multiply, 1), Op::add, 1), Op::tanh, 0);
+    const ValueId angle =
+        operand(beside(operand(product, Op::multiply, 1), Op::add, 1), Op::tanh, 0);
     const ValueId x = operand(angle, Op::multiply, 0);
     const ValueId square = beside(beside(operand(angle, Op::multiply, 1), Op::add, slope),
                                   Op::multiply, slope * 0.044715);

@@ -54,8 +54,8 @@ bool add_epilogue(const passes::LoweredGroup& group, LibraryMatmul& matmul) {
 
 }  // namespace
 
-std::variant<LibraryMatmul, passes::Refusal> match_library_matmul(
-    const passes::LoweredGroup& group, const DeviceDescription& device) {
+std::variant<LibraryMatmul, passes::Refusal> match_library_matmul(const passes::LoweredGroup& group,
+                                                                  const DeviceDescription& device) {
   const passes::Kernel& kernel = group.kernel;
   const passes::ValueId dot = passes::find_dot(kernel);
   passes::Refusal no_epilogue{"the matrix product runs in cuBLASLt, which has no such epilogue"};

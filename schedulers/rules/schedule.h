@@ -39,8 +39,9 @@ struct MergePass {
 };
 
 constexpr std::string_view to_string(Template kind) {
-  constexpr std::array names{"pointwise", "transposing", "row_reduction", "column_reduction",
-                             "matmul",    "merge",       "attention",     "unpacking", "scatter"};
+  constexpr std::array names{"pointwise",        "transposing", "row_reduction",
+                             "column_reduction", "matmul",      "merge",
+                             "attention",        "unpacking",   "scatter"};
   return names[static_cast<std::size_t>(kind)];
 }
 
@@ -167,7 +168,8 @@ inline void hash_into(Hasher& hasher, const Schedule& s) {
                  s.tile_columns, s.is_packed, s.resident_steps, s.span, s.row_span, s.shared_bytes,
                  s.allows_blind_rows, s.row_axes, s.column_axes, s.reads_panels, s.goes_across,
                  s.packs_left, s.strip_panels, s.unrolled, s.hoists, s.steps_together,
-                 s.steps_apart, s.square, s.is_one_run, s.streams, s.threads, s.sharing, s.rows_together, s.is_exact, s.capability, s.takes_table);
+                 s.steps_apart, s.square, s.is_one_run, s.streams, s.threads, s.sharing,
+                 s.rows_together, s.is_exact, s.capability, s.takes_table);
   for (const OperandRead& read : s.reads) hasher.add_all(read.is_along_depth, read.is_packed);
 }
 

@@ -31,7 +31,8 @@ void members(Archive& archive, Struct& value) {
                        is_same_v<T, Branch> || is_same_v<T, ClaimCall>) {
     auto& [a, b, c] = value;
     archive.all(a, b, c);
-  } else if constexpr (is_same_v<T, Matrix> || is_same_v<T, BufferUse> || is_same_v<T, StridedTensor>) {
+  } else if constexpr (is_same_v<T, Matrix> || is_same_v<T, BufferUse> ||
+                       is_same_v<T, StridedTensor>) {
     auto& [a, b, c, d] = value;
     archive.all(a, b, c, d);
   } else if constexpr (is_same_v<T, Plan>) {

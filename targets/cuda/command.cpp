@@ -17,15 +17,16 @@ constexpr std::int64_t max_blocks = std::numeric_limits<std::int32_t>::max();
 }  // namespace
 
 void enqueue(Gpu& gpu, const Command& command, CUstream stream) {
-  std::visit(Overloaded{[&](const Launch& launch) { launch.enqueue(stream); },
-                        [&](const Product& product) { gpu.matmul.enqueue(product, stream); },
-                        [&](const CudnnCall& call) { gpu.cudnn.enqueue(call, stream); },
-                        [&](const CopyBytes& copy) {
-                          if (copy.source == 0)
-                            return driver().cuMemsetD8Async(copy.destination, 0, copy.bytes, stream);
-                          driver().cuMemcpyDtoDAsync(copy.destination, copy.source, copy.bytes, stream);
-                        }},
-             command);
+  std::visit(
+      Overloaded{[&](const Launch& launch) { launch.enqueue(stream); },
+                 [&](const Product& product) { gpu.matmul.enqueue(product, stream); },
+                 [&](const CudnnCall& call) { gpu.cudnn.enqueue(call, stream); },
+                 [&](const CopyBytes& copy) {
+                   if (copy.source == 0)
+                     return driver().cuMemsetD8Async(copy.destination, 0, copy.bytes, stream);
+                   driver().cuMemcpyDtoDAsync(copy.destination, copy.source, copy.bytes, stream);
+                 }},
+      command);
 }
 
 void CommandWriter::add_row(const Launch& launch) {
@@ -44,7 +45,8 @@ void CommandWriter::add_row(const Launch& launch) {
   const auto first = static_cast<std::uint32_t>(joined.blocks);
   std::memcpy(reinterpret_cast<std::byte*>(joined.words.data()) + rows * sizeof first, &first,
               sizeof first);
-  std::ranges::copy(launch.words, &joined.words[ArgumentTable::header_bytes / 8 + rows * arguments]);
+  std::ranges::copy(launch.words,
+                    &joined.words[ArgumentTable::header_bytes / 8 + rows * arguments]);
   joined.blocks += launch.blocks;
   ++rows;
 }
@@ -103,7 +105,8 @@ void CommandWriter::run(const PreparedClaim& step) {
     const PreparedClaim::Tensor& result = step.tensors.back();
     const std::size_t elements = frame_.bits(result.extents[0]) * frame_.bits(result.strides[0]);
     if (elements > 0)
-      commands.emplace_back(CopyBytes{frame_.bits(result.address), 0, elements * size_of(result.dtype)});
+      commands.emplace_back(
+          CopyBytes{frame_.bits(result.address), 0, elements * size_of(result.dtype)});
     return;
   }
   for (const PreparedClaim::Tensor& tensor : step.tensors)
@@ -113,7 +116,8 @@ void CommandWriter::run(const PreparedClaim& step) {
 
 void CommandWriter::run(const PreparedCopy& step) {
   if (const std::size_t bytes = frame_.bits(step.bytes))
-    commands.emplace_back(CopyBytes{frame_.bits(step.destination), frame_.bits(step.source), bytes});
+    commands.emplace_back(
+        CopyBytes{frame_.bits(step.destination), frame_.bits(step.source), bytes});
 }
 
 }  // namespace sinter::targets::cuda

@@ -19,7 +19,10 @@ namespace {
 class CudaTarget final : public CompilingTarget {
  public:
   explicit CudaTarget(int index)
-      : CompilingTarget(describe_gpu(index), fixed_settings().cache_dir), gpu_(index), transfers_(gpu_), machine_code_(fixed_settings().cache_dir) {}
+      : CompilingTarget(describe_gpu(index), fixed_settings().cache_dir),
+        gpu_(index),
+        transfers_(gpu_),
+        machine_code_(fixed_settings().cache_dir) {}
 
   ir::StoragePtr upload(std::span<const std::byte> bytes) override {
     const Context::Scope scope(gpu_.context);
@@ -129,7 +132,8 @@ std::string summary_of_gpu(int index) {
               attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
               attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
               static_cast<double>(bytes) / (1 << 30),
-              MatmulLibrary::is_present() ? "" : ", without cuBLASLt", describe_gpu(index).has_cudnn ? "" : ", without cuDNN");
+              MatmulLibrary::is_present() ? "" : ", without cuBLASLt",
+              describe_gpu(index).has_cudnn ? "" : ", without cuDNN");
 }
 
 }  // namespace sinter::targets::cuda

@@ -68,7 +68,8 @@ bool Recording::run(std::vector<Command> commands, CUstream stream) {
 }
 
 bool Recording::repeat(CUstream stream) {
-  if (calm_runs_ < runs_until_calm && ++calm_runs_ == runs_until_calm) {
+  calm_runs_ = std::min(calm_runs_, runs_until_calm) + 1;
+  if (calm_runs_ == runs_until_calm) {
     for (std::size_t i = 0; i < commands_.size(); ++i) {
       if (!is_left_out(i)) continue;
       histories_[i].has_changed = false;
@@ -97,7 +98,8 @@ void Recording::record() {
   std::vector<Piece> pieces;
   int most_changes = changes_in_first_graph;
   for (std::size_t begin = 0, end = 0; begin < commands_.size(); begin = end) {
-    for (int changes = 0; end < commands_.size() && !is_left_out(end) && changes < most_changes; ++end)
+    for (int changes = 0; end < commands_.size() && !is_left_out(end) && changes < most_changes;
+         ++end)
       changes += histories_[end].has_changed ? 1 : 0;
     most_changes = std::min(most_changes, 1 << 20) * growth_of_graphs;
     end = std::max(end, begin + 1);

@@ -153,11 +153,13 @@ class PlanWriter {
       return Matrix{buffer, operand.row_stride, operand.column_stride, operand.batch_stride};
     };
     const auto if_any = [&](int buffer) {
-      return buffer == passes::none ? std::vector<Buffer>() : std::vector{buffer_of(group.buffers[buffer])};
+      return buffer == passes::none ? std::vector<Buffer>()
+                                    : std::vector{buffer_of(group.buffers[buffer])};
     };
-    plan_.steps.emplace_back(MatmulCall{matmul.dtype, matmul.batches, matmul.rows, matmul.columns,
-                                        matmul.depth, matrix(matmul.left), matrix(matmul.right),
-                                        buffer_of(group.buffers[matmul.result]), if_any(matmul.bias), if_any(matmul.addend), matmul.activation});
+    plan_.steps.emplace_back(MatmulCall{
+        matmul.dtype, matmul.batches, matmul.rows, matmul.columns, matmul.depth,
+        matrix(matmul.left), matrix(matmul.right), buffer_of(group.buffers[matmul.result]),
+        if_any(matmul.bias), if_any(matmul.addend), matmul.activation});
   }
 
   Planner& planner_;

@@ -158,7 +158,8 @@ struct Branch {
   int otherwise_steps = 0;
 };
 
-using Step = std::variant<KernelLaunch, MatmulCall, Copy, Repeat, While, Branch, Collective, Await, ClaimCall>;
+using Step = std::variant<KernelLaunch, MatmulCall, Copy, Repeat, While, Branch, Collective, Await,
+                          ClaimCall>;
 
 /// How to compute a graph on one kind of device, as plain data. Steps run in order.
 struct Plan {

@@ -50,7 +50,8 @@ void join_launches(std::vector<Step>& steps,
     auto* launch = std::get_if<KernelLaunch>(&steps[i]);
     const bool joins = launch != nullptr && launch->table == Table::none && can_join(*launch);
     if (!joins || run.size() == longest_run ||
-        std::ranges::any_of(run, [&](const KernelLaunch* other) { return depend(*other, *launch); }))
+        std::ranges::any_of(run,
+                            [&](const KernelLaunch* other) { return depend(*other, *launch); }))
       end_run();
     if (joins) run.push_back(launch);
     // A body has had its turn, when it was planned.

@@ -143,7 +143,8 @@ class PreparedPlan::Builder {
                         .tasks = number(launch.tasks),
                         .grain = number(launch.grain),
                         .threads = number(launch.threads),
-                        .scratch_bytes = number(launch.scratch_bytes), .table = launch.table};
+                        .scratch_bytes = number(launch.scratch_bytes),
+                        .table = launch.table};
     if (launch.scratch_bytes != 0) step.scratch = address(launch.scratch, true);
     for (const BufferUse& use : launch.buffers) {
       step.arguments.push_back(address(use.buffer, use.is_written));
@@ -168,9 +169,10 @@ class PreparedPlan::Builder {
     const auto if_any = [&](const std::vector<Buffer>& buffer) {
       return buffer.empty() ? Word() : address(buffer[0], false);
     };
-    return {call.dtype,           number(call.batches),      number(call.rows),
-            number(call.columns), number(call.depth),        prepare(call.left),
-            prepare(call.right),  address(call.result, true), if_any(call.bias), if_any(call.addend), call.activation};
+    return {
+        call.dtype,         number(call.batches), number(call.rows),   number(call.columns),
+        number(call.depth), prepare(call.left),   prepare(call.right), address(call.result, true),
+        if_any(call.bias),  if_any(call.addend),  call.activation};
   }
 
   PreparedClaim prepare(const ClaimCall& call) {

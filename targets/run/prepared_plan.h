@@ -136,8 +136,9 @@ struct PreparedBranch {
   int otherwise_steps = 0;
 };
 
-using PreparedStep = std::variant<PreparedLaunch, PreparedMatmul, PreparedCopy, PreparedRepeat,
-                                  PreparedWhile, PreparedBranch, PreparedCollective, Await, PreparedClaim>;
+using PreparedStep =
+    std::variant<PreparedLaunch, PreparedMatmul, PreparedCopy, PreparedRepeat, PreparedWhile,
+                 PreparedBranch, PreparedCollective, Await, PreparedClaim>;
 
 /// What a plan needs of a device's memory.
 class DeviceMemory {

@@ -67,8 +67,8 @@ TEST_F(SettingsTest, TheEnvironmentOverridesTheFile) {
 TEST_F(SettingsTest, AFileOfTheFirstVersionIsRead) {
   const std::filesystem::path beside = std::filesystem::path(__FILE__).parent_path();
   EXPECT_EQ(read({{"SINTER_CONFIG", beside / "settings_version_1.toml"}}),
-            (Settings{"auto", 4, "avx2", "/var/cache/app", beside / "app.pack", false, true, false, false,
-                      2'000'000'000, true, false, true, true, true, true, beside / "dumps",
+            (Settings{"auto", 4, "avx2", "/var/cache/app", beside / "app.pack", false, true, false,
+                      false, 2'000'000'000, true, false, true, true, true, true, beside / "dumps",
                       beside / "trace.json", beside / "sinter.log"}));
 }
 

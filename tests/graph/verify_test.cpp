@@ -91,5 +91,11 @@ TEST(Verify, LimitsComposites) {
   EXPECT_THAT(error_of([] { verify(nested(20, 10)); }), HasSubstr("with composites inlined"));
 }
 
+TEST(Symbols, ASharedBodyIsSearchedOnce) {
+  Graph graph = nested(20, 10);
+  graph.add_input("rows", InputKind::argument, {f32, {Dim("batch", 1)}});
+  EXPECT_THAT(symbols_of(graph), testing::ElementsAre(Dim("batch", 1)));
+}
+
 }  // namespace
 }  // namespace sinter::ir

@@ -59,9 +59,9 @@ TEST(Fusion, ARefusedMergeKeepsItsReason) {
 TEST(Fusion, AMergeThatWouldMakeACycleIsRefused) {
   const auto f = [](const Tensor& x) {
     const Tensor e = exp(x);
-    return e + matmul(e, e);
+    return e * matmul(e, e);
   };
-  const BuiltPlan built = plan_of(trace(f, {{"x", f32, {32, 32}}}), Architecture::cuda);
+  const BuiltPlan built = plan_of(trace(f, {{"x", f32, {256, 256}}}), Architecture::cuda);
   EXPECT_EQ(built.report.groups.size(), 3);
   EXPECT_TRUE(std::any_of(built.report.refusals.begin(), built.report.refusals.end(),
                           [](const auto& refusal) {

@@ -296,6 +296,7 @@ class NodeBounds {
     const std::size_t rows = shape_[shape_.size() - 2];
     const std::size_t columns = shape_.back();
     const std::size_t depth = shapes_[0].back();
+    const bool keeps_bits = rules_ == FloatRules::cuda && ir::is_half(dtype_);
     for (std::size_t batch = 0; batch * rows * columns < result_.size(); ++batch) {
       std::vector<Line> right;
       right.reserve(columns);
@@ -305,8 +306,10 @@ class NodeBounds {
       }
       for (std::size_t i = batch * rows; i < (batch + 1) * rows; ++i) {
         const Line left(operands_[0]->data() + i * depth, 1, depth, dtype_, rules_);
-        for (std::size_t j = 0; j < columns; ++j)
-          result_[i * columns + j] = identified(dot(left, right[j], dtype_, rules_));
+        for (std::size_t j = 0; j < columns; ++j) {
+          const Range sum = dot(left, right[j], keeps_bits ? f32 : dtype_, rules_);
+          result_[i * columns + j] = identified(keeps_bits ? rounded_outward(sum, dtype_) : sum);
+        }
       }
     }
   }

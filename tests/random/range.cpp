@@ -223,7 +223,7 @@ Precision::Precision(DType dtype) {
 }
 
 Range flushed(Range range, DType dtype, FloatRules rules) {
-  if (rules == FloatRules::strict || !is_floating(dtype)) return range;
+  if (rules != FloatRules::vulkan || !is_floating(dtype)) return range;
   const Real least_normal = Precision(dtype).least_normal;
   if (range.low < least_normal && range.high > -least_normal &&
       (range.low != 0 || range.high != 0)) {
@@ -231,6 +231,21 @@ Range flushed(Range range, DType dtype, FloatRules rules) {
     range.include(0.0L);
   }
   return range;
+}
+
+Range rounded_outward(const Range& wide, DType half) {
+  Range result{.may_be_nan = wide.may_be_nan, .may_be_unrounded = true};
+  if (!wide.has_numbers()) return result;
+  for (const auto& [bound, outward] : {std::pair(wide.low, -1), {wide.high, 1}}) {
+    const ir::Scalar nearest = to_scalar(bound, half);
+    result.include(to_real(nearest));
+    if (!((bound - to_real(nearest)) * outward > 0)) continue;
+    std::uint16_t bits = 0;
+    nearest.store(&bits);
+    bits += std::signbit(to_real(nearest)) ? -outward : outward;
+    result.include(to_real(ir::Scalar::load(half, &bits)));
+  }
+  return result;
 }
 
 Range elementwise_range(Op op, DType from, DType to, std::span<const Range* const> operands,
@@ -251,6 +266,9 @@ Range elementwise_range(Op op, DType from, DType to, std::span<const Range* cons
     return (a.high < b.low) == (op == Op::maximum) ? b : a;
   }
 
+  if (op == Op::add && (a.may_be_unrounded || b.may_be_unrounded))
+    return rounded_outward(over_corners(op, f32, f32, a, b, true, rules), to).named(origin);
+
   const bool is_binary = operands.size() == 2;
   const bool is_comparison = info(op).op_class == ir::OpClass::comparison;
   Range result;
@@ -266,6 +284,12 @@ Range elementwise_range(Op op, DType from, DType to, std::span<const Range* cons
       result.low <= 0 && result.high >= 0) {
     result.include(-0.0L);
     result.include(0.0L);
+  }
+  // Subnormals that are compared as zeros tie, and the one that is chosen keeps its bits.
+  if (rules == FloatRules::vulkan && (op == Op::maximum || op == Op::minimum) && is_floating(to) &&
+      a.contains(0) && b.contains(0)) {
+    const Real tiny = Precision(to).least_normal;
+    for (const Real end : {a.low, a.high, b.low, b.high}) result.include(std::clamp(end, -tiny, tiny));
   }
   return flushed(result, to, rules).named(origin);
 }

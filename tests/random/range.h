@@ -27,6 +27,8 @@ struct Range {
   /// Elements with one identity have one value on a device, whichever that is.
   std::uint64_t identity = 0;
   bool may_be_nan = false;
+  /// The value may lie between those of its type.
+  bool may_be_unrounded = false;
 
   static Range of(ir::Scalar value);
   static Range anything(DType dtype);
@@ -65,6 +67,8 @@ struct Precision {
 /// What the manual lets a device do beyond IEEE 754.
 enum class FloatRules : std::uint8_t {
   strict,
+  /// It may leave a product in a half type unrounded, and the sums that follow it.
+  cuda,
   /// It may flush subnormals, lose the sign of a zero, and be one ulp off in an inexact quotient or
   /// root.
   vulkan
@@ -72,6 +76,9 @@ enum class FloatRules : std::uint8_t {
 
 /// An operand or a result, and the zeros that a device may take it for.
 Range flushed(Range range, DType dtype, FloatRules rules);
+
+/// From the last value of a half type at or below `wide`, to the first at or above it.
+Range rounded_outward(const Range& wide, DType half);
 
 /// One element of an elementwise op. `from` is the dtype of its last operand. Basic arithmetic is
 /// rounded correctly, so known operands give one value. A math function may be 4 ulp off.

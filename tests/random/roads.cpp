@@ -45,6 +45,11 @@ std::uint64_t digest_of(const Results& results) {
   return digest;
 }
 
+FloatRules rules_of(Device device) {
+  if (device.kind() == Device::Kind::cuda) return FloatRules::cuda;
+  return device.kind() == Device::Kind::vulkan ? FloatRules::vulkan : FloatRules::strict;
+}
+
 /// The reference's results, and the range that each element of any right result lies in.
 class Expectation {
  public:
@@ -102,10 +107,9 @@ class Expectation {
   /// Leaves the next state in `values` and `inputs`.
   void add_call(const ir::Graph& graph, const ir::Bindings& bindings,
                 std::vector<ir::StoragePtr>& values, std::vector<Ranges>& inputs) {
-    const bool is_vulkan = default_device().kind() == Device::Kind::vulkan;
     const std::vector<ir::StoragePtr> results = ir::interpret(graph, values, bindings);
     std::vector<Ranges> ranges =
-        bound(graph, inputs, bindings, is_vulkan ? FloatRules::vulkan : FloatRules::strict);
+        bound(graph, inputs, bindings, rules_of(default_device()));
     reference_.emplace_back();
     ranges_.emplace_back();
     for (std::size_t i = 0; i < results.size(); ++i) {

@@ -190,13 +190,15 @@ TEST_F(CudaRuntime, ScalarsAndAddressesThatNeverRepeatAreReplayedToo) {
   steps.insert(steps.end(), 40, add(arena_buffer(), arena_buffer(), ScalarInput{1}));
   steps.emplace_back(add(arena_buffer(), result_buffer(0), Dim(0)));
   const Program function = program(InputKind::argument, steps);
+  // Each size of arena has a recording of its own.
+  for (int size = 1; size <= 50; ++size) function(put(Numbers(size, 0)), -1);
   const std::int64_t replayed = stats().plans_replayed;
   std::vector<ir::StoragePtr> inputs;
   std::vector<ir::StoragePtr> results;
   results.reserve(100);
   for (int i = 0; i < 100; ++i)
     results.push_back(function(inputs.emplace_back(put(Numbers(1 + i % 50, i))), i));
-  EXPECT_EQ(stats().plans_replayed - replayed, 99);
+  EXPECT_EQ(stats().plans_replayed - replayed, 100);
   for (int i = 0; i < 100; ++i) EXPECT_EQ(get(results[i]), Numbers(1 + i % 50, 41 * i));
 }
 

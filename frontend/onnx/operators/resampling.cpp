@@ -32,7 +32,8 @@ std::vector<Resizing> by_scales(const Tensor& x, const std::vector<int>& axes,
   expect_count(scales.size(), axes.size(), "scales");
   std::vector<Resizing> result;
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    if (!(scales[i] > 0 && scales[i] < 1e9)) fail("expected a positive scale, got {}", scales[i]);
+    if (!(scales[i] > 0 && scales[i] < 1e9))
+      fail("expected a scale above 0 and below 1e9, got {}", scales[i]);
     const Dim from = x.shape(axes[i]);
     const std::optional<Fraction> exact = to_fraction(ir::Scalar::of(scales[i]));
     if (!from.is_constant() && !exact)

@@ -22,7 +22,9 @@ constexpr double large = 0x1p28;
 Tensor logarithm(const Tensor& x, double base) {
   const Tensor rough = log(x) * (1 / std::log(base));
   const Tensor whole = round(rough);
-  const Tensor is_power = pow(base, whole) == x;
+  const Tensor power = pow(base, whole);
+  // Where subnormals are flushed, they all equal each other.
+  const Tensor is_power = (power == x) & (power != 0);
   // A subnormal is too coarse to stand for a power of 10: the nearest to 1e-45 is 1.4e-45.
   const double least_normal = x.dtype() == f64 ? 0x1p-1022 : 0x1p-126;
   return corrected(rough,

@@ -18,9 +18,8 @@ hi::Stmt loops_for_gpu(const schedulers::KernelSource& source) {
 std::string compile_for_cuda(const schedulers::KernelSource& source) {
   auto [arguments, loops] = gpu::body_of(source);
   // The extents of these loops are not part of the code either.
-  loops =
-      hi::For::make(gpu::thread_name(), 0, source.schedule.threads, hi::ForType::GPUThread,
-                    Halide::Partition::Never, Halide::DeviceAPI::CUDA, loops);
+  loops = hi::For::make(gpu::thread_name(), 0, source.schedule.threads, hi::ForType::GPUThread,
+                        Halide::Partition::Never, Halide::DeviceAPI::CUDA, loops);
   loops = hi::For::make(gpu::block_name(), 0, 1, hi::ForType::GPUBlock, Halide::Partition::Never,
                         Halide::DeviceAPI::CUDA, loops);
 
@@ -29,7 +28,8 @@ std::string compile_for_cuda(const schedulers::KernelSource& source) {
   const std::unique_ptr<hi::CodeGen_GPU_Dev> generator = hi::new_CodeGen_PTX_Dev(target);
   generator->init_module();
   generator->add_kernel(loops, source.symbol, arguments);
-  return gpu::finish_ptx(generator->compile_to_src().data(), source.schedule, static_cast<int>(arguments.size()));
+  return gpu::finish_ptx(generator->compile_to_src().data(), source.schedule,
+                         static_cast<int>(arguments.size()));
 }
 
 }  // namespace sinter::codegen

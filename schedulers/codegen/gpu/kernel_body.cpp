@@ -48,9 +48,9 @@ Body body_of(const schedulers::KernelSource& source) {
   };
   // The mask tells the compiler how many threads there are. The schedule gives shared memory its
   // size.
-  const Thread thread{position(block_name()),
-                      position(thread_name()) & (source.schedule.threads - 1),
-                      code.allocate(Halide::UInt(8), 1, Halide::MemoryType::GPUShared), source.schedule.threads};
+  const Thread thread{
+      position(block_name()), position(thread_name()) & (source.schedule.threads - 1),
+      code.allocate(Halide::UInt(8), 1, Halide::MemoryType::GPUShared), source.schedule.threads};
   code.when(equal(thread.block | thread.index, 0),
             [&] { Evaluator(context, Point::origin(context)).store(passes::Store::Level::once); });
   switch (source.schedule.kind) {
@@ -59,9 +59,7 @@ Body body_of(const schedulers::KernelSource& source) {
     case Template::scatter: emit_shared_scatter(context, thread); break;
     case Template::row_reduction: emit_rows(context, thread); break;
     case Template::transposing: emit_transposing(context, thread); break;
-    case Template::merge:
-      emit_merge(context, thread.block * thread.count + thread.index);
-      break;
+    case Template::merge: emit_merge(context, thread.block * thread.count + thread.index); break;
     case Template::matmul: emit_matmul(context, thread); break;
     case Template::attention: emit_attention(scores, context, thread); break;
     default: throw std::logic_error("a GPU is given a template that only CPUs have");

@@ -83,7 +83,8 @@ std::string in_own_shared_memory(const std::string& line) {
   // An address is a register or a number, and perhaps an offset. The assembler folds these sums.
   const std::size_t open = line.find('[');
   const std::size_t end = line.find_first_of("+]", open);
-  return "\t{\n\t.reg .b64 %address;\n\tmov.u64 %address, scratch;\n\tadd.s64 %address, %address, " +
+  return "\t{\n\t.reg .b64 %address;\n\tmov.u64 %address, scratch;\n\tadd.s64 %address, "
+         "%address, " +
          line.substr(open + 1, end - open - 1) + ";\n" + line.substr(0, open) + "[%address" +
          line.substr(end) + "\n\t}";
 }

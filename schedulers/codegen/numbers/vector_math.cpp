@@ -88,7 +88,8 @@ Value hardware_exp2(const Value& x) {
 Value hardware_tanh(const Value& x) {
   const Value square = x * x;
   // |x| <= 0.6
-  const Value series = polynomial(square, {-0.333332986, 0.133319363, -0.0537847169, 0.0207986254, -0.00589796668});
+  const Value series =
+      polynomial(square, {-0.333332986, 0.133319363, -0.0537847169, 0.0207986254, -0.00589796668});
   const Value grown = hardware_exp2(magnitude(x) * (2 * std::numbers::log2e)) + 1;
   const Value rest = inline_ptx("rcp.approx.ftz.f32 $0, $1;", x.type(), {grown});
   const Value large = multiply_add(rest, x.constant(-2), x.constant(1));
@@ -103,8 +104,7 @@ Value hardware_exp(const Value& x) {
   const auto [n, exponent] = nearest_integer(clamp(x * log2e_high, -126, 127));
   const Value f = multiply_add(x, x.constant(std::numbers::log2e - log2e_high),
                                multiply_add(x, x.constant(log2e_high), 0 - n));
-  return call("llvm.nvvm.mul.rn.f", x.type(),
-              {hardware_exp2(f), power_of_two(exponent)});
+  return call("llvm.nvvm.mul.rn.f", x.type(), {hardware_exp2(f), power_of_two(exponent)});
 }
 
 Value without_library(const std::string& function, const Value& a, const Value& b) {
@@ -184,7 +184,8 @@ Value erf(const Value& x) {
   const Value log2_rest = polynomial(a, {-0.000369960355, -1.62653208, -0.91986233, -0.149415493,
                                          0.0318143107, -0.00432741456, 0.000276279956});
   if (x.code().dialect() == Dialect::ptx)
-    return select(is_nan(x), x, flip_sign(select(a < 0.95, small, 1 - hardware_exp2(log2_rest)), x));
+    return select(is_nan(x), x,
+                  flip_sign(select(a < 0.95, small, 1 - hardware_exp2(log2_rest)), x));
   const auto [n, exponent] = nearest_integer(log2_rest);
   // 2^r for |r| <= 1/2
   const Value fraction = polynomial(

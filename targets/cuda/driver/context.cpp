@@ -116,7 +116,8 @@ std::shared_ptr<Queue> Context::lease_queue() const {
   auto found = std::ranges::find_if(unused_, &Queue::is_idle);
   if (found == unused_.end()) {
     unused_.reserve(queues_.size() + 1);
-    found = unused_.insert(unused_.end(), &queues_.emplace_back(*this, static_cast<int>(queues_.size())));
+    found = unused_.insert(unused_.end(),
+                           &queues_.emplace_back(*this, static_cast<int>(queues_.size())));
   }
   Queue* queue = *found;
   unused_.erase(found);

@@ -69,7 +69,10 @@ struct Driver {
   SINTER_DRIVER_FUNCTION(cuStreamSynchronize);
   SINTER_DRIVER_FUNCTION(cuStreamWaitEvent);
   // Toolkits differ in which version of this they declare.
-  Function<CUresult(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**, std::size_t*), check_driver> stream_capture_info{library, "cuStreamGetCaptureInfo_v2"};
+  Function<CUresult(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**,
+                    std::size_t*),
+           check_driver>
+      stream_capture_info{library, "cuStreamGetCaptureInfo_v2"};
 #undef SINTER_DRIVER_FUNCTION
   // NOLINTEND(bugprone-macro-parentheses)
 };

@@ -34,8 +34,8 @@ class MemoryPool final : public ir::KeptMemory {
   using FreeBlocks = std::map<Place, Rest>;
 
  public:
-  /// Uninitialized memory, aligned to 256 bytes, that `queue` may write. The context must be current
-  /// in every call but the destructor.
+  /// Uninitialized memory, aligned to 256 bytes, that `queue` may write. The context must be
+  /// current in every call but the destructor.
   class Block {
    public:
     /// Throws if there is no memory even after the pool has released what it keeps.

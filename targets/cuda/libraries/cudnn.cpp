@@ -35,7 +35,8 @@ bool Cudnn::is_present() {
   return is_found;
 }
 
-std::shared_ptr<const CudnnRoutine> Cudnn::routine_for(const PreparedClaim& step, const Frame& frame) {
+std::shared_ptr<const CudnnRoutine> Cudnn::routine_for(const PreparedClaim& step,
+                                                       const Frame& frame) {
   const bool allows_tf32 = step.tensors[0].dtype == f32 && settings().tf32;
   Hasher hasher;
   hasher.add_all(step.claim, allows_tf32);
@@ -49,7 +50,8 @@ std::shared_ptr<const CudnnRoutine> Cudnn::routine_for(const PreparedClaim& step
   return routines_.get(hasher.finish(), [&] {
     CudnnProblem problem{step.claim, {}, allows_tf32};
     for (const PreparedClaim::Tensor& given : step.tensors) {
-      CudnnProblem::Tensor& tensor = problem.tensors.emplace_back(CudnnProblem::Tensor{given.dtype});
+      CudnnProblem::Tensor& tensor =
+          problem.tensors.emplace_back(CudnnProblem::Tensor{given.dtype});
       for (const Word& extent : given.extents) tensor.extents.push_back(frame.integer(extent));
       for (const Word& stride : given.strides) tensor.strides.push_back(frame.integer(stride));
     }

@@ -131,7 +131,9 @@ struct MatmulLibrary::Problem {
   cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   bool allows_tf32 = false;
 
-  Hash hash() const { return hash_of(dtype, batches, first, second, result, epilogue, allows_tf32); }
+  Hash hash() const {
+    return hash_of(dtype, batches, first, second, result, epilogue, allows_tf32);
+  }
 };
 
 class MatmulLibrary::Solution {
@@ -154,8 +156,8 @@ class MatmulLibrary::Solution {
     };
     set_transposed(CUBLASLT_MATMUL_DESC_TRANSA, problem.first);
     set_transposed(CUBLASLT_MATMUL_DESC_TRANSB, problem.second);
-    cublas().cublasLtMatmulDescSetAttribute(handle, CUBLASLT_MATMUL_DESC_EPILOGUE, &problem.epilogue,
-                                            sizeof problem.epilogue);
+    cublas().cublasLtMatmulDescSetAttribute(handle, CUBLASLT_MATMUL_DESC_EPILOGUE,
+                                            &problem.epilogue, sizeof problem.epilogue);
     set_bias(sample);
     choose_algorithm(problem);
   }
@@ -170,10 +172,11 @@ class MatmulLibrary::Solution {
     const bool adds = product.addend != 0;
     const std::lock_guard lock(mutex_);
     set_bias(product);
-    cublas().cublasLtMatmul(library_, operation_.get(), factor(0), address_of(product.right.address),
-                            first_.get(), address_of(product.left.address), second_.get(),
-                            factor(adds ? 0 : 1), address_of(adds ? product.addend : product.result),
-                            result_.get(), address_of(product.result), result_.get(), &algorithm_,
+    cublas().cublasLtMatmul(library_, operation_.get(), factor(0),
+                            address_of(product.right.address), first_.get(),
+                            address_of(product.left.address), second_.get(), factor(adds ? 0 : 1),
+                            address_of(adds ? product.addend : product.result), result_.get(),
+                            address_of(product.result), result_.get(), &algorithm_,
                             address_of(product.workspace), workspace_bytes, stream);
   }
 
@@ -257,7 +260,8 @@ void MatmulLibrary::enqueue(const Product& product, CUstream stream) try {
                                  batch_stride(product.rows * product.columns), product.dtype),
       .epilogue = epilogue_of(product),
       .allows_tf32 = product.allows_tf32};
-  solutions_.get(problem.hash(), [&] { return std::make_shared<Solution>(handle_, problem, product); })
+  solutions_
+      .get(problem.hash(), [&] { return std::make_shared<Solution>(handle_, problem, product); })
       ->enqueue(product, stream);
 } catch (const Error& error) {
   fail("matmul of {}[{}, {}, {}] by [{}, {}, {}]: {}", product.dtype, product.batches, product.rows,

@@ -19,8 +19,8 @@ bool gains_by_alignment(const Product& whole) {
          std::min(whole.rows, whole.columns) >= least_extent;
 }
 
-/// Every eighth row starts equally far from such a multiple. So each such set of rows is one aligned
-/// product, but for a few columns at each end, which two narrow products give for all rows.
+/// Every eighth row starts equally far from such a multiple. So each such set of rows is one
+/// aligned product, but for a few columns at each end, which two narrow products give for all rows.
 std::vector<Product> aligned_parts(const Product& whole) {
   const auto some_columns = [&](std::int64_t first, std::int64_t count) {
     Product part = whole;

@@ -133,6 +133,10 @@ TEST_F(Onnx, ASizeThatAModelMerelyStatesCostsNothing) {
   EXPECT_TRUE(refuses("STFT", {"x", "huge", "", "huge"}, "at most 4194304 samples"));
   EXPECT_TRUE(refuses("SplitToSequence", {"long"}, "at most 65536 pieces"));
   EXPECT_TRUE(refuses("CausalConvWithState", {"x", "taps"}, "at most 65536 taps"));
+  model.input("vast", {1 << 30, 1 << 26}).node("Flatten", {"vast"}, "row", {{"axis", 0}});
+  model.floats("scales", {1, 100.1F}).floats("depth", {1e30F}).floats("off and on", {0, 1});
+  EXPECT_TRUE(refuses("Resize", {"row", "", "scales"}, "give the extent"));
+  EXPECT_TRUE(refuses("OneHot", {"x", "depth", "off and on"}, "does not fit in 64 bits"));
 }
 
 TEST_F(Onnx, AWindowWhoseSpanOverflowsIsRefused) {
