@@ -2,6 +2,7 @@ add_executable(bench program/data.cpp program/kernels.cpp program/main.cpp progr
 target_compile_definitions(bench PRIVATE SINTER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(bench
   PRIVATE sinter_gpt2 sinter::sinter sinter_warnings nlohmann_json::nlohmann_json)
+sinter_join_by_folder(bench)
 
 add_executable(ahead_of_time program/ahead_of_time.cpp program/data.cpp)
 target_link_libraries(ahead_of_time

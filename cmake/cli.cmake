@@ -17,6 +17,7 @@ add_executable(sinter::cli ALIAS sinter_cli)
 target_include_directories(sinter_cli PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(sinter_cli PRIVATE SINTER_VERSION="${PROJECT_VERSION}")
 target_compile_options(sinter_cli PRIVATE ${sinter_cold_options})
+sinter_join_by_folder(sinter_cli)
 target_link_libraries(sinter_cli PRIVATE
   sinter::sinter sinter_warnings fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11 Threads::Threads)
 set_target_properties(sinter_cli PROPERTIES

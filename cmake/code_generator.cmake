@@ -23,6 +23,7 @@ target_link_libraries(sinter_codegen PRIVATE sinter_warnings sinter_halide)
 # Its time is spent inside Halide.
 target_compile_options(sinter_codegen PRIVATE ${sinter_cold_options})
 sinter_precompile(sinter_codegen <Halide.h>)
+sinter_join_by_folder(sinter_codegen)
 target_link_options(sinter_codegen PRIVATE LINKER:--build-id=sha1)
 # A sanitizer's functions are in the program.
 if(NOT SINTER_SANITIZE)

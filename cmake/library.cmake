@@ -25,9 +25,7 @@ target_link_libraries(sinter_objects
   PUBLIC sinter_warnings fmt::fmt nlohmann_json::nlohmann_json TBB::tbb Threads::Threads
          ${SINTER_ZIP_LIBRARY} ZLIB::ZLIB ${SINTER_STB_LIBRARY} ${SINTER_EXIF_LIBRARY} ${CMAKE_DL_LIBS})
 sinter_precompile(sinter_objects <fmt/core.h>)
-set(sinter_cold_sources ${sinter_sources})
-list(FILTER sinter_cold_sources INCLUDE REGEX "^(targets/aot|frontend/viewer|frontend/onnx/(import|operators))/")
-set_property(SOURCE ${sinter_cold_sources} APPEND PROPERTY COMPILE_OPTIONS ${sinter_cold_options})
+sinter_join_by_folder(sinter_objects)
 # Cache keys include the build id.
 target_link_options(sinter_objects INTERFACE LINKER:--build-id=sha1)
 if(SINTER_HAS_CUDA)

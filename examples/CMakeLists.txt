@@ -12,6 +12,7 @@ target_include_directories(sinter_gpt2
   INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sinter_gpt2
   PRIVATE sinter_warnings fmt::fmt nlohmann_json::nlohmann_json ${SINTER_PCRE2_LIBRARY})
+sinter_join_by_folder(sinter_gpt2)
 
 add_executable(gpt2 gpt2/main.cpp)
 target_link_libraries(gpt2 PRIVATE sinter_gpt2 sinter::sinter sinter_warnings fmt::fmt CLI11::CLI11)

@@ -20,6 +20,7 @@ set_property(SOURCE main.cpp PROPERTY COMPILE_DEFINITIONS
 # Test code only records and compares, and builds several times faster unoptimized.
 target_compile_options(sinter_tests PRIVATE -O0)
 sinter_precompile(sinter_tests <fmt/core.h> <gmock/gmock.h> <gtest/gtest.h>)
+sinter_join_by_folder(sinter_tests)
 add_dependencies(sinter_tests sinter_codegen)
 set_property(SOURCE layering_test.cpp graph/io/graph_json_test.cpp PROPERTY COMPILE_DEFINITIONS
   SINTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -36,7 +36,7 @@ class Names {
   std::set<std::string> taken_;
 };
 
-ir::TensorType type_of(const TensorSpec& spec) {
+ir::TensorType declared_type(const TensorSpec& spec) {
   try {
     return ir::infer_type(ir::Op::input, {}, ir::InputAttributes{0, {spec.dtype, spec.shape}});
   } catch (const Error& error) {
@@ -129,7 +129,7 @@ Graph trace(const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>
     std::vector<Tensor> arguments;
     arguments.reserve(inputs.size());
     for (const TensorSpec& spec : inputs) {
-      arguments.push_back(tracer.add_input(spec.name, InputKind::argument, type_of(spec),
+      arguments.push_back(tracer.add_input(spec.name, InputKind::argument, declared_type(spec),
                                            frontend::Placement::placed));
     }
     tracer.open_state();

@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 /// A header of the greatest rank takes a few hundred bytes.
-constexpr std::uint64_t longest_header = 1 << 16;
+constexpr std::uint64_t longest_npy_header = 1 << 16;
 
 /// Such as "f4", without the order of bytes.
 std::string type_code(DType dtype) {
@@ -160,7 +160,7 @@ StoredTensor decode_npy(const ByteSource& read, std::uint64_t size) {
   const std::string length_bytes = take(version == 1 ? 2 : 4);
   std::uint64_t length = 0;
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
-  if (length > longest_header) fail("its header takes {} bytes, which is too many", length);
+  if (length > longest_npy_header) fail("its header takes {} bytes, which is too many", length);
   const Header header = HeaderParser(take(length)).parse();
 
   const auto bytes = static_cast<std::size_t>(header.type.bytes().value());

@@ -5,7 +5,7 @@
 namespace sinter::passes {
 namespace {
 
-using Kind = IndexSpace::Variable::Kind;
+using VariableKind = IndexSpace::Variable::Kind;
 
 /// Entry i is the product of the extents from axis i on; there is one more entry than axes.
 std::vector<Dim> suffix_products(const Shape& shape) {
@@ -62,14 +62,14 @@ void hash_into(Hasher& hasher, const Index& index) {
 }
 
 IndexSpace::IndexSpace(const std::vector<Dim>& extents) {
-  for (const Dim& extent : extents) variables_.push_back({Kind::axis, 0, extent - 1});
+  for (const Dim& extent : extents) variables_.push_back({VariableKind::axis, 0, extent - 1});
 }
 
 Index IndexSpace::from_value(ValueId value, const Dim& extent) {
   for (std::size_t i = 0; i < variables_.size(); ++i) {
     if (variables_[i].value == value) return Index::of(static_cast<int>(i));
   }
-  variables_.push_back({.kind = Kind::value, .low = 0, .high = extent - 1, .value = value});
+  variables_.push_back({.kind = VariableKind::value, .low = 0, .high = extent - 1, .value = value});
   return Index::of(static_cast<int>(variables_.size()) - 1);
 }
 
@@ -96,16 +96,16 @@ std::uint64_t IndexSpace::axes_of(const Index& index) const {
   std::uint64_t axes = 0;
   for (const Index::Term& term : index.terms) {
     const Variable& variable = variables_[term.variable];
-    if (variable.kind == Kind::value) return ~std::uint64_t{0};
-    axes |= variable.kind == Kind::axis ? std::uint64_t{1} << term.variable
-                                        : axes_of(variable.dividend);
+    if (variable.kind == VariableKind::value) return ~std::uint64_t{0};
+    axes |= variable.kind == VariableKind::axis ? std::uint64_t{1} << term.variable
+                                                : axes_of(variable.dividend);
   }
   return axes;
 }
 
 void IndexSpace::request_split(const Index& index, const Dim& divisor) {
   for (const auto& [number, coefficient] : index.terms) {
-    if (variables_[number].kind != Kind::axis) continue;
+    if (variables_[number].kind != VariableKind::axis) continue;
     const Dim extent = variables_[number].high + 1;
     const Dim step = ir::known_at_most(0, coefficient) ? coefficient : -coefficient;
     const std::optional<Dim> inner = ir::exact_quotient(divisor, step);
@@ -137,7 +137,7 @@ std::pair<Index, Index> IndexSpace::divide(const Index& index, const Dim& diviso
   // A quotient is always followed by its remainder.
   const auto found =
       std::find_if(variables_.begin(), variables_.end(), [&](const Variable& variable) {
-        return variable.kind == Kind::quotient && variable.divisor == divisor &&
+        return variable.kind == VariableKind::quotient && variable.divisor == divisor &&
                variable.dividend == rest;
       });
   const auto quotient = static_cast<int>(found - variables_.begin());
@@ -145,8 +145,8 @@ std::pair<Index, Index> IndexSpace::divide(const Index& index, const Dim& diviso
     const auto bounds = range(rest);
     const auto [low, high] = bounds.value_or(std::pair<Dim, Dim>());
     variables_.push_back(
-        {Kind::quotient, low / divisor, high / divisor, bounds.has_value(), rest, divisor});
-    variables_.push_back({Kind::remainder, 0, divisor - 1, true, rest, divisor});
+        {VariableKind::quotient, low / divisor, high / divisor, bounds.has_value(), rest, divisor});
+    variables_.push_back({VariableKind::remainder, 0, divisor - 1, true, rest, divisor});
   }
   return {whole + Index::of(quotient), Index::of(quotient + 1)};
 }
@@ -157,7 +157,7 @@ Index IndexSpace::flatten(const Position& position, const Shape& shape) const {
   // (x / d) * d + x % d is x. Later variables go first, as they may give back earlier ones.
   for (auto number = static_cast<int>(variables_.size()) - 1; number > 0; --number) {
     const Variable& remainder = variables_[number];
-    if (remainder.kind != Kind::remainder) continue;
+    if (remainder.kind != VariableKind::remainder) continue;
     const Dim scale = flat.coefficient(number);
     if (scale == 0 || flat.coefficient(number - 1) != scale * remainder.divisor) continue;
     flat = flat + (Index::of(number - 1) * remainder.divisor + Index::of(number)) * -scale +

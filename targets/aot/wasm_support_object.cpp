@@ -9,7 +9,7 @@ namespace {
 
 namespace support = schedulers::driver::support;
 
-enum SectionId : std::uint8_t { custom, types, imports, functions, code = 10, data };
+enum SectionId : std::uint8_t { custom, types, imports, functions, code_section = 10, data };
 enum ValueType : std::uint8_t { i64_type = 0x7e, i32_type };
 enum RelocationType : std::uint8_t { memory_address = 4, type_index = 6 };
 enum Signature : std::uint8_t { weights_signature, call_signature, add_signature, hook_signature };
@@ -48,7 +48,7 @@ std::string section(int id, const std::string& contents) {
   return bytes({id}) + sized(contents);
 }
 
-struct Function {
+struct WasmFunction {
   const char* name;
   Signature signature;
   std::string instructions;
@@ -61,7 +61,7 @@ ObjectFile wasm_support_object(const schedulers::driver::Source& driver, const P
   const std::string before_address = bytes({0x41});  // i32.const
   const std::string before_signature = bytes({local_get, 0, local_get, 1, local_get, 2, local_get,
                                               3, local_get, 4, 0x11});  // call_indirect
-  std::vector<Function> defined{
+  std::vector<WasmFunction> defined{
       {support::embedded_weights, weights_signature, before_address + relocatable(0)},
       {support::call_hook, call_signature,
        before_signature + relocatable(hook_signature) + bytes({0})}};
@@ -77,7 +77,7 @@ ObjectFile wasm_support_object(const schedulers::driver::Source& driver, const P
   std::vector<std::string> symbols;
   std::string bodies = number(defined.size());
   std::vector<std::size_t> starts;
-  for (const Function& function : defined) {
+  for (const WasmFunction& function : defined) {
     constexpr int function_symbol = 0;
     constexpr int hidden = 4;
     const std::string& name = object.symbols.emplace_back(driver.internal(function.name));
@@ -107,7 +107,7 @@ ObjectFile wasm_support_object(const schedulers::driver::Source& driver, const P
                          number(weights.size() / page_bytes + 1),
                      sized("env") + sized("__indirect_function_table") + bytes({1, 0x70, 0, 0})})));
   file.add(section(functions, list(signatures)));
-  file.add(section(code, bodies));
+  file.add(section(code_section, bodies));
   // One active segment, at `i32.const 0`.
   const std::string segment_head = bytes({1, 0, 0x41, 0, 0x0b}) + number(weights.size());
   file.add(bytes({data}) + number(segment_head.size() + weights.size()) + segment_head);

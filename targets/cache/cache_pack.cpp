@@ -14,7 +14,7 @@ namespace sinter::targets {
 namespace {
 
 /// Each entry follows as its key, its size in 8 bytes, and its contents.
-struct Header {
+struct PackHeader {
   std::array<char, 8> magic{'S', 'I', 'N', 'T', 'E', 'R', 'C', 'P'};
   std::uint64_t version = 1;
   Hash checksum;  ///< Of all that follows.
@@ -28,12 +28,12 @@ CacheEntries decode(std::string_view rest) {
   const auto take_into = [&](auto& value) {
     std::memcpy(&value, take(sizeof value).data(), sizeof value);
   };
-  Header header;
+  PackHeader header;
   if (!rest.starts_with({header.magic.data(), header.magic.size()})) fail("it is not a cache pack");
   take_into(header);
-  if (header.version != Header().version) {
+  if (header.version != PackHeader().version) {
     fail("it is in version {} of the format, and this Sinter reads version {}", header.version,
-         Header().version);
+         PackHeader().version);
   }
   if (header.checksum != hash_bytes(rest)) fail("it is damaged or cut off");
   CacheEntries entries;
@@ -69,7 +69,7 @@ void write_cache_pack(const std::filesystem::path& path, const CacheEntries& ent
     body += contents;
   }
   std::string header;
-  append(header, Header{.checksum = hash_bytes(body)});
+  append(header, PackHeader{.checksum = hash_bytes(body)});
   ir::write_file(path, header + body);
 }
 

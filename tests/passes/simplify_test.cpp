@@ -21,8 +21,8 @@ using tests::TestGraph;
 const tests::Numbers special{0.0, -0.0, 1.5, -std::numeric_limits<double>::infinity(), NAN, 1e-45};
 
 /// Checks all that the header promises, and gives the result.
-Graph checked_simplify(const TestGraph& g) {
-  Graph result = simplify(g.graph);
+ir::Graph checked_simplify(const TestGraph& g) {
+  ir::Graph result = simplify(g.graph);
   verify(result);
   EXPECT_EQ(g.output_bytes(result), g.output_bytes(g.graph));
   for (std::size_t i = 0; i < result.outputs.size(); ++i) {
@@ -53,7 +53,7 @@ TEST(Simplify, KeepsTheResultOfEveryOp) {
   for (const tests::GraphCase& each : tests::graph_cases(f32)) {
     SCOPED_TRACE(each.name);
     checked_simplify(each.test);
-    const Graph inlined = inline_composites(each.test.graph);
+    const ir::Graph inlined = inline_composites(each.test.graph);
     EXPECT_EQ(count_ops(inlined, Op::composite), 0);
     EXPECT_EQ(each.test.output_bytes(inlined), each.test.output_bytes(each.test.graph));
   }
@@ -126,7 +126,7 @@ TEST(Simplify, ComputesARowStatisticOnceARow) {
   const TensorType whole{f32, {4, 8}};
   const NodeId variance = g.broadcast(g.random({f32, {4, 1}}, 1, 2), whole.shape);
   g.output(g.add(Op::sqrt, {g.add(Op::add, {variance, g.full(whole, 1e-5)})}));
-  const Graph result = checked_simplify(g);
+  const ir::Graph result = checked_simplify(g);
   const Node& last = result[result.outputs[0].node];
   EXPECT_EQ(last.op, Op::broadcast);
   EXPECT_EQ(result[last.operands[0]].op, Op::sqrt);
@@ -148,9 +148,9 @@ TEST(Simplify, RemovesEmptyTensors) {
   EXPECT_OPS(g.add(Op::scatter, {x, no_indices, none}, ScatterAttributes{1}), "");
   TestGraph body;
   body.output(body.reduce(Reduction::sum, body.input({f32, {2, 0}}, {}), {1}));
-  EXPECT_OPS(
-      g.add(Op::composite, {none}, CompositeAttributes{"sum", std::make_shared<Graph>(body.graph)}),
-      "literal broadcast");
+  EXPECT_OPS(g.add(Op::composite, {none},
+                   CompositeAttributes{"sum", std::make_shared<ir::Graph>(body.graph)}),
+             "literal broadcast");
 
   const NodeId indices = g.full({i32, {2, 3}}, 0);
   for (const NodeId bad : {g.add(Op::gather, {none, indices}, AxisAttributes{1}),

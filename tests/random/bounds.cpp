@@ -8,6 +8,7 @@
 #include "graph/liveness.h"
 #include "graph/reference/primitives.h"
 #include "graph/support/fail.h"
+#include "graph/types/dtype.h"
 #include "tests/random/totals.h"
 
 namespace sinter::tests {

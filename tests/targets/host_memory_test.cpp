@@ -73,7 +73,7 @@ TEST(Transfer, HostDevicesShareStorage) {
 
 TEST(Transfer, AMissingDeviceIsNamed) {
   const Device missing = Device::cuda(999);
-  EXPECT_FALSE(is_available(missing));
+  EXPECT_FALSE(targets::is_available(missing));
   EXPECT_THAT(error_from([&] { transfer(allocate_pooled(4), missing); }),
               testing::HasSubstr("cannot use device cuda:999: "));
 }

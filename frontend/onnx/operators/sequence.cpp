@@ -50,7 +50,7 @@ Values pieces(const Node& node) {
   return giving(items);
 }
 
-Tensor concatenated(const Node& node) {
+Tensor joined_sequence(const Node& node) {
   const Tensors& items = node.sequence(0);
   if (items.empty()) fail("expected a sequence with elements");
   if (node.flag("new_axis")) return stack(items, node.axis(items[0].rank() + 1, 0));
@@ -89,7 +89,7 @@ Values mapped(const Node& node) {
 
 Operators sequence_operators() {
   return {
-      {"ConcatFromSequence", concatenated, "axis new_axis"},
+      {"ConcatFromSequence", joined_sequence, "axis new_axis"},
       {"Optional", +[](const Node& n) { return Values{n.has_input(0) ? n.value(0) : Value()}; },
        "type"},
       {"OptionalGetElement", element_of},

@@ -5,6 +5,7 @@
 
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
+#include "frontend/ops/support/real_functions.h"
 
 namespace sinter {
 namespace {
@@ -26,8 +27,6 @@ Tensor compare(Op op, const Tensor& a, const Tensor& b) {
 Tensor logical(Op op, const Tensor& a, const Tensor& b) {
   return record(op, aligned({a, b}, boolean));
 }
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 }  // namespace
 

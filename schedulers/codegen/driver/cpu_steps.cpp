@@ -76,7 +76,7 @@ void share(const Step& step, const Source& source, const Value& workers) {
   });
 }
 
-void launch(const Step& step, const Source& source) {
+void launch_tasks(const Step& step, const Source& source) {
   Routine& code = step.code;
   const Value tasks = step[1];
   Value is_alone = tasks > 0;
@@ -109,7 +109,7 @@ void define_cpu_routines(Routines& routines) {
 
 void cpu_step(const Step& step, const Source& source) {
   Routine& code = step.code;
-  step.on(Kind::launch, [&] { launch(step, source); });
+  step.on(Kind::launch, [&] { launch_tasks(step, source); });
   for (const Kind kind : {Kind::copy, Kind::upload}) {
     step.on(kind, [&] {
       code.call("memcpy", {as_pointer(step[0]), as_pointer(step[1]), code.as_size(step[2])},

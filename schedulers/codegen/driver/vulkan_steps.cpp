@@ -43,7 +43,7 @@ std::string copy_kernel() {
   return gpu::spirv_of(body, {});
 }
 
-void fill_loaded(Routine& code, const Source& source, const Value& loaded, const Value& weights) {
+void fill_device(Routine& code, const Source& source, const Value& loaded, const Value& weights) {
   const auto add_kernel = [&](const std::string& spirv, bool can_be_split) {
     code.check(call_vulkan(code, "add_kernel",
                            {loaded, code.constant_bytes(spirv), code.index(std::ssize(spirv)),
@@ -63,7 +63,7 @@ void unload(Routine& code, const Value& context) {
   code.poke(loaded_member(context), code.index(0));
 }
 
-void load(Routine& code, const Source& source, const Value& context) {
+void open_device(Routine& code, const Source& source, const Value& context) {
   const Value frame = open_frame(code, source, context);
   code.leave_if(~equal(code.peek(loaded_member(context)), 0), code.index(0));
   code.check(interpret(code, frame, code.constant_bytes(source.weights_program)));
@@ -89,10 +89,10 @@ Value call_vulkan(Routine& code, const char* function, const std::vector<Value>&
 void define_vulkan_routines(Routines& routines) {
   const Source& source = routines.source();
   routines.define_internal("fill_loaded", 2, [&](Routine& code, const std::vector<Value>& given) {
-    fill_loaded(code, source, given[0], given[1]);
+    fill_device(code, source, given[0], given[1]);
   });
   routines.define(source.name + "_load", {pointer_type()},
-                  [&](Routine& code, const auto& given) { load(code, source, given[0]); });
+                  [&](Routine& code, const auto& given) { open_device(code, source, given[0]); });
   routines.define(source.name + "_unload", {pointer_type()}, [&](Routine& code, const auto& given) {
     code.leave_if(equal(given[0], 0), Failure::null_pointer);
     unload(code, given[0]);

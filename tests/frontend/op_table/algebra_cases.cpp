@@ -168,7 +168,7 @@ std::vector<OpCase> algebra_cases() {
   };
 }
 
-const Rows rows(algebra_cases);
+const Rows algebra_rows(algebra_cases);
 
 }  // namespace
 }  // namespace sinter::tests::cases

@@ -172,7 +172,7 @@ std::vector<OpCase> elementwise() {
   return rows;
 }
 
-const Rows registered(elementwise);
+const Rows elementwise_rows(elementwise);
 
 }  // namespace
 }  // namespace sinter::tests::cases

@@ -104,7 +104,7 @@ std::vector<OpCase> function_cases() {
   };
 }
 
-const Rows rows(function_cases);
+const Rows function_rows(function_cases);
 
 }  // namespace
 }  // namespace sinter::tests::cases

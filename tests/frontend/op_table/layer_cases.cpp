@@ -232,7 +232,7 @@ std::vector<OpCase> layer_cases() {
   };
 }
 
-const Rows rows(layer_cases);
+const Rows layer_rows(layer_cases);
 
 }  // namespace
 }  // namespace sinter::tests::cases

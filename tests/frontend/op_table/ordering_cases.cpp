@@ -163,7 +163,7 @@ std::vector<OpCase> ordering_cases() {
   };
 }
 
-const Rows rows(ordering_cases);
+const Rows ordering_rows(ordering_cases);
 
 }  // namespace
 }  // namespace sinter::tests::cases

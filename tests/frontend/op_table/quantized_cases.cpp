@@ -31,7 +31,7 @@ std::vector<OpCase> quantized_cases() {
   };
 }
 
-const Rows rows(quantized_cases);
+const Rows quantized_rows(quantized_cases);
 
 }  // namespace
 }  // namespace sinter::tests::cases

@@ -176,7 +176,7 @@ std::vector<OpCase> rearranging() {
   return rows;
 }
 
-const Rows registered(rearranging);
+const Rows rearranging_rows(rearranging);
 
 }  // namespace
 }  // namespace sinter::tests::cases

@@ -234,7 +234,7 @@ std::vector<OpCase> reducing() {
   return rows;
 }
 
-const Rows registered(reducing);
+const Rows reducing_rows(reducing);
 
 }  // namespace
 }  // namespace sinter::tests::cases

@@ -7,14 +7,13 @@
 #include <utility>
 
 #include "frontend/core/pending_limit.h"
+#include "tests/frontend/ops/non_finite.h"
 #include "tests/support/devices.h"
 
 // Each test stands for a kind of fault that tensor engines are known to have.
 namespace sinter::tests {
 namespace {
 
-constexpr double inf = std::numeric_limits<double>::infinity();
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 constexpr Tolerance four_ulp{4 * 0x1p-23, 0};
 
 class EdgeCases : public DeviceTest {};

@@ -4,14 +4,13 @@
 #include <cmath>
 #include <limits>
 
+#include "tests/frontend/ops/non_finite.h"
 #include "tests/support/devices.h"
 
 namespace sinter::tests {
 namespace {
 
-constexpr double inf = std::numeric_limits<double>::infinity();
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-constexpr Tolerance close{1e-12, 0};
+constexpr Tolerance twelve_digits{1e-12, 0};
 
 using Promotion = ReferenceTest;
 using ElementwiseOps = ReferenceTest;
@@ -87,7 +86,8 @@ TEST_F(ElementwiseOps, UnaryFunctionsAgreeWithTheStandardLibrary) {
   for (std::size_t row = 0; row < table.size(); ++row) {
     std::vector<double> expected = values;
     for (double& value : expected) value = table[row].second(value);
-    EXPECT_TRUE(holds(table[row].first(tensor(values)), {10}, expected, close)) << "row " << row;
+    EXPECT_TRUE(holds(table[row].first(tensor(values)), {10}, expected, twelve_digits))
+        << "row " << row;
   }
 }
 
@@ -117,7 +117,8 @@ TEST_F(ElementwiseOps, DividesFloatsAsPythonAndAsC) {
 TEST_F(ElementwiseOps, SmallPowersAgreeWithPow) {
   const Tensor x = tensor({-inf, -1.5, -0.0, 0.0, 2.0, 1e200, nan});
   for (const double exponent : {-2.0, -1.0, 0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0}) {
-    EXPECT_TRUE(is_close(pow(x, exponent), pow(x, full({7}, exponent, f64)), close)) << exponent;
+    EXPECT_TRUE(is_close(pow(x, exponent), pow(x, full({7}, exponent, f64)), twelve_digits))
+        << exponent;
   }
   EXPECT_TRUE(is_equal(pow(tensor({2, -3}), 3), tensor({8, -27})));
   EXPECT_TRUE(is_equal(pow(tensor({2, -1}), -1), tensor({0, -1})));

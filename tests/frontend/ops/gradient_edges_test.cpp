@@ -4,14 +4,14 @@
 #include <limits>
 #include <numbers>
 
+#include "tests/frontend/ops/non_finite.h"
 #include "tests/support/devices.h"
 
 // Where finite differences say nothing: at kinks and ties, which follow PyTorch, and at extremes.
 namespace sinter::tests {
 namespace {
 
-constexpr double inf = std::numeric_limits<double>::infinity();
-constexpr Tolerance close{1e-6, 1e-30};
+constexpr Tolerance six_digits{1e-6, 1e-30};
 
 class GradientEdges : public DeviceTest {};
 SINTER_ON_EVERY_DEVICE(GradientEdges);
@@ -28,7 +28,7 @@ TEST_P(GradientEdges, ProductWithZeros) {
 
 TEST_P(GradientEdges, ScalarUsedAloneAndBroadcast) {
   const auto f = [](const Tensor& z) { return exp(z) + sum(exp(z) - zeros({1000})); };
-  EXPECT_TRUE(holds(slope(f, tensor(1.0F)), {}, {1001 * std::numbers::e}, close));
+  EXPECT_TRUE(holds(slope(f, tensor(1.0F)), {}, {1001 * std::numbers::e}, six_digits));
 }
 
 TEST_P(GradientEdges, MaxPoolOfARecomputedInput) {
@@ -62,24 +62,24 @@ TEST_P(GradientEdges, Kinks) {
 
 TEST_P(GradientEdges, ActivationsAtExtremes) {
   const Tensor x = tensor({-1e30F, -200.0F, 0.0F, 200.0F, 1e30F});
+  EXPECT_TRUE(holds(slope([](const Tensor& v) { return sigmoid(v); }, x), {5}, {0, 0, 0.25, 0, 0},
+                    six_digits));
   EXPECT_TRUE(
-      holds(slope([](const Tensor& v) { return sigmoid(v); }, x), {5}, {0, 0, 0.25, 0, 0}, close));
-  EXPECT_TRUE(
-      holds(slope([](const Tensor& v) { return silu(v); }, x), {5}, {0, 0, 0.5, 1, 1}, close));
+      holds(slope([](const Tensor& v) { return silu(v); }, x), {5}, {0, 0, 0.5, 1, 1}, six_digits));
   for (const GeluForm form : {GeluForm::erf, GeluForm::tanh}) {
     EXPECT_TRUE(holds(slope([=](const Tensor& v) { return gelu(v, form); }, x), {5},
-                      {0, 0, 0.5, 1, 1}, close));
+                      {0, 0, 0.5, 1, 1}, six_digits));
   }
 }
 
 TEST_P(GradientEdges, ExponentialsAtExtremes) {
   const Tensor x = tensor({1e4, 1e4, -1e4, -inf}, f32);
-  EXPECT_TRUE(
-      holds(slope([](const Tensor& v) { return logsumexp(v); }, x), {4}, {0.5, 0.5, 0, 0}, close));
+  EXPECT_TRUE(holds(slope([](const Tensor& v) { return logsumexp(v); }, x), {4}, {0.5, 0.5, 0, 0},
+                    six_digits));
   EXPECT_TRUE(holds(slope([](const Tensor& v) { return softmax(v)[0]; }, x), {4},
-                    {0.25, -0.25, 0, 0}, close));
+                    {0.25, -0.25, 0, 0}, six_digits));
   EXPECT_TRUE(holds(slope([](const Tensor& v) { return cross_entropy(v, 2); }, x), {4},
-                    {0.5, 0.5, -1, 0}, close));
+                    {0.5, 0.5, -1, 0}, six_digits));
 }
 
 TEST_P(GradientEdges, AQueryThatSeesNothing) {

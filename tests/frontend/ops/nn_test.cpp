@@ -8,7 +8,7 @@ namespace {
 
 using NetworkOps = ReferenceTest;
 
-constexpr Tolerance close{1e-7, 1e-9};
+constexpr Tolerance seven_digits{1e-7, 1e-9};
 
 Tensor wave(const Shape& shape, int phase) {
   return reshape(2 * sin(arange(shape.elements(), f64) * 1.7 + phase), shape);
@@ -16,24 +16,26 @@ Tensor wave(const Shape& shape, int phase) {
 
 TEST_F(NetworkOps, Activations) {
   const Tensor x = wave({4}, 1);
-  EXPECT_TRUE(holds(relu(x), {4}, {1.682942, 0.85475976, 0, 0}, close));
-  EXPECT_TRUE(holds(sigmoid(x), {4}, {0.8432937, 0.70156466, 0.12974626, 0.40991301}, close));
-  EXPECT_TRUE(holds(silu(x), {4}, {1.4192144, 0.59966924, -0.24693362, -0.14934156}, close));
-  EXPECT_TRUE(holds(gelu(x), {4}, {1.6052016, 0.68693445, -0.054254557, -0.13035828}, close));
+  EXPECT_TRUE(holds(relu(x), {4}, {1.682942, 0.85475976, 0, 0}, seven_digits));
+  EXPECT_TRUE(
+      holds(sigmoid(x), {4}, {0.8432937, 0.70156466, 0.12974626, 0.40991301}, seven_digits));
+  EXPECT_TRUE(holds(silu(x), {4}, {1.4192144, 0.59966924, -0.24693362, -0.14934156}, seven_digits));
+  EXPECT_TRUE(
+      holds(gelu(x), {4}, {1.6052016, 0.68693445, -0.054254557, -0.13035828}, seven_digits));
   EXPECT_TRUE(holds(gelu(x, GeluForm::tanh), {4}, {1.6050588, 0.6868326, -0.054239201, -0.13036356},
-                    close));
+                    seven_digits));
 }
 
 TEST_F(NetworkOps, Softmax) {
   const Tensor x = wave({2, 3}, 1);
   EXPECT_TRUE(holds(softmax(x), {2, 3},
                     {0.68280473, 0.29827823, 0.018917034, 0.077853946, 0.8257122, 0.096433857},
-                    close));
+                    seven_digits));
   EXPECT_TRUE(holds(softmax(x + 1000, 0), {2, 3},
                     {0.88567117, 0.24189339, 0.14768156, 0.11432883, 0.75810661, 0.85231844},
-                    close));
+                    seven_digits));
   EXPECT_TRUE(holds(log_softmax(x * 500), {2, 3},
-                    {0, -414.0911, -1793.0731, -1180.7058, 0, -1073.6945}, close));
+                    {0, -414.0911, -1793.0731, -1180.7058, 0, -1073.6945}, seven_digits));
 }
 
 TEST_F(NetworkOps, Norms) {
@@ -44,17 +46,19 @@ TEST_F(NetworkOps, Norms) {
   const Tensor channel = wave({2}, 5);
   EXPECT_TRUE(holds(layer_norm(x), {1, 2, 3},
                     {0.95980025, 0.4195893, -1.3793896, -0.80508118, 1.4094517, -0.60437054},
-                    close));
+                    seven_digits));
   EXPECT_TRUE(holds(layer_norm(x, weight, bias, 0.1), {1, 2, 3},
-                    {1.9917426, -2.4353072, 2.3210337, -1.1214575, -3.4317695, 1.1286247}, close));
+                    {1.9917426, -2.4353072, 2.3210337, -1.1214575, -3.4317695, 1.1286247},
+                    seven_digits));
   EXPECT_TRUE(holds(layer_norm(x, {}, plane), {1, 2, 3},
                     {-0.51203121, -0.72341638, 0.098631159, 0.09818373, -0.72374851, -0.5114982},
-                    close));
+                    seven_digits));
   EXPECT_TRUE(holds(rms_norm(x, weight), {1, 2, 3},
                     {1.9776462, -0.58527387, 1.9006669, -0.56375572, -1.8006716, 0.19765537},
-                    close));
+                    seven_digits));
   EXPECT_TRUE(holds(batch_norm(x, channel, exp(channel), channel + 1, -channel), {1, 2, 3},
-                    {-6.7041833, -4.7211151, 1.8827828, -2.22699, 0.62372105, -1.9686204}, close));
+                    {-6.7041833, -4.7211151, 1.8827828, -2.22699, 0.62372105, -1.9686204},
+                    seven_digits));
 }
 
 TEST_F(NetworkOps, Attention) {
@@ -63,26 +67,26 @@ TEST_F(NetworkOps, Attention) {
   const Tensor value = wave({1, 3, 2}, 3);
   const Tensor mask = wave({2, 3}, 4);
   EXPECT_TRUE(holds(scaled_dot_product_attention(query, key, value), {1, 2, 2},
-                    {0.25176215, -1.4107285, 0.23999667, -1.1406513}, close));
+                    {0.25176215, -1.4107285, 0.23999667, -1.1406513}, seven_digits));
   EXPECT_TRUE(holds(scaled_dot_product_attention(query, key, value, {.causal = true, .scale = 0.1}),
-                    {1, 2, 2}, {0.28224002, -1.9998465, 0.26071949, -0.27457064}, close));
+                    {1, 2, 2}, {0.28224002, -1.9998465, 0.26071949, -0.27457064}, seven_digits));
   EXPECT_TRUE(holds(scaled_dot_product_attention(query, key, value, {.mask = mask}), {1, 2, 2},
-                    {-0.10305906, -1.3822558, 0.26255358, -1.9145255}, close));
+                    {-0.10305906, -1.3822558, 0.26255358, -1.9145255}, seven_digits));
   EXPECT_TRUE(
       holds(scaled_dot_product_attention(
                 query, key, value, {.mask = tensor({{true, false, true}, {false, false, false}})}),
-            {1, 2, 2}, {0.25500659, -1.9931685, 0, 0}, close));
+            {1, 2, 2}, {0.25500659, -1.9931685, 0, 0}, seven_digits));
 }
 
 TEST_F(NetworkOps, Losses) {
   const Tensor x = wave({2, 3}, 1);
   const Tensor y = wave({2, 3}, 2);
-  EXPECT_TRUE(holds(cross_entropy(x, tensor({2, 0})), {}, {3.2603066}, close));
+  EXPECT_TRUE(holds(cross_entropy(x, tensor({2, 0})), {}, {3.2603066}, seven_digits));
   EXPECT_TRUE(holds(cross_entropy(x, tensor({1, 0, 1}), {0, LossReduction::none}), {3},
-                    {2.1686765, 1.4192582, 0.15979506}, close));
+                    {2.1686765, 1.4192582, 0.15979506}, seven_digits));
   EXPECT_TRUE(holds(cross_entropy(x, softmax(y), {.reduction = LossReduction::sum}), {},
-                    {2.0969516}, close));
-  EXPECT_TRUE(holds(mse_loss(x, y), {}, {1.7342568}, close));
+                    {2.0969516}, seven_digits));
+  EXPECT_TRUE(holds(mse_loss(x, y), {}, {1.7342568}, seven_digits));
 }
 
 TEST_F(NetworkOps, OneDimensionalConvolution) {
@@ -92,11 +96,11 @@ TEST_F(NetworkOps, OneDimensionalConvolution) {
   EXPECT_TRUE(holds(
       conv1d(x, weight, bias, {.stride = 3, .padding = 1, .dilation = 2}), {2, 2, 2},
       {-3.4786862, -7.9346284, -7.310776, -10.378905, -1.0940542, 8.8619158, -4.355724, 5.5829996},
-      close));
+      seven_digits));
   EXPECT_TRUE(holds(conv1d(x[0], weight), {2, 4},
                     {-0.46804015, 7.5528044, -1.4782344, -7.1718797, -3.2344808, 7.0247196,
                      1.4242879, -7.3917429},
-                    close));
+                    seven_digits));
 }
 
 TEST_F(NetworkOps, TwoDimensionalConvolution) {
@@ -107,26 +111,26 @@ TEST_F(NetworkOps, TwoDimensionalConvolution) {
   EXPECT_TRUE(holds(
       conv2d(x, weight), {1, 2, 2, 2},
       {8.411171, 12.136331, 13.899766, 5.5811524, -8.2302552, -11.902538, -13.614372, -5.4830464},
-      close));
+      seven_digits));
   EXPECT_TRUE(holds(
       conv2d(x, grouped, bias,
              {.stride = {3, 1}, .padding = {1, 0}, .dilation = {1, 2}, .groups = 2}),
       {1, 4, 2, 2},
       {-4.4376983, -1.3093015, 0.36458027, -5.9649035, 3.3900995, -4.1904844, -0.7123562, 2.2974477,
        -5.8154049, 4.8695361, 3.5938258, -6.106883, -2.5620594, 0.86365032, 2.723821, -4.0211893},
-      close));
+      seven_digits));
 }
 
 TEST_F(NetworkOps, Pooling) {
   const Tensor x = wave({1, 1, 4, 5}, 1);
-  EXPECT_TRUE(
-      holds(max_pool2d(x, 2), {1, 1, 2, 2}, {1.682942, 1.7895823, 1.9587153, 1.1146301}, close));
+  EXPECT_TRUE(holds(max_pool2d(x, 2), {1, 1, 2, 2}, {1.682942, 1.7895823, 1.9587153, 1.1146301},
+                    seven_digits));
   EXPECT_TRUE(holds(max_pool2d(x - 3, {3, 2}, {.stride = 2, .padding = 1}), {1, 1, 2, 3},
                     {-1.317058, -2.1452402, -1.0029133, -1.0412847, -1.4968532, -1.0973425},
-                    close));
+                    seven_digits));
   EXPECT_TRUE(holds(avg_pool2d(x[0], {2, 3}, {.padding = 1}), {1, 3, 2},
                     {0.42295029, -0.045073744, -0.35124756, -9.8033472e-05, 0.3512077, 0.045289812},
-                    close));
+                    seven_digits));
 }
 
 TEST_F(NetworkOps, HalfTypesAreRoundedOnce) {

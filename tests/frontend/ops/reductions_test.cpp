@@ -4,14 +4,13 @@
 #include <limits>
 #include <numbers>
 
+#include "tests/frontend/ops/non_finite.h"
 #include "tests/support/devices.h"
 
 namespace sinter::tests {
 namespace {
 
-constexpr double inf = std::numeric_limits<double>::infinity();
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-constexpr Tolerance close{1e-12, 0};
+constexpr Tolerance summed_in_f64{1e-12, 0};
 
 using ReductionOps = ReferenceTest;
 using MatrixProducts = ReferenceTest;
@@ -39,7 +38,7 @@ TEST_F(ReductionOps, Statistics) {
   EXPECT_TRUE(holds(mean(x), {}, {5}));
   EXPECT_TRUE(holds(var(x), {}, {4}));
   EXPECT_TRUE(holds(std(x + 1e9), {}, {2}));
-  EXPECT_TRUE(holds(var(x, 0, keep_dims, {.correction = 1}), {1}, {32.0 / 7}, close));
+  EXPECT_TRUE(holds(var(x, 0, keep_dims, {.correction = 1}), {1}, {32.0 / 7}, summed_in_f64));
   EXPECT_TRUE(holds(std(ones({3})), {}, {0}));
   EXPECT_TRUE(holds(mean(ones({0})), {}, {nan}));
 }
@@ -67,8 +66,8 @@ TEST_F(ReductionOps, AnyAndAll) {
 TEST_F(ReductionOps, LogSumExpSurvivesExtremes) {
   const Tensor x =
       tensor({{1000.0, 1000.0}, {-1000.0, -inf}, {-inf, -inf}, {inf, 0.0}, {nan, 0.0}});
-  EXPECT_TRUE(
-      holds(logsumexp(x, 1), {5}, {1000 + std::numbers::ln2, -1000, -inf, inf, nan}, close));
+  EXPECT_TRUE(holds(logsumexp(x, 1), {5}, {1000 + std::numbers::ln2, -1000, -inf, inf, nan},
+                    summed_in_f64));
   EXPECT_TRUE(holds(logsumexp(ones({2, 0}), 1, keep_dims), {2, 1}, {-inf, -inf}));
 }
 

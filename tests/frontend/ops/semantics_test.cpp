@@ -3,14 +3,12 @@
 #include <cmath>
 #include <limits>
 
+#include "tests/frontend/ops/non_finite.h"
 #include "tests/support/compare.h"
 
 // What the manual promises of results on every device, beside the cases of edge_cases_test.cpp.
 namespace sinter::tests {
 namespace {
-
-constexpr double inf = std::numeric_limits<double>::infinity();
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
 class Semantics : public DeviceTest {
  protected:

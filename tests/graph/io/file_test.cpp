@@ -4,6 +4,7 @@
 #include <sinter/error.h>
 #include <unistd.h>
 
+#include "tests/graph/io/failure.h"
 #include "tests/support/temporary_folder.h"
 
 namespace sinter::ir {
@@ -11,10 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using tests::TemporaryFolder;
-
-auto fails_with(const std::string& words) {
-  return ::testing::ThrowsMessage<Error>(::testing::HasSubstr(words));
-}
 
 std::ptrdiff_t file_count(const TemporaryFolder& folder) {
   return std::distance(fs::directory_iterator(folder.path()), fs::directory_iterator());

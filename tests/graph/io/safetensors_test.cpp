@@ -7,14 +7,11 @@
 
 #include "graph/io/file.h"
 #include "graph/types/dtype.h"
+#include "tests/graph/io/failure.h"
 #include "tests/support/temporary_folder.h"
 
 namespace sinter::ir {
 namespace {
-
-auto fails_with(const std::string& words) {
-  return ::testing::ThrowsMessage<Error>(::testing::HasSubstr(words));
-}
 
 std::string file_of(const std::string& header, const std::string& data) {
   const std::uint64_t length = header.size();
