@@ -32,6 +32,8 @@ HEADERS = {
     "tests/": [*GRAPH, "gmock/gmock.h", "gtest/gtest.h", "sinter/ops.h"],
     "": GRAPH,
 }
+# Files that differ only in optimization share a precompiled header. Clang lacks the second flag.
+DROPPED = ("-O", "-fno-gnu-unique")
 # Fewer units do not pay for a precompiled header.
 LEAST_UNITS = 4
 # A macro ends the stretch within which two equal includes count as a fault.
@@ -66,7 +68,7 @@ def find_groups(build: Path) -> dict[Group, dict[Unit, list[Path]]]:
     groups: dict[Group, dict[Unit, list[Path]]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        flags = [word for word in words[1 : words.index("-o")] if not word.startswith("-O")]
+        flags = [word for word in words[1 : words.index("-o")] if not word.startswith(DROPPED)]
         strings = tuple(flag for flag in flags if re.match('-D.*="', flag))
         file = Path(entry["file"])
         path = os.path.relpath(file, ROOT)

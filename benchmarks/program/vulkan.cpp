@@ -50,7 +50,7 @@ std::vector<Workload> memory_bound() {
 constexpr int tiny_kernels = 100;
 
 /// Each running sum needs the one before it, and nothing can be fused across one.
-Tensors tiny_chain(const Tensors& in) {
+Tensors tiny_steps(const Tensors& in) {
   Tensor x = in[0];
   for (int i = 0; i < tiny_kernels; ++i) x = sn::cumsum(x * 0.5, i % 2);
   return {x};
@@ -86,7 +86,7 @@ std::vector<Workload> others() {
                            return gpt2::forward(model, x);
                          })] { return Tensors{forward(tokens)}; };
        }},
-      {fmt::format("{} tiny kernels", tiny_kernels), {{2, 2}}, compiled(tiny_chain)}};
+      {fmt::format("{} tiny kernels", tiny_kernels), {{2, 2}}, compiled(tiny_steps)}};
 }
 
 struct Result {
