@@ -32,11 +32,11 @@ target_link_libraries(fuzz_readers PRIVATE readers harness)
 if(SINTER_BUILD_DIR)
   file(GLOB_RECURSE importer_sources CONFIGURE_DEPENDS ${root}/frontend/onnx/*.cpp)
   list(REMOVE_ITEM importer_sources ${reader_sources})
-    # That build has an object for each folder, named after it.
+  # That build has an object for each folder, named after it.
   file(GLOB_RECURSE objects CONFIGURE_DEPENDS ${SINTER_BUILD_DIR}/CMakeFiles/sinter_objects.dir/*.o)
   list(FILTER objects EXCLUDE REGEX "/unity_(graph|graph_(io.*|support|types)|frontend_onnx.*)_cxx")
   add_executable(fuzz_importer importer.cpp ${importer_sources} ${root}/graph/io/graph_json/write.cpp)
   target_link_libraries(fuzz_importer PRIVATE ${objects})
-target_compile_options(fuzz_importer PRIVATE -O0 -fsanitize=fuzzer-no-link)
+  target_compile_options(fuzz_importer PRIVATE -O0 -fsanitize=fuzzer-no-link)
   target_link_libraries(fuzz_importer PRIVATE readers harness tbb stb exif ${CMAKE_DL_LIBS})
 endif()
