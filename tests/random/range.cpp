@@ -289,7 +289,8 @@ Range elementwise_range(Op op, DType from, DType to, std::span<const Range* cons
   if (rules == FloatRules::vulkan && (op == Op::maximum || op == Op::minimum) && is_floating(to) &&
       a.contains(0) && b.contains(0)) {
     const Real tiny = Precision(to).least_normal;
-    for (const Real end : {a.low, a.high, b.low, b.high}) result.include(std::clamp(end, -tiny, tiny));
+    for (const Real end : {a.low, a.high, b.low, b.high})
+      result.include(std::clamp(end, -tiny, tiny));
   }
   return flushed(result, to, rules).named(origin);
 }

@@ -108,8 +108,7 @@ class Expectation {
   void add_call(const ir::Graph& graph, const ir::Bindings& bindings,
                 std::vector<ir::StoragePtr>& values, std::vector<Ranges>& inputs) {
     const std::vector<ir::StoragePtr> results = ir::interpret(graph, values, bindings);
-    std::vector<Ranges> ranges =
-        bound(graph, inputs, bindings, rules_of(default_device()));
+    std::vector<Ranges> ranges = bound(graph, inputs, bindings, rules_of(default_device()));
     reference_.emplace_back();
     ranges_.emplace_back();
     for (std::size_t i = 0; i < results.size(); ++i) {

@@ -95,7 +95,8 @@ class CudaMatmul : public GpuTest {
         spoiled.push_back(upload(gpu(), std::vector<char>(expected.size() + extra, 0x55)));
       }
       spoiled.clear();
-      // Blocks that are still being written are not taken, and a product that moves is not replayed.
+      // Blocks that are still being written are not taken, and a product that moves is not
+      // replayed.
       gpu().synchronize();
       ASSERT_TRUE(download<std::byte>(gpu(), executable->run(graph, arguments, {})[0]) == expected)
           << text("{}[{}, {}, {}] by [{}, {}], strides {} {} and {} {}, run {}", dtype,
