@@ -5,6 +5,7 @@
 
 #include "frontend/core/context.h"
 #include "frontend/debug/observed_run.h"
+#include "frontend/viewer/labels.h"
 #include "graph/support/fail.h"
 #include "targets/cpu/host_cpu.h"
 #include "targets/profile/step_timer.h"
@@ -13,17 +14,14 @@
 namespace sinter {
 namespace {
 
+using viewer::seconds_text;
+
 std::vector<targets::CapturedRun> runs_of(const std::function<void()>& work) {
   // What happens only once, such as preparing weights, is then out of the way.
   work();
   targets::RunCapture capture;
   work();
   return capture.take();
-}
-
-std::string duration(double seconds) {
-  if (seconds >= 1) return text("{:.2f} s", seconds);
-  return seconds >= 1e-3 ? text("{:.2f} ms", seconds * 1e3) : text("{:.2f} us", seconds * 1e6);
 }
 
 }  // namespace
@@ -76,7 +74,7 @@ std::string to_string(const TuneReport& report, std::size_t rows) {
   std::string result = text(
       "Kernels take {} a call, and took {}: {:.2f} times as fast.\n"
       "Tried {} candidates in {:.1f} s{}. {} of the {} kernels with choices have winners, in {}.\n",
-      duration(report.tuned_seconds), duration(report.default_seconds),
+      seconds_text(report.tuned_seconds), seconds_text(report.default_seconds),
       report.tuned_seconds > 0 ? report.default_seconds / report.tuned_seconds : 1.0, candidates,
       report.seconds_spent, report.is_complete ? "" : ", and more are left", winners,
       report.kernels.size(), report.file.string());
@@ -86,8 +84,8 @@ std::string to_string(const TuneReport& report, std::size_t rows) {
     const TunedKernel& kernel = report.kernels[i];
     const bool has_winner = !kernel.choices.empty();
     result +=
-        text("{:>10} {:>10} {:>6}  {}, {}{}{}\n", duration(kernel.default_seconds),
-             has_winner ? duration(kernel.tuned_seconds) : "-", kernel.candidates, kernel.name,
+        text("{:>10} {:>10} {:>6}  {}, {}{}{}\n", seconds_text(kernel.default_seconds),
+             has_winner ? seconds_text(kernel.tuned_seconds) : "-", kernel.candidates, kernel.name,
              kernel.loops, has_winner ? ": " : "", targets::describe_choices(kernel.choices));
   }
   if (!report.faults.empty()) result += "\nThese were dropped. Each is a fault of Sinter's:\n";

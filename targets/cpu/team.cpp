@@ -14,6 +14,8 @@
 // ThreadSanitizer defines these. Without it they are null.
 extern "C" [[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);
 extern "C" [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);
+// NOLINTNEXTLINE(clang-diagnostic-reserved-identifier): LeakSanitizer's, likewise.
+extern "C" [[gnu::weak]] void __lsan_ignore_object(const void* address);
 
 namespace sinter::targets {
 namespace {
@@ -32,6 +34,8 @@ struct HiddenFromSanitizer {
 
 /// Long enough to sit out the small kernels between two large ones.
 constexpr std::chrono::microseconds patience{200};
+/// An invitation holds memory until a thread answers it, and the program may keep them all busy.
+constexpr int max_unanswered_for_a_thread = 256;
 
 struct Threads {
   /// Asking oneTBB for more than it allows would print a warning.
@@ -40,6 +44,7 @@ struct Threads {
       tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism)));
   /// One slot is reserved and stays empty, for callers never enter the arena.
   tbb::task_arena arena{count, 1};
+  std::atomic<int> unanswered = 0;
 };
 
 Threads& threads() {
@@ -75,7 +80,10 @@ class Backoff {
 /// operations are sequentially consistent, so one of the two always sees the other.
 class Team::Shared : public std::enable_shared_from_this<Shared> {
  public:
-  explicit Shared(int workers) : seats_(workers) {}
+  explicit Shared(int workers) : seats_(workers) {
+    // Its last owner may be an invitation, in oneTBB's memory, where LeakSanitizer does not look.
+    if (__lsan_ignore_object != nullptr) __lsan_ignore_object(this);
+  }
 
   int run(const Job& job, int workers) {
     job_ = job;
@@ -109,12 +117,21 @@ class Team::Shared : public std::enable_shared_from_this<Shared> {
 
   void invite(int worker) {
     std::atomic<bool>& is_taken = seats_[worker].is_taken;
-    if (is_taken || is_taken.exchange(true)) return;
+    Threads& pool = threads();
+    if (is_taken || pool.unanswered >= max_unanswered_for_a_thread * pool.count ||
+        is_taken.exchange(true)) {
+      return;
+    }
+    ++pool.unanswered;
     try {
       const HiddenFromSanitizer hidden;
-      threads().arena.enqueue([self = shared_from_this(), worker] { self->help(worker); });
+      pool.arena.enqueue([self = shared_from_this(), worker] {
+        --threads().unanswered;
+        self->help(worker);
+      });
     } catch (const std::exception&) {
       // The job is open, so unwinding is not safe. The others take this share.
+      --pool.unanswered;
       is_taken = false;
     }
   }
