@@ -116,7 +116,9 @@ TestGraph gradient_of(const TestGraph& g, const std::vector<int>& chosen) {
   return with_graph(g, std::move(graph), 1);
 }
 
-std::vector<Numbers> gradients(TestGraph g, NodeId node) {
+std::vector<Numbers> gradients(const TestGraph& built, NodeId node) {
+  // Copied only now, for the other argument may have added `node`.
+  TestGraph g = built;
   g.output(node);
   return outputs_of(gradient_of(g, floating_inputs(g.graph)));
 }

@@ -35,7 +35,9 @@ ir::Graph checked_simplify(const TestGraph& g) {
 }
 
 /// The ops, other than inputs, that are left of `node`.
-std::string ops_for(TestGraph g, NodeId node) {
+std::string ops_for(const TestGraph& built, NodeId node) {
+  // Copied only now, for the other argument may have added `node`.
+  TestGraph g = built;
   g.output(node);
   std::string ops;
   for (const Node& left : checked_simplify(g).nodes) {
