@@ -7,10 +7,11 @@
 
 namespace sinter::tests {
 
-/// Starts a command as two ranks, which talk only within this machine.
+/// Starts a command as two ranks, which talk only within this machine. Open MPI leaks memory.
 inline const std::string two_ranks =
     "timeout 600 mpirun -n 2 --allow-run-as-root --oversubscribe --bind-to none"
-    " --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo";
+    " --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo -x "
+    "LSAN_OPTIONS=detect_leaks=0";
 
 inline bool has_mpirun(const std::filesystem::path& folder) {
   return run_in(folder, "command -v mpirun").status == 0;

@@ -235,31 +235,34 @@ TEST_F(Tuner, DropsAndReportsAFasterCandidateThatIsWrong) {
   EXPECT_THAT(read_tuning_file(file), testing::IsEmpty());
 }
 
-TEST_F(Tuner, ChecksKernelsThatWorkInPlaceOrInLoopsAndBranches) {
-  for (const Device each : {Device::cpu(), Device::cuda(), Device::vulkan()}) {
-    if (!sinter::is_available(each)) continue;
-    const tests::DefaultDevice chosen(each);
-    const auto grow = [](const Tensor& v) { return v + sum(v, 1, keep_dims) / 512; };
-    Tensor total = x.to(each);
-    const auto step = compile(
-        [&](const Tensor& is_on) {
-          total = grow(total);
-          Tensor looped = while_loop([](const Tensor& v) { return max(v) < 1e3; }, grow, total);
-          return cond(is_on, [&] { return looped * 3; }, [&] { return looped; });
-        },
-        State(total));
-    const std::vector<Trial> found = trials_of([&] { step(tensor(true)); }, true);
-    ASSERT_EQ(found.size(), 1);
-    Assignment right;
-    Assignment wrong;
-    for (const auto& [key, seconds] : found[0].time(found[0].build({})).kernels) {
-      right[key] = {{"harmless", 1}};
-      wrong[key] = {{"skips", 1}};
-    }
-    ASSERT_GE(wrong.size(), 3) << to_string(each);
-    EXPECT_THAT(found[0].check(right), testing::IsEmpty()) << to_string(each);
-    EXPECT_EQ(found[0].check(wrong).size(), wrong.size()) << to_string(each);
+class TunerOnDevice : public Tuner, public testing::WithParamInterface<Device> {};
+INSTANTIATE_TEST_SUITE_P(Devices, TunerOnDevice,
+                         testing::Values(Device::cpu(), Device::cuda(), Device::vulkan()),
+                         [](const auto& test) { return tests::device_name(test.param); });
+
+TEST_P(TunerOnDevice, ChecksKernelsThatWorkInPlaceOrInLoopsAndBranches) {
+  if (!sinter::is_available(GetParam())) GTEST_SKIP() << "the device is not available";
+  const tests::DefaultDevice chosen(GetParam());
+  const auto grow = [](const Tensor& v) { return v + sum(v, 1, keep_dims) / 512; };
+  Tensor total = x.to(GetParam());
+  const auto step = compile(
+      [&](const Tensor& is_on) {
+        total = grow(total);
+        Tensor looped = while_loop([](const Tensor& v) { return max(v) < 1e3; }, grow, total);
+        return cond(is_on, [&] { return looped * 3; }, [&] { return looped; });
+      },
+      State(total));
+  const std::vector<Trial> found = trials_of([&] { step(tensor(true)); }, true);
+  ASSERT_EQ(found.size(), 1);
+  Assignment right;
+  Assignment wrong;
+  for (const auto& [key, seconds] : found[0].time(found[0].build({})).kernels) {
+    right[key] = {{"harmless", 1}};
+    wrong[key] = {{"skips", 1}};
   }
+  ASSERT_GE(wrong.size(), 3);
+  EXPECT_THAT(found[0].check(right), testing::IsEmpty());
+  EXPECT_EQ(found[0].check(wrong).size(), wrong.size());
 }
 
 TEST_F(Tuner, AdvancesStateOnlyByTheCallsOfTheWork) {
