@@ -50,6 +50,13 @@ function(sinter_test_needs file)
   endif()
 endfunction()
 
+# Defines SINTER_IS_SANITIZED, as 0 or 1, for `file` beside the caller.
+function(sinter_test_asks_if_sanitized file)
+  string(REPLACE "," "+" sanitizers "${SINTER_SANITIZE}")
+  set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/${file} APPEND PROPERTY COMPILE_DEFINITIONS
+    SINTER_IS_SANITIZED=$<BOOL:${sanitizers}>)
+endfunction()
+
 # Tests that need more than the one program say so beside their sources.
 file(GLOB_RECURSE test_scripts CONFIGURE_DEPENDS tests.cmake)
 foreach(script IN LISTS test_scripts)

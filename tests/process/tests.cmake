@@ -15,6 +15,4 @@ endforeach()
 
 sinter_test_needs(out_of_memory_test.cpp failing_allocations)
 sinter_test_needs(exit_test.cpp test_plugin plugin_host)
-string(REPLACE "," "+" sanitizers "${SINTER_SANITIZE}")
-set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/out_of_memory_test.cpp PROPERTY COMPILE_DEFINITIONS
-  SINTER_IS_SANITIZED=$<BOOL:${sanitizers}>)
+sinter_test_asks_if_sanitized(out_of_memory_test.cpp)

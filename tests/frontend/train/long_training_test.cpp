@@ -112,6 +112,7 @@ TEST(LongTraining, EndsWithTheSameBitsHoweverOftenItIsKilled) {
 }
 
 TEST(LongTraining, TakesNoMoreMemoryAndCompilesNothingAfterTheFirstEpoch) {
+  if (SINTER_IS_SANITIZED) GTEST_SKIP() << "a sanitizer's allocator holds on to freed memory";
   const DefaultDevice device(Device::cpu());
   const TemporaryFolder folder;
   struct Use {
