@@ -14,8 +14,8 @@
 // ThreadSanitizer defines these. Without it they are null.
 extern "C" [[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);
 extern "C" [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);
-// NOLINTNEXTLINE(clang-diagnostic-reserved-identifier): LeakSanitizer's, likewise.
-extern "C" [[gnu::weak]] void __lsan_ignore_object(const void* address);
+// LeakSanitizer's, likewise.
+extern "C" [[gnu::weak]] void ignore_leak_of(const void* address) asm("__lsan_ignore_object");
 
 namespace sinter::targets {
 namespace {
@@ -82,7 +82,7 @@ class Team::Shared : public std::enable_shared_from_this<Shared> {
  public:
   explicit Shared(int workers) : seats_(workers) {
     // Its last owner may be an invitation, in oneTBB's memory, where LeakSanitizer does not look.
-    if (__lsan_ignore_object != nullptr) __lsan_ignore_object(this);
+    if (ignore_leak_of != nullptr) ignore_leak_of(this);
   }
 
   int run(const Job& job, int workers) {
