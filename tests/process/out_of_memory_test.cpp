@@ -7,6 +7,7 @@
 #include "targets/cache/modules.h"
 #include "tests/support/changed_settings.h"
 #include "tests/support/devices.h"
+#include "tests/support/temporary_folder.h"
 #include "tests/targets/target_helpers.h"
 
 namespace sinter::tests {
@@ -118,8 +119,10 @@ TEST_F(OutOfAddressSpace, CompilingIsAnErrorUntilThereIsRoom) {
 }
 
 TEST(FailingAllocations, LeaveTensorsAndFunctionsFitForUse) {
+  const TemporaryFolder cache;  // With an earlier run's plans on disk, nothing would be planned.
   const targets::Exit exit =
-      targets::run_program({targets::own_folder() + "/failing_allocations"}, {"SINTER_DEVICE=cpu"});
+      targets::run_program({targets::own_folder() + "/failing_allocations"},
+                           {"SINTER_DEVICE=cpu", "SINTER_CACHE_DIR=" + cache.path().string()});
   EXPECT_EQ(exit.status, 0) << exit.output;
 }
 
