@@ -138,6 +138,15 @@ void* operator new(std::size_t bytes) {
   if (address == nullptr) throw std::bad_alloc();
   return address;
 }
+// A sanitizer brings its own, whose blocks the `delete` below could not free.
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept try {
+  return operator new(bytes);
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+void operator delete(void* address, const std::nothrow_t& /*tag*/) noexcept {
+  std::free(address);
+}
 void operator delete(void* address) noexcept {
   std::free(address);
 }
