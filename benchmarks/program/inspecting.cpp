@@ -6,7 +6,8 @@
 
 #include <algorithm>
 #include <chrono>
-#include <random>
+
+#include "tangle.h"
 
 namespace {
 
@@ -58,16 +59,9 @@ Tensor layers(Tensor x) {
   return x;
 }
 
-/// Each node also reads any one of the 200 before it, which makes many edges to lay out.
+/// Many edges to lay out.
 Tensor tangle(const Tensor& x) {
-  std::minstd_rand numbers(1);  // NOLINT(bugprone-random-generator-seed): the graph must repeat.
-  std::vector<Tensor> values{x};
-  while (values.size() <= nodes) {
-    const Tensor& earlier =
-        values[values.size() - 1 - numbers() % std::min<std::size_t>(values.size(), 200)];
-    values.push_back(values.size() % 2 == 0 ? values.back() + earlier : values.back() * earlier);
-  }
-  return values.back();
+  return bench::tangled_chain(x, nodes);
 }
 
 }  // namespace

@@ -7,11 +7,11 @@
 
 #include <cstdio>
 #include <ctime>
-#include <random>
 #include <regex>
 
 #include "frontend/core/graph_access.h"
 #include "passes/inline_composites.h"
+#include "tangle.h"
 #include "targets/plan/build_plan.h"
 #include "targets/target.h"
 
@@ -63,15 +63,8 @@ Tensors shared(const Tensor& x, int steps) {
   return {a, b};
 }
 
-/// Each node also reads any one of the 200 before it.
 Tensors tangle(const Tensor& x, int steps) {
-  std::minstd_rand numbers(1);  // NOLINT(bugprone-random-generator-seed): the graph must repeat.
-  Tensors values{x};
-  for (int i = 0; i < steps; ++i) {
-    const Tensor& earlier = values[i - numbers() % std::min(i + 1, 200)];
-    values.push_back(i % 2 == 0 ? values.back() + earlier : values.back() * earlier);
-  }
-  return {values.back()};
+  return {bench::tangled_chain(x, steps)};
 }
 
 Tensors updates(const Tensor& x, int steps) {
