@@ -12,7 +12,6 @@ namespace {
 
 void* take_from_system(std::size_t bytes) {
   host_memory_account().make_room();
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
   const std::size_t alignment = bytes < huge_page ? 64 : huge_page;
   const std::size_t rounded = (bytes / alignment + 1) * alignment;
   void* address = std::aligned_alloc(alignment, rounded);

@@ -44,6 +44,8 @@ class Storage {
 
 using StoragePtr = std::shared_ptr<Storage>;
 
+inline constexpr std::size_t huge_page = std::size_t{2} << 20;
+
 /// Uninitialized host memory, aligned to 64 bytes. Throws if there is none.
 StoragePtr allocate_host(std::size_t bytes);
 

@@ -15,10 +15,11 @@
 namespace sinter::targets {
 namespace {
 
+using ir::huge_page;
+
 constexpr std::size_t alignment = 64;
 /// `malloc` keeps the pages of smaller blocks itself, and is quicker at it.
 constexpr std::size_t smallest_kept = std::size_t{16} << 10;
-constexpr std::size_t huge_page = std::size_t{2} << 20;
 
 std::size_t padding_to(const void* address, std::size_t multiple) {
   return -reinterpret_cast<std::uintptr_t>(address) % multiple;
