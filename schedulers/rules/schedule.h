@@ -78,6 +78,9 @@ struct Schedule {
   bool is_packed = false;
   /// row_reduction: if not 0, a thread's share of a row is this many vectors, held in registers.
   int resident_steps = 0;
+  /// unpacking: if not 0, 4-bit codes are multiplied as bytes, eight runs at a time, and this many
+  /// of the eight share a scale.
+  int runs_of_a_scale = 0;
 
   /// The numbers of scalar arguments. CPU: the piece of the vector axis that one task covers.
   /// GPU: how many threads share a reduction, or the owners of a scatter.
@@ -169,7 +172,7 @@ inline void hash_into(Hasher& hasher, const Schedule& s) {
                  s.allows_blind_rows, s.row_axes, s.column_axes, s.reads_panels, s.goes_across,
                  s.packs_left, s.strip_panels, s.unrolled, s.hoists, s.steps_together,
                  s.steps_apart, s.square, s.is_one_run, s.streams, s.threads, s.sharing,
-                 s.rows_together, s.is_exact, s.capability, s.takes_table);
+                 s.rows_together, s.is_exact, s.capability, s.takes_table, s.runs_of_a_scale);
   for (const OperandRead& read : s.reads) hasher.add_all(read.is_along_depth, read.is_packed);
 }
 

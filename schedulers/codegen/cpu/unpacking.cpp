@@ -34,7 +34,7 @@ class Product {
         code_(context.code),
         product_(product),
         is_float_(product.scales != none),
-        uses_digits_(context.schedule.resident_steps > 0 && is_float_ && product.bits() == 4),
+        uses_digits_(context.schedule.runs_of_a_scale > 0 && is_float_ && product.bits() == 4),
         axis_(context.schedule.vector_axis),
         run_bytes_(unpacking_run * product.bits() / 8),
         lanes_(std::min(context.schedule.lanes,
@@ -233,7 +233,7 @@ class Product {
   /// The scales of a step's runs, which start at `index`.
   Value scales_in_lanes(const Value& index) const {
     const DType dtype = context_.kernel[product_.scales].dtype;
-    const int sharing = context_.schedule.resident_steps;
+    const int sharing = context_.schedule.runs_of_a_scale;
     const Value stored = code_.load(buffer_of(product_.scales),
                                     memory_type(dtype).with_lanes(lanes_ / sharing), index);
     std::vector<int> order(runs_of_lanes.begin(), runs_of_lanes.end());

@@ -118,7 +118,7 @@ std::optional<ScheduledKernel> schedule_unpacking(LoweredGroup& group, const Mac
   const bool multiplies_bytes = machine.architecture == Architecture::x86_64_avx2 ||
                                 machine.architecture == Architecture::x86_64_avx512;
   if (multiplies_bytes && depth % (step_runs * unpacking_run) == 0 && sharings.size() == 1)
-    schedule.resident_steps = *sharings.begin();
+    schedule.runs_of_a_scale = *sharings.begin();
   schedule.tile_rows = choices.choose("rows", 4, {1, 2});
   schedule.tile = choices.choose("bytes_ahead", 4096, {1024, 2048, 8192});
   const std::int64_t guess = ir::estimate(group.dim(row_axis));

@@ -10,8 +10,7 @@ namespace sinter::schedulers::cpu {
 ///
 /// The vector axis runs over the weights' rows, of which a task covers `span`, `tile_rows` at a
 /// time. Memory is asked for `tile` bytes ahead. From `row_span` on, each product has a scalar: the
-/// logarithm of the runs that share a scale. If `resident_steps` is not 0, 4-bit codes are
-/// multiplied as bytes, eight runs at a time, and that many of the eight share a scale.
+/// logarithm of the runs that share a scale.
 std::optional<ScheduledKernel> schedule_unpacking(passes::LoweredGroup& group,
                                                   const Machine& machine, Choices& choices);
 
