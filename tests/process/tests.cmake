@@ -4,6 +4,10 @@ add_executable(failing_allocations ${process_programs}/failing_allocations.cpp)
 add_library(test_plugin MODULE ${process_programs}/plugin.cpp)
 add_executable(plugin_host ${process_programs}/plugin_host.cpp)
 target_link_libraries(failing_allocations PRIVATE sinter::sinter)
+if(SINTER_SANITIZE MATCHES thread)
+  # That runtime has an `operator new` that a program cannot replace.
+  target_link_options(failing_allocations PRIVATE -fno-sanitize-link-c++-runtime)
+endif()
 target_link_libraries(test_plugin PRIVATE sinter::sinter)
 # Otherwise a symbol of the standard library's would keep it loaded.
 target_compile_options(test_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
