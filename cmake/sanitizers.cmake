@@ -10,3 +10,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND SINTER_SANITIZE MATCHES "address")
   # The same checks as calls, which compile faster.
   add_compile_options(-fsanitize-address-outline-instrumentation)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND SINTER_SANITIZE MATCHES "thread")
+  add_compile_options(-fsanitize-ignorelist=${CMAKE_CURRENT_LIST_DIR}/uninstrumented.txt)
+endif()

@@ -13,6 +13,7 @@
 #include "frontend/data/permutation.h"
 #include "graph/support/fail.h"
 #include "graph/support/settings.h"
+#include "targets/cpu/enqueue.h"
 #include "targets/target.h"
 
 namespace sinter::data {
@@ -188,7 +189,7 @@ struct Loader::Parts {
       if (schedule.options.prefetch == 0) return;
       const std::int64_t helpers = std::min<std::int64_t>(job->size(), arena().max_concurrency());
       for (std::int64_t i = 0; i < helpers; ++i) {
-        arena().enqueue([wanted = std::weak_ptr(job)] {
+        targets::enqueue_in(arena(), [wanted = std::weak_ptr(job)] {
           if (const auto alive = wanted.lock()) alive->work();
         });
       }

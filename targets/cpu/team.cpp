@@ -9,28 +9,11 @@
 #include <thread>
 #include <vector>
 
+#include "targets/cpu/enqueue.h"
 #include "targets/cpu/host_cpu.h"
-
-// ThreadSanitizer defines these. Without it they are null.
-extern "C" [[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);
-extern "C" [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);
-// LeakSanitizer's, likewise.
-extern "C" [[gnu::weak]] void ignore_leak_of(const void* address) asm("__lsan_ignore_object");
 
 namespace sinter::targets {
 namespace {
-
-/// ThreadSanitizer cannot see how oneTBB hands a task over, so it is not shown the task being made.
-struct HiddenFromSanitizer {
-  HiddenFromSanitizer() {
-    if (AnnotateIgnoreWritesBegin != nullptr) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
-  }
-  HiddenFromSanitizer(const HiddenFromSanitizer&) = delete;
-  HiddenFromSanitizer& operator=(const HiddenFromSanitizer&) = delete;
-  ~HiddenFromSanitizer() {
-    if (AnnotateIgnoreWritesEnd != nullptr) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
-  }
-};
 
 /// Long enough to sit out the small kernels between two large ones.
 constexpr std::chrono::microseconds patience{200};
@@ -80,10 +63,7 @@ class Backoff {
 /// operations are sequentially consistent, so one of the two always sees the other.
 class Team::Shared : public std::enable_shared_from_this<Shared> {
  public:
-  explicit Shared(int workers) : seats_(workers) {
-    // Its last owner may be an invitation, in oneTBB's memory, where LeakSanitizer does not look.
-    if (ignore_leak_of != nullptr) ignore_leak_of(this);
-  }
+  explicit Shared(int workers) : seats_(workers) {}
 
   int run(const Job& job, int workers) {
     job_ = job;
@@ -124,8 +104,7 @@ class Team::Shared : public std::enable_shared_from_this<Shared> {
     }
     ++pool.unanswered;
     try {
-      const HiddenFromSanitizer hidden;
-      pool.arena.enqueue([self = shared_from_this(), worker] {
+      enqueue_in(pool.arena, [self = shared_from_this(), worker] {
         --threads().unanswered;
         self->help(worker);
       });

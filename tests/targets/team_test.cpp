@@ -7,6 +7,8 @@
 #include <atomic>
 #include <thread>
 
+#include "targets/cpu/enqueue.h"
+
 namespace sinter::targets {
 namespace {
 
@@ -16,7 +18,7 @@ class BusyThreads {
   BusyThreads() {
     const int count = tbb::this_task_arena::max_concurrency() - 1;
     for (int i = 0; i < count; ++i) {
-      arena_.enqueue([this] {
+      enqueue_in(arena_, [this] {
         ++inside_;
         while (!is_over_) std::this_thread::sleep_for(std::chrono::milliseconds(1));
         --inside_;
