@@ -1,5 +1,6 @@
 #include "schedulers/codegen/backends.h"
 #include "schedulers/codegen/gpu/kernel_body.h"
+#include "schedulers/codegen/numbers/formats.h"
 #include "schedulers/codegen/spirv/translator.h"
 
 namespace sinter::codegen {
@@ -68,11 +69,11 @@ std::string gpu::spirv_of(const Body& body, const schedulers::Schedule& schedule
                     module.add(spv::OpIAdd, module.integer(64),
                                {first_block, first_of_builtin(module, spv::BuiltInWorkgroupId)}));
   translator.define(gpu::thread_name(), first_of_builtin(module, spv::BuiltInLocalInvocationId));
+  const Id steps = argument(count);
+  translator.define(hidden_zero_name, module.add(spv::OpShiftRightLogical, module.integer(64),
+                                                 {steps, module.word(32)}));
   translator.translate(body.statements);
-  if (module.has_loops()) {
-    const Id steps = argument(count);
-    report_cut_loops(module, steps, argument(count + 1));
-  }
+  if (module.has_loops()) report_cut_loops(module, steps, argument(count + 1));
   return module.finish(schedulers::gpu_block_threads);
 }
 

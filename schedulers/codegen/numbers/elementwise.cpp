@@ -143,7 +143,7 @@ Value elementwise(Op op, DType from, DType to, const std::vector<Value>& operand
   const Value& b = operands.back();
   switch (op) {
     case Op::cast: return cast(a, from, to);
-    case Op::bitcast: return from_memory(reinterpret(to_memory(a, from), memory_type(to)), to);
+    case Op::bitcast: return bitcast(a, from, to);
     case Op::stop_gradient: return a;
     case Op::select: return select(a, operands[1], b);
     case Op::equal: return equal(a, b);

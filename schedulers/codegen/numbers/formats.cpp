@@ -101,6 +101,14 @@ Value with_other_width(const Value& x, Type real) {
   return flip_sign(select(magnitude(x) < overflow, size, not_finite), sign << (real.bits() - 1));
 }
 
+/// Once Mesa has folded a float to 0, it takes its product with infinity for 0, and a quotient by
+/// it for undefined. So it must not see through an integer that becomes a float.
+Value hidden(const Value& integer) {
+  if (integer.code().dialect() != Dialect::spirv) return integer;
+  return integer |
+         convert(integer.code().variable(hidden_zero_name, UInt(64)), integer.type().element_of());
+}
+
 }  // namespace
 
 Type memory_type(DType dtype) {
@@ -151,8 +159,15 @@ Value cast(const Value& value, DType from, DType to) {
   if (is_floating(from) && is_integer(to)) return saturate(value, register_type(to));
   if (is_floating(from) && (from == f64 || to == f64) && !value.code().is_gpu())
     return round_to(with_other_width(value, register_type(to)), to);
-  return round_to(convert(from == boolean ? convert(value, Int(32)) : value, register_type(to)),
-                  to);
+  const Value number = from == boolean ? convert(value, Int(32)) : value;
+  const bool becomes_float = !is_floating(from) && is_floating(to);
+  return round_to(convert(becomes_float ? hidden(number) : number, register_type(to)), to);
+}
+
+Value bitcast(const Value& value, DType from, DType to) {
+  const Value stored = to_memory(value, from);
+  const bool becomes_float = !is_floating(from) && is_floating(to);
+  return from_memory(reinterpret(becomes_float ? hidden(stored) : stored, memory_type(to)), to);
 }
 
 Value is_nan(const Value& x) {

@@ -19,6 +19,10 @@ Value from_bits(const Value& bits, DType dtype);
 Value round_to(const Value& value, DType dtype);
 /// Converts as `ir::Scalar::cast` does.
 Value cast(const Value& value, DType from, DType to);
+Value bitcast(const Value& value, DType from, DType to);
+
+/// In SPIR-V, a u64 that holds 0, which the driver's compiler cannot know.
+inline constexpr const char* hidden_zero_name = "hidden_zero";
 
 Value is_nan(const Value& x);
 Value magnitude(const Value& x);

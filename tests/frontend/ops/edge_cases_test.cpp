@@ -27,6 +27,29 @@ TEST_P(EdgeCases, DivisionByZeroIsInfinite) {
   EXPECT_TRUE(holds(compile([] { return tensor(-236.0) / 0; })(), {}, {-inf}));
 }
 
+TEST_P(EdgeCases, AZeroThatACompilerCanProveIsLikeAnyOther) {
+  for (const DType dtype : {f32, f64}) {
+    const Tensor x = tensor({100.0, -3.0, 0.0, inf, nan}, dtype);
+    const auto zero = [&] { return astype(less(x, x), dtype); };
+    EXPECT_TRUE(holds(x / zero(), {5}, {inf, -inf, nan, inf, nan}));
+    EXPECT_TRUE(holds(x / -zero(), {5}, {-inf, inf, nan, -inf, nan}));
+    EXPECT_TRUE(holds(zero() / x, {5}, {0, 0, nan, 0, nan}));
+    EXPECT_TRUE(holds(zero() * x, {5}, {0, 0, 0, nan, nan}));
+    EXPECT_TRUE(holds(pow(zero(), x), {5}, {0, inf, 1, 0, nan}));
+    EXPECT_TRUE(holds(fmod(x, zero()), {5}, {nan, nan, nan, nan, nan}));
+    EXPECT_TRUE(holds(x * rsqrt(zero()), {5}, {inf, -inf, nan, inf, nan}));
+    EXPECT_TRUE(holds(x * log(zero()), {5}, {-inf, inf, nan, -inf, nan}));
+    EXPECT_TRUE(holds(x / astype(arange(1), dtype), {5}, {inf, -inf, nan, inf, nan}));
+    EXPECT_TRUE(holds(x / astype(astype(less(x, x), i64), dtype), {5}, {inf, -inf, nan, inf, nan}));
+    EXPECT_TRUE(holds(x / bitcast(astype(less(x, x), i32), f32), {5}, {inf, -inf, nan, inf, nan}));
+    EXPECT_TRUE(holds(where(less(x, x), 1, 0) * x, {5}, {0, 0, 0, nan, nan}));
+    EXPECT_TRUE(holds(zeros_like(x) * x, {5}, {0, 0, 0, nan, nan}));
+    EXPECT_TRUE(holds(compile([](const Tensor& v) { return zeros_like(v) * v; })(x), {5},
+                      {0, 0, 0, nan, nan}));
+    EXPECT_TRUE(holds(compile([](const Tensor& v) { return 0 / v; })(x), {5}, {0, 0, nan, 0, nan}));
+  }
+}
+
 TEST_P(EdgeCases, TanhIsExactAtItsEnds) {
   EXPECT_TRUE(is_equal(tanh(tensor({-100.0F, 100.0F, 1e-8F})), tensor({-1.0F, 1.0F, 1e-8F})));
   EXPECT_TRUE(holds(gelu(tensor({-13.24F}), GeluForm::tanh), {1}, {0}));
