@@ -56,6 +56,7 @@ class Splitter {
     }
     size_.is_beside_rows = size_.is_along_columns && reduce_.kind == Reduction::sum &&
                            std::ssize(reduce_.axes) == last_axis_ &&
+                           shape_[reduce_.axes.back()].upper_bound() != Dim::unbounded &&
                            row_sizes.contains(hash_of(shape_.elements(), shape_[last_axis_]));
     for (const int axis : reduce_.axes) {
       size_.terms =

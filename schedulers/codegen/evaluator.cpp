@@ -77,6 +77,9 @@ Evaluator::Location Evaluator::locate(const passes::Address& address) {
     }
   }
   if (has_unit_step && !per_lane.is_defined()) return {first, true};
+  if (step.is_defined() && !per_lane.is_defined() && point_.lane_stride.is_defined() &&
+      code.dialect() == Dialect::ptx)
+    return {ramp(first, step, point_.lanes), false, first, step};
   if (step.is_defined()) first = ramp(first, step, point_.lanes);
   return {per_lane.is_defined() ? first + per_lane : first, false};
 }
@@ -127,6 +130,21 @@ Value Evaluator::checked(const Instruction& instruction) {
   return select(is_valid, position, code.index(0));
 }
 
+/// NVIDIA's assembler makes each load a predicated one. Their addresses can then share registers,
+/// which those of `safe_index` cannot.
+Value Evaluator::load_each_lane(const Memory& memory, Type element, const Location& location,
+                                const Value& mask) const {
+  Code& code = context_->code;
+  std::vector<Expr> lanes;
+  for (int lane = 0; lane < point_.lanes; ++lane) {
+    const Cell cell(Value(code, Halide::Internal::make_zero(element)));
+    code.when(mask.is_defined() ? lanes_of(mask, lane) : Value(),
+              [&] { cell.set(code.load(memory, element, location.of_lane(lane))); });
+    lanes.push_back(cell.get().expr());
+  }
+  return code.let(Halide::Internal::Shuffle::make_concat(lanes));
+}
+
 Value Evaluator::load(const Instruction& instruction) {
   Code& code = context_->code;
   const Memory& memory = context_->buffers[instruction.argument];
@@ -147,6 +165,8 @@ Value Evaluator::load(const Instruction& instruction) {
   } else if (location.is_dense && is_uniform(mask)) {
     stored = code.load_aligned(memory, element.with_lanes(point_.lanes),
                                safe_index(location.index, mask));
+  } else if (location.step.is_defined()) {
+    stored = load_each_lane(memory, element, location, mask);
   } else {
     stored = code.gather(memory, element, safe_index(index_of(instruction.address), mask));
   }
@@ -230,7 +250,8 @@ void Evaluator::write(const passes::Store& store) {
     return code.when(mask, [&] { code.store_aligned(memory, location.index, stored); });
   const Value indices = index_of(store.address);
   for (int lane = 0; lane < point_.lanes; ++lane) {
-    const Value index = lanes_of(indices, lane);
+    const Value index =
+        location.step.is_defined() ? location.of_lane(lane) : lanes_of(indices, lane);
     const Value element = lanes_of(stored, lane);
     code.store(memory, index, element, mask.is_defined() ? lanes_of(mask, lane) : Value());
   }

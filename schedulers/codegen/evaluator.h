@@ -89,6 +89,11 @@ class Evaluator {
   struct Location {
     Value index;
     bool is_dense = false;
+    /// On CUDA, for lanes that lie apart. LLVM finds constant offsets only in scalar indices.
+    Value first;
+    Value step;
+
+    Value of_lane(int lane) const { return first + step * lane; }
   };
 
   Location locate(const passes::Address& address);
@@ -98,6 +103,8 @@ class Evaluator {
   Value compute(const passes::Instruction& instruction);
   Value checked(const passes::Instruction& instruction);
   Value load(const passes::Instruction& instruction);
+  Value load_each_lane(const Memory& memory, Type element, const Location& location,
+                       const Value& mask) const;
   void write(const passes::Store& store);
 
   const KernelContext* context_;

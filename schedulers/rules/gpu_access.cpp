@@ -13,40 +13,63 @@ using passes::Instruction;
 using passes::LoweredGroup;
 using passes::none;
 
-bool are_aligned(const LoweredGroup& group, int axis, const std::vector<const Address*>& addresses,
-                 int lanes) {
-  const auto is_multiple = [&](int scalar) {
-    return ir::exact_quotient(group.dim(scalar), lanes).has_value();
-  };
+using Addresses = std::vector<const Address*>;
+
+/// What must all be multiples of a vector's size, for it to be moved at once.
+std::vector<Dim> sizes_to_align(const LoweredGroup& group, int axis, const Addresses& addresses) {
   const std::vector<passes::AxisSet> varying = passes::varying_axes(group.kernel);
-  const auto term_fits = [&](const Address::Term& term) {
-    return term.axis == axis || (term.stride != none && is_multiple(term.stride));
+  std::vector<Dim> sizes{group.dim(axis)};
+  const auto add = [&](const Dim& size) {
+    if (std::ranges::count(sizes, size) == 0) sizes.push_back(size);
   };
-  return is_multiple(axis) && std::ranges::all_of(addresses, [&](const Address* address) {
-           if (passes::access_along(*address, axis, varying) != passes::Access::dense) return true;
-           return (address->offset == none || is_multiple(address->offset)) &&
-                  std::ranges::all_of(address->terms, term_fits);
-         });
+  for (const Address* address : addresses) {
+    if (passes::access_along(*address, axis, varying) != passes::Access::dense) continue;
+    if (address->offset != none) add(group.dim(address->offset));
+    for (const Address::Term& term : address->terms) {
+      if (term.axis != axis) add(term.stride == none ? Dim(1) : group.dim(term.stride));
+    }
+  }
+  return sizes;
+}
+
+bool are_aligned(const LoweredGroup& group, int axis, const Addresses& addresses, int lanes) {
+  return std::ranges::all_of(sizes_to_align(group, axis, addresses), [&](const Dim& size) {
+    return ir::exact_quotient(size, lanes).has_value();
+  });
+}
+
+Addresses loads_of(const passes::Kernel& kernel, const std::vector<bool>& among = {}) {
+  Addresses addresses;
+  for (std::size_t value = 0; value < kernel.instructions.size(); ++value) {
+    const Instruction& step = kernel.instructions[value];
+    if (step.kind == Instruction::Kind::load && (among.empty() || among[value]))
+      addresses.push_back(&step.address);
+  }
+  return addresses;
+}
+
+Addresses with_stores_of(const passes::Kernel& kernel, Addresses addresses = {}) {
+  for (const passes::Store& store : kernel.stores) addresses.push_back(&store.address);
+  return addresses;
 }
 
 }  // namespace
 
 bool are_loads_aligned(const LoweredGroup& group, int axis, const std::vector<bool>& among,
                        int lanes) {
-  std::vector<const Address*> addresses;
-  for (std::size_t value = 0; value < group.kernel.instructions.size(); ++value) {
-    const Instruction& step = group.kernel.instructions[value];
-    if (step.kind == Instruction::Kind::load && (among.empty() || among[value]))
-      addresses.push_back(&step.address);
-  }
-  return are_aligned(group, axis, addresses, lanes);
+  return are_aligned(group, axis, loads_of(group.kernel, among), lanes);
 }
 
 bool are_stores_aligned(const LoweredGroup& group, int axis, int lanes) {
-  std::vector<const Address*> addresses;
-  addresses.reserve(group.kernel.stores.size());
-  for (const passes::Store& store : group.kernel.stores) addresses.push_back(&store.address);
-  return are_aligned(group, axis, addresses, lanes);
+  return are_aligned(group, axis, with_stores_of(group.kernel), lanes);
+}
+
+Dim misalignment(const LoweredGroup& group, int axis, int lanes) {
+  Dim rests = 0;
+  for (const Dim& size :
+       sizes_to_align(group, axis, with_stores_of(group.kernel, loads_of(group.kernel))))
+    rests = rests + size % lanes;
+  return min(rests, 1);
 }
 
 bool moves_halves(const passes::Kernel& kernel, int axis) {

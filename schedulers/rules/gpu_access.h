@@ -13,6 +13,8 @@ inline constexpr int gpu_lanes = 4;
 bool are_loads_aligned(const passes::LoweredGroup& group, int axis,
                        const std::vector<bool>& among = {}, int lanes = gpu_lanes);
 bool are_stores_aligned(const passes::LoweredGroup& group, int axis, int lanes = gpu_lanes);
+/// 0 in the calls in which all of them are aligned, and 1 in the others.
+Dim misalignment(const passes::LoweredGroup& group, int axis, int lanes);
 
 /// Whether the largest tensors that it moves densely along `axis` all have elements of two bytes.
 bool moves_halves(const passes::Kernel& kernel, int axis);

@@ -6,6 +6,7 @@
 #include "graph/types/dtype.h"
 #include "passes/fusion/kernel_analysis.h"
 #include "schedulers/rules/gpu_access.h"
+#include "schedulers/rules/gpu_open_rows.h"
 #include "schedulers/rules/loop_template.h"
 
 namespace sinter::schedulers {
@@ -36,6 +37,13 @@ int64_t longest(const Dim& extent) {
   constexpr int64_t assumed = 4096;
   const int64_t bound = extent.upper_bound();
   return bound == Dim::unbounded ? std::max(assumed, ir::estimate(extent)) : bound;
+}
+
+/// A schedule for many rows costs a few rows a microsecond, but one for a few can halve the speed
+/// of many.
+int64_t likely_rows(const Dim& rows) {
+  constexpr int64_t many = 1 << 24;
+  return std::max(ir::estimate(rows), std::min(rows.upper_bound() / 4, many));
 }
 
 int64_t pieces(int64_t count, int64_t size) {
@@ -152,7 +160,7 @@ class Loops {
     // A few rows are done soonest by many threads.
     int steps = is_stacked ? usual_steps * gpu_lanes / std::max(schedule_.lanes, 4) : usual_steps;
     while (is_cuda_ && steps > 1 && vectors <= 512 * steps / 2 &&
-           ir::estimate(teams) * pieces(vectors, steps) < full_ / 4)
+           likely_rows(teams) * pieces(vectors, steps) < full_ / 4)
       steps /= 2;
     // Or a short row of halves would be left to threads whose loads lie far apart.
     if (schedule_.lanes > gpu_lanes && vectors <= 8) steps = std::min(steps, 2);
@@ -168,10 +176,20 @@ class Loops {
         (passes::sweeps_of(kernel_).size() > 1 && row_bytes >= long_row_bytes) ||
         ir::estimate(teams) * gpu_block_threads < full_ / 2;
     int sharing = static_cast<int>(power_of_two_from(pieces(vectors, steps), 1024));
+    // One more step is cheaper than twice the threads, half of which would be idle.
+    if (is_cuda_ && can_reside && steps == usual_steps && sharing > warp_threads &&
+        length.is_constant() && pieces(vectors, sharing / 2) == steps + 1)
+      sharing /= 2;
     const bool stores_rows = is_stacked || passes::sweeps_of(kernel_).back().stores;
-    const bool shares_loads =
-        can_reside && !stores_rows && sharing <= warp_threads && kernel_.outer_axes > 1 &&
-        ir::estimate(teams) * sharing >= 8 * full_ && shares_loads_between_rows();
+    // Threads that a short row leaves idle cost nothing until they fill the GPU.
+    const bool is_open =
+        !length.is_constant() && !is_stacked && likely_rows(teams) >= full_ / sharing;
+    const bool has_short_body =
+        is_open && is_cuda_ && kernel_.inner_axes == 1 && is_unrollable() && schedule_.lanes > 1;
+    const bool shares_loads = ((can_reside && sharing <= warp_threads) || has_short_body) &&
+                              !stores_rows && kernel_.outer_axes > 1 &&
+                              likely_rows(teams) >= 8 * full_ / (is_open ? 1 : sharing) &&
+                              shares_loads_between_rows();
     if (can_reside) {
       // Threads with many registers fill a multiprocessor better in small blocks.
       choose_threads(std::max(sharing, is_stacked || shares_loads ? 128 : gpu_block_threads),
@@ -183,10 +201,13 @@ class Loops {
           sharing, choose_threads(std::clamp(wants_wide ? sharing : 0, gpu_block_threads, 1024)));
       choose_steps_together(usual_steps);
     }
-    // Vulkan's kernels serve all short lengths, as its drivers compile slowly.
-    if (is_cuda_ || sharing == gpu_block_threads) {
+    Dim team = sharing;
+    if (is_open) {
+      team = fit_to_open_rows(group_, schedule_, length, sharing, has_short_body ? steps : 0);
+    } else if (is_cuda_ || sharing == gpu_block_threads) {
       schedule_.sharing = sharing;
     } else {
+      // Vulkan's kernels serve all short lengths, as its drivers compile slowly.
       schedule_.span = group_.add_scalar(Dim(sharing));
     }
 
@@ -199,7 +220,8 @@ class Loops {
     schedule_.is_exact = is_cuda_ && can_reside && schedule_.is_packed &&
                          length == sharing * schedule_.lanes * schedule_.resident_steps &&
                          (!stores_rows || ir::exact_quotient(teams, teams_in_block));
-    result_.tasks = ir::ceil_divide(teams, teams_in_block);
+    result_.tasks = is_open ? ir::ceil_divide(teams * team, schedule_.threads)
+                            : ir::ceil_divide(teams, teams_in_block);
     result_.scratch_bytes = (is_cuda_ ? count_reductions(kernel_) * schedule_.threads / warp_threads
                                       : schedule_.threads) *
                             accumulator_bytes;

@@ -122,8 +122,11 @@ struct Schedule {
   int threads = gpu_block_threads;
   /// row_reduction on a GPU: how many threads share a row, unless `span` says.
   int sharing = 0;
-  /// With `resident_steps`: each of those threads takes this many rows, along the second last outer
-  /// axis.
+  /// row_reduction on CUDA: the number of a scalar argument. Where that is 0, the row is packed,
+  /// and `short_steps` takes the place of `resident_steps`.
+  int is_not_short = passes::none;
+  int short_steps = 0;
+  /// row_reduction on a GPU: each thread takes this many rows, along the second last outer axis.
   int rows_together = 1;
   /// With `resident_steps`: every vector of every thread is in range.
   bool is_exact = false;
@@ -172,7 +175,8 @@ inline void hash_into(Hasher& hasher, const Schedule& s) {
                  s.allows_blind_rows, s.row_axes, s.column_axes, s.reads_panels, s.goes_across,
                  s.packs_left, s.strip_panels, s.unrolled, s.hoists, s.steps_together,
                  s.steps_apart, s.square, s.is_one_run, s.streams, s.threads, s.sharing,
-                 s.rows_together, s.is_exact, s.capability, s.takes_table, s.runs_of_a_scale);
+                 s.rows_together, s.is_exact, s.capability, s.takes_table, s.runs_of_a_scale,
+                 s.is_not_short, s.short_steps);
   for (const OperandRead& read : s.reads) hasher.add_all(read.is_along_depth, read.is_packed);
 }
 

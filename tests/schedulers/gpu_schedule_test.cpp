@@ -69,6 +69,39 @@ TEST_P(GpuSchedule, AThreadTakesSeveralRowsThatShareLoads) {
   expect_same_as_cpu(f, inputs);
 }
 
+TEST_P(GpuSchedule, RowsOfAnyLengthGetThreadsToSuit) {
+  const auto f = [](const Tensors& in) {
+    const Tensor centred = in[0] - max(in[0], -1, keep_dims);
+    return Tensors{centred + sum(centred, -1, keep_dims), argmin(in[0], -1)};
+  };
+  for (const std::int64_t most : {std::int64_t{600}, std::int64_t{20000}, Dim::unbounded}) {
+    const Graph graph = trace(f, {{"x", f32, {Dim("rows"), Dim("length", 1, most)}}});
+    EXPECT_TRUE(has_schedule(plan_for_gpu(graph), [](const Schedule& s) {
+      return s.span != passes::none && s.short_steps > 0;
+    }));
+    for (const int length : {1, 4, 16, 17, 20, 67, 384, 388, 599, 600, 4096, 4100, 16388, 17001}) {
+      if (length > most) break;
+      SCOPED_TRACE(testing::Message() << length << " of at most " << most);
+      expect_same_as_cpu(graph, {small_integers({length < 1000 ? 301 : 5, length})});
+    }
+  }
+}
+
+TEST_P(GpuSchedule, RowsOfAnyLengthShareLoads) {
+  const auto f = [](const Tensors& in) {
+    return Tensors{sum(abs(expand_dims(in[0], 1) - in[1]), -1)};
+  };
+  const Dim width("width");
+  const Graph graph = trace(f, {{"x", f32, {Dim("rows"), width}}, {"y", f32, {7, width}}});
+  EXPECT_TRUE(has_schedule(plan_for_gpu(graph), [](const Schedule& s) {
+    return s.rows_together > 1 && s.short_steps > 0;
+  }));
+  for (const int length : {0, 3, 16, 19, 1000, 1001, 4100}) {
+    SCOPED_TRACE(length);
+    expect_same_as_cpu(graph, {small_integers({43, length}), small_integers({7, length}, f32, 2)});
+  }
+}
+
 TEST_P(GpuSchedule, HalvesMoveEightAtATime) {
   const auto f = [](const Tensors& in) {
     return Tensors{in[0] * 3 - transpose(in[1]), sum(in[1] * in[1], 0),

@@ -60,6 +60,19 @@ TEST_P(VectorMath, PowerFollowsLibm) {
   }
 }
 
+TEST_P(VectorMath, ErfOfEveryBf16IsTheNearestOne) {
+  const Tensor x = bitcast(astype(arange(65536), u16), bf16);
+  eval({x});
+  const std::vector<float> values = x.to_vector<float>();
+  const std::vector<float> results = erf(x).to_vector<float>();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (may_vanish(device(), values[i])) continue;
+    const double exact = std::erf(static_cast<double>(values[i]));
+    // A bf16 has 16 bits fewer than an f32.
+    ASSERT_LE(ulp_error(results[i], exact), 0x1p15) << values[i];
+  }
+}
+
 TEST_P(VectorMath, ConversionsAndRoundingMatchTheReference) {
   const auto f = [](const Tensors& in) {
     const Tensor& x = in[0];

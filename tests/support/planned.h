@@ -18,13 +18,18 @@ inline constexpr schedulers::DeviceDescription recent_gpu{
     .has_cudnn = true,
     .has_full_runtime = true};
 
-/// How `f` would run on such a GPU, for inputs like these. It needs none.
+/// How `graph` would run on such a GPU. It needs none.
+inline targets::BuiltPlan plan_for_gpu(const Graph& graph) {
+  return targets::build_plan(frontend::GraphAccess::get(graph), recent_gpu);
+}
+
+/// The same for `f`, with inputs like these.
 inline targets::BuiltPlan plan_for_gpu(const TensorsFunction& f, const Tensors& inputs) {
   std::vector<TensorSpec> specs;
   specs.reserve(inputs.size());
   for (const Tensor& input : inputs)
     specs.push_back({"x" + std::to_string(specs.size()), input.dtype(), input.shape()});
-  return targets::build_plan(frontend::GraphAccess::get(trace(f, specs)), recent_gpu);
+  return plan_for_gpu(trace(f, specs));
 }
 
 inline int count_groups(const targets::BuiltPlan& built, const std::string& schedule) {

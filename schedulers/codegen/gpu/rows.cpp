@@ -2,6 +2,7 @@
 #include <map>
 
 #include "passes/fusion/kernel_analysis.h"
+#include "schedulers/codegen/gpu/team.h"
 #include "schedulers/codegen/gpu/templates.h"
 #include "schedulers/codegen/numbers/formats.h"
 
@@ -9,58 +10,6 @@ namespace sinter::codegen::gpu {
 namespace {
 
 using Level = passes::Store::Level;
-using schedulers::warp_threads;
-
-/// The threads that share a row.
-struct Team {
-  const Thread& thread;
-  Value size;
-  Value place;
-};
-
-/// Leaves the row's total in each of its threads: within a warp by exchanges, and across warps
-/// through shared memory, of which reduction number `turn` has its own part.
-Partial join_threads(const Team& team, const Accumulator& accumulator, int turn) {
-  const Thread& thread = team.thread;
-  Code& code = team.size.code();
-  // Vulkan says neither how large its subgroups are nor which threads they hold.
-  if (code.dialect() == Dialect::spirv)
-    return join_in_shared(thread, accumulator, team.size, team.place, code.index(1));
-  const auto size = static_cast<int>(Halide::Internal::as_const_int(team.size.expr()).value());
-  Partial total = accumulator.total();
-  const bool has_position = total.position.is_defined();
-  const auto join_neighbours = [&](int count) {
-    for (int distance = 1; distance < count; distance *= 2) {
-      total =
-          accumulator.combine(total, {exchange(total.value, distance),
-                                      has_position ? exchange(total.position, distance) : Value()});
-    }
-  };
-  join_neighbours(std::min(size, warp_threads));
-  if (size <= warp_threads) return total;
-
-  // In units of eight bytes, the values and then the positions.
-  const int block_warps = thread.count / warp_threads;
-  const int part = turn * 2 * block_warps;
-  const auto value_index = [&](const Value& warp) {
-    return (warp + part) * (8 / total.value.type().bytes());
-  };
-  const auto position_index = [&](const Value& warp) { return warp + (part + block_warps); };
-  code.when(equal(thread.index & (warp_threads - 1), 0), [&] {
-    const Value warp = thread.index / warp_threads;
-    code.store(thread.shared, value_index(warp), total.value);
-    if (has_position) code.store(thread.shared, position_index(warp), total.position);
-  });
-  barrier(code);
-  const int warps = size / warp_threads;
-  const Value warp =
-      (thread.index & (thread.count - size)) / warp_threads + (thread.index & (warps - 1));
-  total = {code.load(thread.shared, total.value.type(), value_index(warp)),
-           has_position ? code.load(thread.shared, total.position.type(), position_index(warp))
-                        : Value()};
-  join_neighbours(warps);
-  return total;
-}
 
 class Row {
  public:
@@ -119,9 +68,14 @@ class Row {
       const Point start = inner_point(context_, point, first);
       return start.vector(axis, start.axes[axis], lanes, is_inside);
     }
-    const Value first = step * team_.size * lanes + team_.place;
-    return point.vector(schedule_.vector_axis, first, lanes,
-                        ramp(first, team_.size, lanes) < length_, team_.size);
+    const Value start = step * team_.size * lanes;
+    // A row that is held in registers is short enough for comparisons of 32 bits.
+    const auto narrowed = [&](const Value& x) {
+      return schedule_.resident_steps > 0 ? convert(x, Halide::Int(32)) : x;
+    };
+    const Value is_inside =
+        ramp(narrowed(start), narrowed(team_.size), lanes) < narrowed(length_ - team_.place);
+    return point.vector(schedule_.vector_axis, start + team_.place, lanes, is_inside, team_.size);
   }
 
   void emit_sweep(const passes::Sweep& sweep) {
@@ -207,9 +161,7 @@ void emit_stacked_rows(const KernelContext& context, const Team& team, const Poi
   for (Evaluator& evaluator : columns.resident()) evaluator.store(Level::stacked);
 }
 
-}  // namespace
-
-void emit_rows(const KernelContext& context, const Thread& thread) {
+void emit_teams(const KernelContext& context, const Thread& thread) {
   Code& code = context.code;
   const schedulers::Schedule& schedule = context.schedule;
   const Value size =
@@ -246,7 +198,26 @@ void emit_rows(const KernelContext& context, const Thread& thread) {
                       is_active & (position < context.extent(axis)), length)
         .start_loads();
   }
-  for (Row& row : rows) row.emit();
+  for (Row& row : rows) {
+    row.emit();
+    // The next row is joined in the same shared memory.
+    if (schedule.span != none) code.when(size > schedulers::warp_threads, [&] { barrier(code); });
+  }
+}
+
+}  // namespace
+
+void emit_rows(const KernelContext& context, const Thread& thread) {
+  if (context.schedule.is_not_short == none) return emit_teams(context, thread);
+  schedulers::Schedule packed = context.schedule;
+  packed.is_packed = true;
+  packed.resident_steps = packed.short_steps;
+  Code& code = context.code;
+  const Value is_short = equal(context.scalars[packed.is_not_short], 0);
+  code.when(is_short, [&] {
+    emit_teams({code, context.kernel, packed, context.buffers, context.scalars}, thread);
+  });
+  code.when(~is_short, [&] { emit_teams(context, thread); });
 }
 
 }  // namespace sinter::codegen::gpu

@@ -53,7 +53,7 @@ Partial join_in_shared(const Thread& thread, const Accumulator& accumulator, con
 void barrier(Code& code);
 /// For CUDA: the scalar `value` as the thread of this warp whose number differs by the bits of
 /// `distance` has it.
-Value exchange(const Value& value, int distance);
+Value exchange(const Value& value, const Value& distance);
 
 /// `number` as a position on each outer axis, the last running fastest, where axis i has
 /// `counts[i]` positions. `number` must be below their product.

@@ -103,11 +103,11 @@ Partial join_in_shared(const Thread& thread, const Accumulator& accumulator, con
   return get(thread.index - layer * stride);
 }
 
-Value exchange(const Value& value, int distance) {
+Value exchange(const Value& value, const Value& distance) {
   const auto exchange_word = [&](const Value& bits) {
     const Value word = convert(bits, Halide::Int(32));
     const Value received = call("llvm.nvvm.shfl.sync.bfly.i32", word.type(),
-                                {word.constant(-1), word, word.constant(distance),
+                                {word.constant(-1), word, convert(distance, word.type()),
                                  word.constant(schedulers::warp_threads - 1)});
     return convert(bits_of(received), bits.type());
   };

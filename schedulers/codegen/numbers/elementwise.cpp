@@ -51,6 +51,7 @@ Value on_bf16(Op op, const Value& a, const Value& b) {
     return round_to(inline_ptx("div.full.f32 $0, $1, $2;", single, {a, b}), bf16);
   if (op == Op::exp)
     return round_to(inline_ptx("ex2.approx.f32 $0, $1;", single, {a * std::numbers::log2e}), bf16);
+  if (op == Op::erf && a.code().has_bf16_instructions()) return math::erf_of_bf16(a);
   if (!has_pairs(a) && !has_pairs(b)) return {};
   const auto fused = [&](const Value& left, const Value& right, const Value& term) {
     const auto pairs = [&](const Value& x) {

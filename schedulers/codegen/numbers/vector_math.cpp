@@ -194,6 +194,16 @@ Value erf(const Value& x) {
   return select(is_nan(x), x, flip_sign(select(a < 0.95, small, large), x));
 }
 
+/// Not a minimax fit: a linear program put each bf16's result between the ties around its true one.
+Value erf_of_bf16(const Value& x) {
+  constexpr double rounds_to_one = 2.203125;
+  const Value a = inline_ptx("min.NaN.f32 $0, $1, $2; max.NaN.f32 $0, $0, $3;", x.type(),
+                             {x, x.constant(rounds_to_one), x.constant(-rounds_to_one)});
+  return round_to(a * polynomial(a * a, {1.12837911, -0.37617442, 0.113080867, -0.0268103871,
+                                         0.00482801022, -0.000568899326, 3.10003561e-05}),
+                  bf16);
+}
+
 Value sin(const Value& x) {
   return sine(x, 0, "sin");
 }

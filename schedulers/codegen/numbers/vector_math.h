@@ -12,6 +12,8 @@ Value log(const Value& x);
 Value log1p(const Value& x);
 Value tanh(const Value& x);
 Value erf(const Value& x);
+/// From a bf16 to the nearest one, on a GPU that `has_bf16_instructions`.
+Value erf_of_bf16(const Value& x);
 Value sin(const Value& x);
 Value cos(const Value& x);
 Value power(const Value& x, const Value& y);
