@@ -91,6 +91,19 @@ bool moves_halves(const passes::Kernel& kernel, int axis) {
   return are_halves;
 }
 
+int words_held_for_a_point(const passes::Kernel& kernel) {
+  const std::vector<passes::AxisSet> varying = passes::varying_axes(kernel);
+  const passes::AxisSet inner = passes::inner_axes_of(kernel);
+  int words = 0;
+  for (std::size_t value = 0; value < varying.size(); ++value) {
+    const Instruction& step = kernel.instructions[value];
+    if (step.kind == Instruction::Kind::load && (varying[value] & inner) != 0 &&
+        (varying[value] & ~inner) != 0)
+      words += size_of(step.dtype) > 4 ? 2 : 1;
+  }
+  return words;
+}
+
 bool has_signed_bytes(const passes::Kernel& kernel) {
   return std::ranges::count(kernel.instructions, i8, &Instruction::dtype) != 0;
 }

@@ -19,6 +19,9 @@ Dim misalignment(const passes::LoweredGroup& group, int axis, int lanes);
 /// Whether the largest tensors that it moves densely along `axis` all have elements of two bytes.
 bool moves_halves(const passes::Kernel& kernel, int axis);
 
+/// The registers that one point of a row takes, for the loads that differ from row to row.
+int words_held_for_a_point(const passes::Kernel& kernel);
+
 /// LLVM 21 compares four i8 that share a register as if they had no sign. It narrows wider
 /// comparisons back to that form, so the only cure is to keep such bytes apart.
 bool has_signed_bytes(const passes::Kernel& kernel);

@@ -48,11 +48,20 @@ constexpr std::string_view to_string(Template kind) {
 /// The usual size of a GPU's block, which any use of registers allows, and the only one on Vulkan.
 inline constexpr int gpu_block_threads = 256;
 inline constexpr int warp_threads = 32;
+/// So many use a whole sector of memory when each loads one word.
+inline constexpr int sector_threads = 8;
 
 /// How the threads of a block share the reading of a tile of a matrix product's operand.
 struct OperandRead {
   bool is_along_depth = false;  ///< Neighbouring lanes differ in depth.
   bool is_packed = false;
+};
+
+/// Further code for a kernel, written as if its schedule had these fields.
+struct SpecialBody {
+  bool is_packed = false;
+  int resident_steps = 0;
+  int steps_together = 1;
 };
 
 /// A template and its parameters. Whatever follows from exact sizes is not here but in scalar
@@ -122,14 +131,16 @@ struct Schedule {
   int threads = gpu_block_threads;
   /// row_reduction on a GPU: how many threads share a row, unless `span` says.
   int sharing = 0;
-  /// row_reduction on CUDA: the number of a scalar argument. Where that is 0, the row is packed,
-  /// and `short_steps` takes the place of `resident_steps`.
-  int is_not_short = passes::none;
-  int short_steps = 0;
   /// row_reduction on a GPU: each thread takes this many rows, along the second last outer axis.
   int rows_together = 1;
   /// With `resident_steps`: every vector of every thread is in range.
   bool is_exact = false;
+  /// CUDA: for calls whose symbolic sizes turn out to suit them. Scalar argument `body` says which
+  /// one runs, counting from 1, or is 0 for none.
+  std::vector<SpecialBody> special_bodies;
+  int body = passes::none;
+  /// CUDA: if not 0, registers are limited so that this many blocks fit on a multiprocessor.
+  int least_blocks = 0;
   /// CUDA: the compute capability whose instructions may be used, times ten.
   int capability = 0;
   /// CUDA: its one parameter is an `ArgumentTable`.
@@ -176,7 +187,9 @@ inline void hash_into(Hasher& hasher, const Schedule& s) {
                  s.packs_left, s.strip_panels, s.unrolled, s.hoists, s.steps_together,
                  s.steps_apart, s.square, s.is_one_run, s.streams, s.threads, s.sharing,
                  s.rows_together, s.is_exact, s.capability, s.takes_table, s.runs_of_a_scale,
-                 s.is_not_short, s.short_steps);
+                 s.body, s.least_blocks, s.special_bodies.size());
+  for (const SpecialBody& body : s.special_bodies)
+    hasher.add_all(body.is_packed, body.resident_steps, body.steps_together);
   for (const OperandRead& read : s.reads) hasher.add_all(read.is_along_depth, read.is_packed);
 }
 

@@ -40,7 +40,7 @@ void describe_schedule(const ScheduledKernel& scheduled, const LoweredGroup& gro
   add("staged_values", schedule.staged.size());
   add("packed", schedule.is_packed);
   add("resident_steps", schedule.resident_steps);
-  add("short_steps", schedule.short_steps);
+  add("special_bodies", schedule.special_bodies.size());
   add("runs_of_a_scale", schedule.runs_of_a_scale);
   add("sharing", schedule.sharing);
   if (schedule.span != passes::none) add("span", group.dim(schedule.span));

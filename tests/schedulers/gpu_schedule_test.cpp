@@ -77,9 +77,10 @@ TEST_P(GpuSchedule, RowsOfAnyLengthGetThreadsToSuit) {
   for (const std::int64_t most : {std::int64_t{600}, std::int64_t{20000}, Dim::unbounded}) {
     const Graph graph = trace(f, {{"x", f32, {Dim("rows"), Dim("length", 1, most)}}});
     EXPECT_TRUE(has_schedule(plan_for_gpu(graph), [](const Schedule& s) {
-      return s.span != passes::none && s.short_steps > 0;
+      return s.span != passes::none && !s.special_bodies.empty();
     }));
-    for (const int length : {1, 4, 16, 17, 20, 67, 384, 388, 599, 600, 4096, 4100, 16388, 17001}) {
+    for (const int length :
+         {1, 4, 17, 20, 33, 131, 388, 599, 600, 4095, 4096, 4100, 16383, 17001}) {
       if (length > most) break;
       SCOPED_TRACE(testing::Message() << length << " of at most " << most);
       expect_same_as_cpu(graph, {small_integers({length < 1000 ? 301 : 5, length})});
@@ -94,12 +95,47 @@ TEST_P(GpuSchedule, RowsOfAnyLengthShareLoads) {
   const Dim width("width");
   const Graph graph = trace(f, {{"x", f32, {Dim("rows"), width}}, {"y", f32, {7, width}}});
   EXPECT_TRUE(has_schedule(plan_for_gpu(graph), [](const Schedule& s) {
-    return s.rows_together > 1 && s.short_steps > 0;
+    return s.rows_together > 1 && !s.special_bodies.empty();
   }));
   for (const int length : {0, 3, 16, 19, 1000, 1001, 4100}) {
     SCOPED_TRACE(length);
     expect_same_as_cpu(graph, {small_integers({43, length}), small_integers({7, length}, f32, 2)});
   }
+}
+
+TEST_P(GpuSchedule, ColumnsOfAnyWidthArePackedWhenTheyCanBe) {
+  const auto f = [](const Tensors& in) { return Tensors{sum(in[0] * in[0], 0), argmax(in[0], 0)}; };
+  const Graph graph = trace(f, {{"x", f32, {1024, Dim("width")}}});
+  EXPECT_TRUE(has_schedule(plan_for_gpu(graph), [](const Schedule& s) {
+    return s.kind == schedulers::Template::column_reduction && !s.special_bodies.empty();
+  }));
+  for (const int width : {0, 1, 4, 67, 1000, 5000, 5001}) {
+    SCOPED_TRACE(width);
+    expect_same_as_cpu(graph, {small_integers({1024, width})});
+  }
+}
+
+TEST_P(GpuSchedule, ColumnsOfAnyLengthHaveFewPartialSums) {
+  const auto f = [](const Tensors& in) {
+    const Tensor centred = in[0] - max(in[0], -1, keep_dims);
+    return Tensors{centred, sum(centred, 0)};
+  };
+  const Graph graph = trace(f, {{"x", f32, {Dim("rows"), 2048}}});
+  const targets::BuiltPlan built = plan_for_gpu(graph);
+  for (const targets::FusionReport::Group& group : built.report.groups) {
+    for (const ir::NodeId node : group.writes)
+      EXPECT_LE(built.report.graph[node].type.bytes().lower_bound(), 1 << 20);
+  }
+  expect_same_as_cpu(graph, {small_integers({1001, 2048})});
+}
+
+TEST_P(GpuSchedule, UnalignedRowsJustPastAPowerOfTwoTakeOneMoreStep) {
+  const auto f = [](const Tensors& in) { return Tensors{in[0] / (max(in[0], -1, keep_dims) + 7)}; };
+  const Tensors inputs{small_integers({600, 1031})};
+  EXPECT_TRUE(has_schedule(plan_for_gpu(f, inputs), [](const Schedule& s) {
+    return s.resident_steps == 5 && s.least_blocks > 0;
+  }));
+  expect_same_as_cpu(f, inputs);
 }
 
 TEST_P(GpuSchedule, HalvesMoveEightAtATime) {

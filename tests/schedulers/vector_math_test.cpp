@@ -14,9 +14,10 @@ class VectorMath : public DeviceTest {};
 SINTER_ON_COMPILING_DEVICES(VectorMath);
 
 /// Bit patterns spread evenly over all of f32.
-std::vector<float> sweep() {
+std::vector<float> sweep(std::uint64_t step = is_full_run() && !is_software(default_device())
+                                                  ? 251
+                                                  : 8191) {
   std::vector<float> values = special_values();
-  const std::uint64_t step = is_full_run() && !is_software(default_device()) ? 251 : 8191;
   for (std::uint64_t bits = 0; bits < (std::uint64_t{1} << 32); bits += step) {
     values.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
   }
@@ -39,6 +40,29 @@ TEST_P(VectorMath, DivisionAndRemainderHoldAtEveryScale) {
     if (!may_vanish(device(), std::fmod(a, b))) {
       ASSERT_EQ(ulp_error(rests[i], std::fmod(a, b)), 0) << a << " modulo " << b;
     }
+  }
+}
+
+TEST_P(VectorMath, ADivisorThatARowSharesGivesTheNearestQuotients) {
+  std::vector<float> divisors = special_values();
+  divisors.insert(divisors.end(), {0x1.fffffep0F, 0x1.000002p0F, 0x1.fffffep59F, 0x1.000002p-60F});
+  for (int i = 0; i < 30; ++i) divisors.push_back(std::pow(17.3F, static_cast<float>(i - 15)));
+  std::vector<float> dividends = sweep(32749);
+  // Zeros among ordinary neighbours.
+  dividends.insert(dividends.end(), {1, -0.0F, 3, 0, 5, -0.0F, 7, 0, 9, -0.0F, 11, 0});
+  dividends.resize((dividends.size() + 3) / 4 * 4, 1);
+  const std::vector<float> results =
+      (tensor(dividends) / expand_dims(tensor(divisors), 1)).to_vector<float>();
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const float a = dividends[i % dividends.size()];
+    const float b = divisors[i / dividends.size()];
+    if (device().kind() == Device::Kind::vulkan &&
+        !(std::isnormal(a) && std::isnormal(b) && std::isnormal(a / b)))
+      continue;
+    const double error = device().kind() == Device::Kind::vulkan
+                             ? ulp_error(results[i], double{a} / b) - 0.501
+                             : ulp_error(results[i], a / b);
+    if (error > 0) FAIL() << a << " over " << b << " gives " << results[i];
   }
 }
 

@@ -10,6 +10,23 @@ namespace {
 namespace hi = Halide::Internal;
 using schedulers::Template;
 
+void emit_bodies(const KernelContext& context, const Thread& thread,
+                 void (*emit)(const KernelContext&, const Thread&)) {
+  if (context.schedule.body == none) return emit(context, thread);
+  Code& code = context.code;
+  const Value& chosen = context.scalars[context.schedule.body];
+  for (int number = 1; const schedulers::SpecialBody& body : context.schedule.special_bodies) {
+    schedulers::Schedule special = context.schedule;
+    special.is_packed = body.is_packed;
+    special.resident_steps = body.resident_steps;
+    special.steps_together = body.steps_together;
+    code.when(equal(chosen, number++), [&] {
+      emit({code, context.kernel, special, context.buffers, context.scalars}, thread);
+    });
+  }
+  code.when(equal(chosen, 0), [&] { emit(context, thread); });
+}
+
 }  // namespace
 
 std::string block_name() {
@@ -55,9 +72,9 @@ Body body_of(const schedulers::KernelSource& source) {
             [&] { Evaluator(context, Point::origin(context)).store(passes::Store::Level::once); });
   switch (source.schedule.kind) {
     case Template::pointwise:
-    case Template::column_reduction: emit_columns(context, thread); break;
+    case Template::column_reduction: emit_bodies(context, thread, emit_columns); break;
     case Template::scatter: emit_shared_scatter(context, thread); break;
-    case Template::row_reduction: emit_rows(context, thread); break;
+    case Template::row_reduction: emit_bodies(context, thread, emit_rows); break;
     case Template::transposing: emit_transposing(context, thread); break;
     case Template::merge: emit_merge(context, thread.block * thread.count + thread.index); break;
     case Template::matmul: emit_matmul(context, thread); break;

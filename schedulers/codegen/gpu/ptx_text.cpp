@@ -141,7 +141,10 @@ std::string finish_ptx(const std::string& ptx, const schedulers::Schedule& sched
         line += "\n\t.param .align 8 .b8 table[" + to_string(ArgumentTable::bytes) + "]";
     } else if (part == Part::parameters && line == "{") {
       part = Part::body;
-      line = ".maxntid " + to_string(schedule.threads) + "\n{\n";
+      line = ".maxntid " + to_string(schedule.threads) + "\n";
+      if (schedule.least_blocks > 0)
+        line += ".minnctapersm " + to_string(schedule.least_blocks) + "\n";
+      line += "{\n";
       if (schedule.takes_table) line += find_row(arguments);
       if (starts_early) {
         line.append("\t").append(schedulers::early_start_mark);

@@ -68,6 +68,8 @@ class Row {
       const Point start = inner_point(context_, point, first);
       return start.vector(axis, start.axes[axis], lanes, is_inside);
     }
+    if (schedule_.body != none && schedule_.resident_steps > 0)
+      return vector_in_sectors(point, step);
     const Value start = step * team_.size * lanes;
     // A row that is held in registers is short enough for comparisons of 32 bits.
     const auto narrowed = [&](const Value& x) {
@@ -76,6 +78,20 @@ class Row {
     const Value is_inside =
         ramp(narrowed(start), narrowed(team_.size), lanes) < narrowed(length_ - team_.place);
     return point.vector(schedule_.vector_axis, start + team_.place, lanes, is_inside, team_.size);
+  }
+
+  /// Each few threads take one run of the row, so that a thread's elements lie at constant
+  /// distances whatever the size of its team, and share one address.
+  Point vector_in_sectors(const Point& point, const Value& step) const {
+    constexpr int sector = schedulers::sector_threads;
+    const int lanes = schedule_.lanes;
+    const Value within = team_.place & (sector - 1);
+    const Value own = (team_.place - within) * (schedule_.resident_steps * lanes) + within;
+    const Value start = step * (sector * lanes);
+    const auto narrowed = [](const Value& x) { return convert(x, Halide::Int(32)); };
+    const Value is_inside =
+        ramp(narrowed(start), narrowed(code_.index(sector)), lanes) < narrowed(length_ - own);
+    return point.vector(schedule_.vector_axis, own + start, lanes, is_inside, code_.index(sector));
   }
 
   void emit_sweep(const passes::Sweep& sweep) {
@@ -161,7 +177,9 @@ void emit_stacked_rows(const KernelContext& context, const Team& team, const Poi
   for (Evaluator& evaluator : columns.resident()) evaluator.store(Level::stacked);
 }
 
-void emit_teams(const KernelContext& context, const Thread& thread) {
+}  // namespace
+
+void emit_rows(const KernelContext& context, const Thread& thread) {
   Code& code = context.code;
   const schedulers::Schedule& schedule = context.schedule;
   const Value size =
@@ -203,21 +221,6 @@ void emit_teams(const KernelContext& context, const Thread& thread) {
     // The next row is joined in the same shared memory.
     if (schedule.span != none) code.when(size > schedulers::warp_threads, [&] { barrier(code); });
   }
-}
-
-}  // namespace
-
-void emit_rows(const KernelContext& context, const Thread& thread) {
-  if (context.schedule.is_not_short == none) return emit_teams(context, thread);
-  schedulers::Schedule packed = context.schedule;
-  packed.is_packed = true;
-  packed.resident_steps = packed.short_steps;
-  Code& code = context.code;
-  const Value is_short = equal(context.scalars[packed.is_not_short], 0);
-  code.when(is_short, [&] {
-    emit_teams({code, context.kernel, packed, context.buffers, context.scalars}, thread);
-  });
-  code.when(~is_short, [&] { emit_teams(context, thread); });
 }
 
 }  // namespace sinter::codegen::gpu

@@ -107,6 +107,25 @@ Value hardware_exp(const Value& x) {
   return call("llvm.nvvm.mul.rn.f", x.type(), {hardware_exp2(f), power_of_two(exponent)});
 }
 
+/// The steps of the GPU's own division, and so its bits, with one reciprocal for all lanes. They
+/// hold where nothing leaves the normal range, and keep the sign of a zero if `b` is positive.
+Value divide_by_shared(const Value& a, const Value& b) {
+  constexpr double limit = 0x1p60;
+  const Value rough = inline_ptx("rcp.approx.ftz.f32 $0, $1;", b.type(), {b});
+  const Value reciprocal = multiply_add(rough, multiply_add(0 - b, rough, b.constant(1)), rough);
+  const Cell result(inline_ptx(
+      ".reg .f32 q, e; mul.rn.f32 q, $1, $3; neg.f32 e, $1; fma.rn.f32 e, $2, q, e; neg.f32 e, e; "
+      "fma.rn.f32 $0, e, $3, q;",
+      a.type(), {a, b, reciprocal}));
+  Value is_usual = (b > 1 / limit) & (b < limit);
+  for (int lane = 0; lane < a.lanes(); ++lane) {
+    const Value size = magnitude(lanes_of(a, lane));
+    is_usual = is_usual & (size < limit) & ((size > 1 / limit) | equal(size, 0));
+  }
+  a.code().when(~is_usual, [&] { result.set(a / b); });
+  return result.get();
+}
+
 Value without_library(const std::string& function, const Value& a, const Value& b) {
   static const std::map<std::string, Value (*)(const Value&)> unary{{"exp", portable::exp},
                                                                     {"expm1", portable::expm1},
@@ -254,7 +273,9 @@ Value atan2(const Value& y, const Value& x) {
 }
 
 Value divide(const Value& a, const Value& b) {
-  return is_portable(a) ? portable::divide(a, b) : a / b;
+  if (is_portable(a)) return portable::divide(a, b);
+  const bool is_shared = a.code().is_gpu() && a.type().bits() == 32 && b.lanes() < a.lanes();
+  return is_shared ? divide_by_shared(a, b) : a / b;
 }
 
 Value exact(const std::string& function, const Value& x) {
