@@ -122,6 +122,8 @@ struct Schedule {
   bool steps_apart = false;
   /// transposing on a CPU: the side of a square that is transposed in registers.
   int square = 0;
+  /// transposing on a CPU: the next rows of each operand are asked for ahead of time.
+  bool prefetches = false;
   /// row_reduction on a CPU: a row is so short that its sums need no compensation.
   bool is_one_run = false;
   /// CPU: the number of a scalar argument. If that is not 0, results are written past the caches.
@@ -185,9 +187,9 @@ inline void hash_into(Hasher& hasher, const Schedule& s) {
                  s.tile_columns, s.is_packed, s.resident_steps, s.span, s.row_span, s.shared_bytes,
                  s.allows_blind_rows, s.row_axes, s.column_axes, s.reads_panels, s.goes_across,
                  s.packs_left, s.strip_panels, s.unrolled, s.hoists, s.steps_together,
-                 s.steps_apart, s.square, s.is_one_run, s.streams, s.threads, s.sharing,
-                 s.rows_together, s.is_exact, s.capability, s.takes_table, s.runs_of_a_scale,
-                 s.body, s.least_blocks, s.special_bodies.size());
+                 s.steps_apart, s.square, s.prefetches, s.is_one_run, s.streams, s.threads,
+                 s.sharing, s.rows_together, s.is_exact, s.capability, s.takes_table,
+                 s.runs_of_a_scale, s.body, s.least_blocks, s.special_bodies.size());
   for (const SpecialBody& body : s.special_bodies)
     hasher.add_all(body.is_packed, body.resident_steps, body.steps_together);
   for (const OperandRead& read : s.reads) hasher.add_all(read.is_along_depth, read.is_packed);

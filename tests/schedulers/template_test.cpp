@@ -39,6 +39,25 @@ TEST_P(Templates, Transposing) {
   }
 }
 
+// The CPU prefetches these, as it does large ones.
+TEST_P(Templates, TransposingOfAnySize) {
+  const auto f = [](const Tensor& x, const Tensor& y) {
+    return flip(x, 0) + x[0] * transpose(y) + transpose(flip(y, 0));
+  };
+  const Dim rows("rows", 1);
+  const Dim columns("columns", 1);
+  const auto compiled =
+      compile(f, {.dims = {{0, 0, rows}, {0, 1, columns}, {1, 0, columns}, {1, 1, rows}}});
+  for (const DType dtype : dtypes_to_try({bf16, f64, u8})) {
+    for (const Shape& shape : {Shape{1, 1}, Shape{3, 300}, Shape{261, 35}}) {
+      const Tensor x = small_integers(shape);
+      const Tensor y = small_integers({shape[1], shape[0]}, dtype, 2);
+      EXPECT_TRUE(is_equal(compiled(x, y), f(x.to(Device::reference()), y.to(Device::reference()))))
+          << shape;
+    }
+  }
+}
+
 TEST_P(Templates, RowAndColumnReductions) {
   for (const DType dtype : dtypes_to_try({f32, f64, i16, i64})) {
     for (const int axis : {0, 1}) {

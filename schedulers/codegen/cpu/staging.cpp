@@ -69,6 +69,9 @@ void stage_tile(const KernelContext& context, const Tile& tile, int lanes,
         for (int i = 0; i < lanes; ++i) {
           square.push_back(
               read(tile.point_at(row, min(column + i, tile.columns - 1)), tile.row_axis, mask));
+          if (!tile.prefetches) continue;
+          Evaluator(context, tile.point_at(row, min(column + (lanes + i), tile.columns - 1)))
+              .prefetch_source(tile.value);
         }
         transpose(square);
         for (int i = 0; i < lanes; ++i) put(row + i, column, square[i]);

@@ -15,6 +15,8 @@ struct Tile {
   Value columns;
   /// If not 0, `columns` is at most this, and the loop over them is unrolled.
   int width = 0;
+  /// While it is transposed, each square asks for the memory of the one beside it.
+  bool prefetches = false;
 };
 
 /// Hands `put(row, column, vector)` all of `tile`, transposing in registers if the value is dense

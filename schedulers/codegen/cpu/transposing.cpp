@@ -5,6 +5,7 @@
 namespace sinter::codegen::cpu {
 
 void emit_transposing(const KernelContext& context, const Call& call) {
+  constexpr int rows_ahead = 4;
   Code& code = context.code;
   const schedulers::Schedule& schedule = context.schedule;
   const int row_axis = schedule.second_axis;
@@ -24,17 +25,21 @@ void emit_transposing(const KernelContext& context, const Call& call) {
               .with(column_axis, first.axes[column_axis] + column);
         };
         for (std::size_t i = 0; i < tiles.size(); ++i) {
-          stage_tile(
-              context, {schedule.staged[i], point_at, row_axis, column_axis, sizes[0], sizes[1]},
-              schedule.square, [&](const Value& row, const Value& column, const Value& vector) {
-                code.store(tiles[i], row * stride + column, vector);
-              });
+          Tile tile{schedule.staged[i], point_at, row_axis, column_axis, sizes[0], sizes[1]};
+          tile.prefetches = schedule.prefetches;
+          stage_tile(context, tile, schedule.square,
+                     [&](const Value& row, const Value& column, const Value& vector) {
+                       code.store(tiles[i], row * stride + column, vector);
+                     });
         }
         code.repeat(sizes[0], [&](const Value& row) {
           const Point line = first.with(row_axis, first.axes[row_axis] + row);
+          const Value later = first.axes[row_axis] + min(row + rows_ahead, sizes[0] - 1);
           for_each_stored_vector(
               context, passes::Store::Level::outer, line, sizes[1],
               [&](const Point& vector, const Value& column) {
+                if (schedule.prefetches)
+                  Evaluator(context, vector.with(row_axis, later)).prefetch_loads(row_axis);
                 Evaluator evaluator(context, vector);
                 for (std::size_t i = 0; i < tiles.size(); ++i) {
                   const DType dtype = ir::compute_dtype(context.kernel[schedule.staged[i]].dtype);

@@ -217,11 +217,13 @@ class LoopScheduler {
   }
 
   Dim transposing() {
+    const bool is_large = !ir::known_at_most(group_.points(0, kernel_.axes()), 1 << 21);
     // Memory is read faster in longer runs, as long as the tiles fit the second cache.
-    const bool is_large = schedule_.staged.size() == 1 &&
-                          !ir::known_at_most(group_.points(0, kernel_.axes()), 1 << 21);
-    schedule_.tile = choices_.choose("tile", is_large ? 2 * transposing_tile : transposing_tile,
+    const bool is_wide = is_large && schedule_.staged.size() == 1;
+    schedule_.tile = choices_.choose("tile", is_wide ? 2 * transposing_tile : transposing_tile,
                                      {32, 64, 128, 256});
+    // A tile's runs end before the processor learns to follow them. What is cached only loses.
+    schedule_.prefetches = choices_.choose("prefetches", is_large, {0, 1});
     schedule_.square = schedule_.lanes;
     allow_streaming(Level::outer);
     const Dim width = group_.dim(schedule_.vector_axis);
