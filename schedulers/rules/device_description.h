@@ -42,6 +42,9 @@ struct DeviceDescription {
   /// On CUDA: whether whoever runs the plan knows epilogues of cuBLASLt and tables of arguments, as
   /// an ahead-of-time library does not.
   bool has_full_runtime = false;
+  /// Whether a run can get memory once a value has decided a size. A C library cannot, so its plan
+  /// has room for the greatest sizes.
+  bool allocates = true;
   /// On CUDA: whom to ask whether a library takes an operation. Where the GPU is not known it is
   /// null, and they are taken to.
   const Libraries* libraries = nullptr;

@@ -9,7 +9,7 @@
 namespace sinter::targets {
 namespace {
 
-constexpr std::uint64_t format_version = 1;
+constexpr std::uint64_t format_version = 2;
 
 template <class T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
@@ -20,15 +20,18 @@ template <class Archive, class Struct>
 void members(Archive& archive, Struct& value) {
   using T = std::remove_const_t<Struct>;
   using std::is_same_v;
-  if constexpr (is_same_v<T, ScalarInput> || is_same_v<T, Await>) {
+  if constexpr (is_same_v<T, ScalarInput> || is_same_v<T, Await> || is_same_v<T, Require> ||
+                is_same_v<T, Release>) {
     auto& [a] = value;
     archive.all(a);
-  } else if constexpr (is_same_v<T, Hash> || is_same_v<T, ir::Scalar> || is_same_v<T, While>) {
+  } else if constexpr (is_same_v<T, Hash> || is_same_v<T, ir::Scalar> || is_same_v<T, While> ||
+                       is_same_v<T, Allocate>) {
     auto& [a, b] = value;
     archive.all(a, b);
   } else if constexpr (is_same_v<T, Buffer> || is_same_v<T, Copy> ||
                        is_same_v<T, ir::Requirement> || is_same_v<T, Repeat> ||
-                       is_same_v<T, Branch> || is_same_v<T, ClaimCall>) {
+                       is_same_v<T, Branch> || is_same_v<T, ClaimCall> || is_same_v<T, ReadSize> ||
+                       is_same_v<T, SetSizes>) {
     auto& [a, b, c] = value;
     archive.all(a, b, c);
   } else if constexpr (is_same_v<T, Matrix> || is_same_v<T, BufferUse> ||

@@ -22,6 +22,7 @@ struct Buffer {
              ///< caller.
     arena,   ///< The plan's one block of temporary memory. Offsets are multiples of 256.
     status,  ///< A `Status`, which starts as zeros.
+    block,   ///< Temporary memory number `index`, which an `Allocate` provides.
   };
   Allocation allocation = Allocation::arena;
   int index = 0;
@@ -159,6 +160,43 @@ struct Print {
   std::vector<Dim> extents;
 };
 
+// The next five serve sizes that values decide. Later steps use such a symbol like any other, and
+// in a loop it may get a new value each time round.
+
+/// Waits for the steps before it, and gives `symbol` the i64 at `source`. A value outside the
+/// symbol's bounds ends the run with an error that names `node`, which is numbered for blame. A
+/// bad index that was met before ends it too.
+struct ReadSize {
+  Dim symbol;
+  Buffer source;
+  ir::NodeId node = ir::no_node;
+};
+
+/// Works out all of `values`, and then gives each symbol its own. Bounds hold as for `ReadSize`.
+struct SetSizes {
+  std::vector<Dim> symbols;
+  std::vector<Dim> values;
+  ir::NodeId node = ir::no_node;
+};
+
+/// Ends the run unless it holds. Its node is numbered for blame.
+struct Require {
+  ir::Requirement requirement;
+};
+
+/// Gives the block or the result that `buffer` starts `bytes` bytes, in place of what it had. Only
+/// a device that `allocates` has this step and the next. A result that has one is not allocated
+/// before it.
+struct Allocate {
+  Buffer buffer;
+  Dim bytes;
+};
+
+/// No later step touches the block, until it is allocated again.
+struct Release {
+  int block = 0;
+};
+
 // Each of these three governs the steps that follow it. The counts include nested steps.
 
 /// Runs the next `steps` steps for each value of the symbol `counter` from 0 to `times` - 1. It
@@ -185,7 +223,7 @@ struct Branch {
 };
 
 using Step = std::variant<KernelLaunch, MatmulCall, Copy, Repeat, While, Branch, Collective, Await,
-                          ClaimCall, Print>;
+                          ClaimCall, Print, ReadSize, SetSizes, Require, Allocate, Release>;
 
 /// How to compute a graph on one kind of device, as plain data. Steps run in order.
 struct Plan {

@@ -174,7 +174,7 @@ void Procedure::add_report(FusionReport report) {
 void append_steps(std::vector<Step>& destination, std::vector<Step> steps,
                   const std::function<Buffer(const Buffer&)>& start_of) {
   const auto move = [&](Buffer& buffer) {
-    if (buffer.allocation == Allocation::status) return;
+    if (buffer.allocation == Allocation::status || buffer.allocation == Allocation::block) return;
     const Buffer start = start_of(buffer);
     buffer = {start.allocation, start.index, start.offset + buffer.offset};
   };
@@ -201,6 +201,11 @@ void append_steps(std::vector<Step>& destination, std::vector<Step> steps,
         move(step.destination);
       },
       [&](Print& print) { move(print.source); },
+      [&](ReadSize& read) { move(read.source); },
+      [&](Allocate& allocate) { move(allocate.buffer); },
+      [](SetSizes&) {},
+      [](Require&) {},
+      [](Release&) {},
       [](Repeat&) {},
       [](Await&) {},
       [&](auto& test) { move(test.condition); }};
