@@ -1,5 +1,6 @@
 #include "graph/attributes.h"
 
+#include "graph/found_sizes.h"
 #include "graph/graph.h"
 #include "graph/support/overloaded.h"
 
@@ -38,6 +39,8 @@ Attributes default_attributes(Op op) {
     case Op::routine: return RoutineAttributes{};
     case Op::result: return ResultAttributes{};
     case Op::print: return PrintAttributes{};
+    case Op::size: return SizeAttributes{};
+    case Op::require: return RequireAttributes{};
     default: return NoAttributes{};
   }
 }
@@ -51,7 +54,7 @@ std::vector<Body> bodies_of(const Attributes& attributes) {
 }
 
 bool checks_indices(Op op, const Attributes& attributes) {
-  if (op == Op::gather || op == Op::scatter || op == Op::kernel) return true;
+  if (op == Op::gather || op == Op::scatter || op == Op::kernel || op == Op::size) return true;
   for (const Body& body : bodies_of(attributes)) {
     for (const Node& node : body->nodes) {
       if (checks_indices(node.op, node.attributes)) return true;
@@ -81,6 +84,11 @@ bool prints(Op op, const Attributes& attributes) {
     }
   }
   return false;
+}
+
+bool has_effect(Op op, const Attributes& attributes) {
+  return is_control(op) &&
+         (op == Op::require || prints(op, attributes) || !sizes_defined_by(op, attributes).empty());
 }
 
 void hash_attributes(Hasher& hasher, const Attributes& attributes) {

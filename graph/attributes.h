@@ -234,9 +234,17 @@ struct CustomVjpAttributes {
 struct CondAttributes {
   Body then;
   Body otherwise;
+  /// Where the two give a result the extents `then_sizes[i]` and `otherwise_sizes[i]`, it has
+  /// `sizes[i]`, which the node defines.
+  std::vector<Dim> sizes = {};
+  std::vector<Dim> then_sizes = {};
+  std::vector<Dim> otherwise_sizes = {};
   static void fields(auto& self, auto&& field) {
     field("then", self.then);
     field("otherwise", self.otherwise);
+    field("sizes", self.sizes);
+    field("then_sizes", self.then_sizes);
+    field("otherwise_sizes", self.otherwise_sizes);
   }
 };
 
@@ -263,7 +271,20 @@ struct ScanAttributes {
 /// the first, a boolean of rank 0, is true. The results are the last carries.
 struct WhileAttributes {
   Body body;
-  static void fields(auto& self, auto&& field) { field("body", self.body); }
+  /// Where an input of the body has the extent `carried_sizes[i]`, a symbol, the operand has
+  /// `first_sizes[i]`, the body's output `next_sizes[i]`, and the result `sizes[i]`, which the node
+  /// defines.
+  std::vector<Dim> sizes = {};
+  std::vector<Dim> carried_sizes = {};
+  std::vector<Dim> first_sizes = {};
+  std::vector<Dim> next_sizes = {};
+  static void fields(auto& self, auto&& field) {
+    field("body", self.body);
+    field("sizes", self.sizes);
+    field("carried_sizes", self.carried_sizes);
+    field("first_sizes", self.first_sizes);
+    field("next_sizes", self.next_sizes);
+  }
 };
 
 /// A call of code that a user wrote, in any of three forms. Binary ones are in hexadecimal.
@@ -327,6 +348,27 @@ struct PrintAttributes {
   static void fields(auto& self, auto&& field) { field("label", self.label); }
 };
 
+/// `size` defines `symbol` as its operand, an i64 of rank 0. A value outside the symbol's bounds,
+/// or above `most`, is an error. It has no results.
+struct SizeAttributes {
+  Dim symbol;
+  Dim most = Dim::unbounded;
+  static void fields(auto& self, auto&& field) {
+    field("symbol", self.symbol);
+    field("most", self.most);
+  }
+};
+
+/// `require` fails a run in which two sizes differ. It has no results.
+struct RequireAttributes {
+  Dim left;
+  Dim right;
+  static void fields(auto& self, auto&& field) {
+    field("left", self.left);
+    field("right", self.right);
+  }
+};
+
 /// Elementwise ops, and `matmul`: [batch.., m, k] by [batch.., k, n], with equal batch extents.
 struct NoAttributes {
   static void fields(auto& /*self*/, auto&& /*field*/) {}
@@ -339,7 +381,7 @@ using Attributes =
                  ScatterAttributes, ReduceAttributes, CumulativeAttributes, CollectiveAttributes,
                  CompositeAttributes, CheckpointAttributes, CustomVjpAttributes, CondAttributes,
                  ScanAttributes, WhileAttributes, KernelAttributes, RoutineAttributes,
-                 ResultAttributes, PrintAttributes>;
+                 ResultAttributes, PrintAttributes, SizeAttributes, RequireAttributes>;
 
 /// Null unless these are the attributes of a named operation of that kind.
 template <class Kind>
@@ -358,7 +400,7 @@ void for_each_field(auto& attributes, auto&& field) {
 
 /// Each body among the attributes.
 std::vector<Body> bodies_of(const Attributes& attributes);
-/// Whether the op, or any in its bodies, may meet an index that is out of range.
+/// Whether the op, or any in its bodies, may meet an index or a size that is out of range.
 bool checks_indices(Op op, const Attributes& attributes);
 
 /// Whether the op is a collective or a `print`, or a control op with one in its bodies. Such nodes
@@ -366,6 +408,8 @@ bool checks_indices(Op op, const Attributes& attributes);
 bool communicates(Op op, const Attributes& attributes);
 /// Whether running the op may run a `print`.
 bool prints(Op op, const Attributes& attributes);
+/// Whether it runs though no output needs it: it prints, defines a size, or is a `require`.
+bool has_effect(Op op, const Attributes& attributes);
 
 void hash_attributes(Hasher& hasher, const Attributes& attributes);
 

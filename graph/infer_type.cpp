@@ -158,9 +158,10 @@ class TypeRule {
     const auto expectation = [&] {
       return text("expected a shape with as many elements as {}, got {}", shape(), target);
     };
-    // Only a division, as in [n] to [n / 2, 2], or a minimum or maximum leaves the match to be
-    // settled at run time.
-    if (gap != 0 && !has_division(gap) && !has_extreme(gap)) fail("reshape: {}", expectation());
+    // Only a division, as in [n] to [n / 2, 2], a minimum or maximum, or a size that values decide
+    // leaves the match to be settled at run time.
+    if (gap != 0 && !has_division(gap) && !has_extreme(gap) && !has_found_symbol(gap))
+      fail("reshape: {}", expectation());
     require(gap, expectation);
     require(-gap, expectation);
     return with_shape(target);
@@ -394,6 +395,18 @@ class TypeRule {
           require(extent, [&] { return text("expected extents of 0 or more, got {}", result); });
       }
     }
+    if (const auto* size = std::get_if<SizeAttributes>(&attributes_);
+        size != nullptr && size->most != Dim::unbounded) {
+      require(size->most - size->symbol,
+              [&] { return text("expected {} to be at most {}", size->symbol, size->most); });
+    }
+    if (const auto* both = std::get_if<RequireAttributes>(&attributes_)) {
+      const auto expectation = [&] {
+        return text("expected {} to be {}", both->left, both->right);
+      };
+      require(both->left - both->right, expectation);
+      require(both->right - both->left, expectation);
+    }
     require_for_bodies();
     return control_type();
   }
@@ -401,7 +414,9 @@ class TypeRule {
   void require_for_bodies() const {
     if (open_ == nullptr) return;
     for (const Body& body : bodies_of(attributes_)) {
-      for (Requirement& inner : requirements_of(*body)) open_->push_back(std::move(inner));
+      for (Requirement& inner : requirements_of(*body)) {
+        if (is_checked_outside(op_, inner)) open_->push_back(std::move(inner));
+      }
     }
   }
 
@@ -438,9 +453,15 @@ std::vector<Requirement> requirements_of(const Graph& graph) {
   return requirements;
 }
 
+bool is_checked_outside(Op op, const Requirement& requirement) {
+  const bool is_loop = op == Op::scan || op == Op::while_loop;
+  return op != Op::cond && !(is_loop && has_found_symbol(requirement.slack));
+}
+
 void check_requirements(std::span<const Requirement> requirements, const Graph& graph,
                         const Bindings& bindings) {
   for (const Requirement& requirement : requirements) {
+    if (has_found_symbol(requirement.slack)) continue;
     if (bindings.evaluate(requirement.slack) < 0) {
       fail("{}: {}, where {}", describe(graph[requirement.node]), requirement.expectation,
            bindings.describe());

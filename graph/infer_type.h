@@ -28,7 +28,12 @@ struct Requirement {
 /// The open conditions of all nodes. One inside a composite is charged to the composite.
 std::vector<Requirement> requirements_of(const Graph& graph);
 
-/// Throws for the first requirement that `bindings` break, naming its node in `graph`.
+/// Whether a requirement in a body of `op` is among those of the graph around it. A branch's hold
+/// only if it is taken, and a loop's found sizes may differ at each step.
+bool is_checked_outside(Op op, const Requirement& requirement);
+
+/// Throws for the first requirement that `bindings` break, naming its node in `graph`. Those on
+/// found sizes are left for when these have values.
 void check_requirements(std::span<const Requirement> requirements, const Graph& graph,
                         const Bindings& bindings);
 

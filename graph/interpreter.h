@@ -11,7 +11,7 @@ namespace sinter::ir {
 /// The oracle that every device is tested against: evaluates `graph` node by node in plain loops.
 /// `inputs` holds host storage for each input of the graph, scalars included, and is never written.
 /// Returns host storage for each output, which may be shared with an input or another output.
-/// Nodes that no output or print needs are skipped, though their requirements are checked. A
+/// Nodes that no output or effect needs are skipped, though their requirements are checked. A
 /// collective is an error without a `transport`.
 std::vector<StoragePtr> interpret(const Graph& graph, std::span<const StoragePtr> inputs,
                                   const Bindings& bindings, const Transport& transport = nullptr);

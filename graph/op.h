@@ -85,7 +85,9 @@
   X(keep,          elementwise, 1, any,      0)  /* itself, but no view: worth preparing */        \
   X(as_gelu,       elementwise, 2, floating, 0)  /* the first: the tanh GELU of the second */      \
   X(unpack_int4,   elementwise, 2, integer,  4)  /* (a >> 4 * (b & 1) & 15) - 8, in i32 */         \
-  X(unpack_int8,   elementwise, 1, integer,  1)  /* a - 128, in i32 */
+  X(unpack_int8,   elementwise, 1, integer,  1)  /* a - 128, in i32 */                             \
+  X(size,          control,     1, integer,  0)                                                    \
+  X(require,       control,     0, any,      0)
 // clang-format on
 
 namespace sinter::ir {

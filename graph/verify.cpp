@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/control.h"
+#include "graph/found_sizes.h"
 #include "graph/infer_type.h"
 #include "graph/support/fail.h"
 
@@ -90,6 +91,10 @@ void check_symbols(const Graph& graph) {
     fail("the dimension {} has two sets of bounds, {} and {}", symbol, bounds(earlier->second),
          bounds(symbol));
   }
+  const auto is_found = [](const auto& named) { return has_found_symbol(named.second); };
+  if (std::ranges::none_of(by_name, is_found)) return;
+  for (const Dim& symbol : sizes_needed_by(graph))
+    fail("the dimension {} is used where no earlier node has defined it", symbol);
 }
 
 class Verifier {
@@ -145,6 +150,8 @@ class Verifier {
     }
     for (const Body& body : bodies_of(node.attributes)) {
       const Size inner = check_body(body.get(), depth + 1);
+      if (node.op == Op::composite && !sizes_defined_in(*body).empty())
+        fail("expected a body that defines no size");
       size.inlined_nodes += inner.inlined_nodes;
       size.nesting = std::max(size.nesting, inner.nesting + 1);
     }

@@ -95,7 +95,7 @@ std::vector<bool> follow_inputs(const ir::Graph& graph, const std::vector<bool>&
 }
 
 std::vector<bool> reach_results(const ir::Node& call, std::vector<bool>& is_set, Follow follow) {
-  if (call.op == Op::kernel || call.op == Op::print || call.op == Op::custom_vjp) {
+  if (ir::bodies_of(call.attributes).empty() || call.op == Op::custom_vjp) {
     return std::vector<bool>(ir::result_types(call.op, call.attributes).size(),
                              std::ranges::count(is_set, true) > 0);
   }

@@ -25,6 +25,8 @@ std::vector<NodeId> choose_prepared(const ir::Graph& graph) {
   std::vector<NodeId> prepared;
   for (NodeId id = graph.size(); id-- > 0;) {
     const ir::Node& node = graph[id];
+    if (ir::has_effect(node.op, node.attributes) && !ir::prints(node.op, node.attributes))
+      is_needed[id] = true;
     if (!is_needed[id] || node.op == Op::input) continue;
     const bool is_free = ir::is_view(node.op) && node.op != Op::concatenate;
     if (fixed[id].is_fixed && !is_free && fixed[id].largest_weight > 0 &&
@@ -41,7 +43,7 @@ std::vector<NodeId> choose_prepared(const ir::Graph& graph) {
 PreparedGraph extract(ir::Graph graph, const std::vector<NodeId>& prepared) {
   graph.outputs.clear();
   for (const NodeId id : prepared) graph.add_output("", id);
-  const std::vector<NodeId> last_use = ir::last_uses(graph, ir::Prints::are_dead);
+  const std::vector<NodeId> last_use = ir::last_uses(graph, ir::Effects::are_dead);
   PreparedGraph result;
   std::vector<NodeId> renamed(graph.size(), ir::no_node);
   for (NodeId id = 0; id < graph.size(); ++id) {

@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "frontend/core/found_sizes.h"
 #include "frontend/core/record.h"
 #include "graph/support/fail.h"
 #include "graph/support/source_file.h"
@@ -68,11 +69,22 @@ std::uint32_t unique_id() {
   return id != 0 ? id : ++last;
 }
 
+SizeNaming::SizeNaming(bool apart) : outer_(context.found_sizes) {
+  if (!apart && outer_ != nullptr) return;
+  own_ = std::make_unique<FoundSizes>();
+  context.found_sizes = own_.get();
+}
+
+SizeNaming::~SizeNaming() {
+  context.found_sizes = outer_;
+}
+
 OpenTrace::OpenTrace(Kind kind)
     : kind_(kind),
       outer_trace_(context.trace),
       outer_epoch_(context.epoch),
       outer_id_(context.trace_id) {
+  if (kind != Kind::composite) naming_.emplace(kind == Kind::function);
   context.trace_id = unique_id();
   if (kind == Kind::composite) return;
   context.trace = this;
@@ -85,6 +97,15 @@ bool OpenTrace::lies_within(std::uint32_t id) const {
     if (trace->outer_id_ == id) return true;
   }
   return false;
+}
+
+std::optional<Dim> OpenTrace::find_size(const Hash& digest) const {
+  for (const OpenTrace* trace = this; trace != nullptr; trace = trace->outer_trace_) {
+    if (const auto found = trace->sizes.find(digest); found != trace->sizes.end())
+      return found->second;
+    if (trace->kind_ != Kind::region) break;
+  }
+  return std::nullopt;
 }
 
 OpenTrace::~OpenTrace() {

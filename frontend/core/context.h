@@ -5,7 +5,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "frontend/core/pending_limit.h"
@@ -15,6 +17,7 @@ namespace sinter::frontend {
 
 struct Tape;
 class Captures;
+class FoundSizes;
 class NamedTree;
 class OpenTrace;
 
@@ -34,6 +37,7 @@ struct Context {
   bool is_in_module = false;
   /// The innermost trace of a user's function, and its id.
   OpenTrace* trace = nullptr;
+  FoundSizes* found_sizes = nullptr;
   std::uint32_t epoch = 0;
   /// The id of the innermost trace of any kind, the body of a composite included.
   std::uint32_t trace_id = 0;
@@ -82,6 +86,20 @@ std::string message_prefix();
 /// A number that is not 0, and that no trace or call in progress has.
 std::uint32_t unique_id();
 
+/// While it lives, found sizes get names that differ from each other.
+class SizeNaming {
+ public:
+  /// Unless it is `apart`, it joins one that is open.
+  explicit SizeNaming(bool apart = false);
+  SizeNaming(const SizeNaming&) = delete;
+  SizeNaming& operator=(const SizeNaming&) = delete;
+  ~SizeNaming();
+
+ private:
+  FoundSizes* outer_;
+  std::unique_ptr<FoundSizes> own_;
+};
+
 /// While it lives, stand-ins made on this thread belong to it.
 class OpenTrace {
  public:
@@ -99,14 +117,20 @@ class OpenTrace {
   /// The stand-in for the generator's position, made at the first draw.
   Tensor random_position;
   std::uint64_t random_draws = 0;
-  /// What it has recorded that prints, and that no result may lead to.
-  std::vector<Tensor> prints;
+  /// What it has recorded that has an effect, and that no result may lead to. Whatever uses a found
+  /// size is recorded after the node that defines it, so a walk starts with these.
+  std::vector<Tensor> effects;
+  /// The sizes that `to_dim` has given in it, by the digests of their values.
+  std::unordered_map<Hash, Dim> sizes;
+  /// The size that this trace, or one that it is a region of, has for a digest.
+  std::optional<Dim> find_size(const Hash& digest) const;
 
  private:
   Kind kind_;
   OpenTrace* outer_trace_;
   std::uint32_t outer_epoch_;
   std::uint32_t outer_id_;
+  std::optional<SizeNaming> naming_;
 };
 
 }  // namespace sinter::frontend

@@ -141,8 +141,8 @@ NodePtr make_node(ir::Op op, std::vector<Tensor> operands, ir::Attributes attrib
   }
   context.window.add_node();
   if (op == ir::Op::result) add_result(made);
-  if (node.exchange != 0 && context.trace != nullptr && ir::prints(op, node.attributes))
-    context.trace->prints.push_back(TensorAccess::make(made));
+  if (context.trace != nullptr && ir::has_effect(op, node.attributes))
+    context.trace->effects.push_back(TensorAccess::make(made));
   return made;
 }
 

@@ -1,7 +1,9 @@
 #include "frontend/core/walk.h"
+#include "graph/found_sizes.h"
 
 #include <algorithm>
 #include <condition_variable>
+#include <unordered_map>
 
 namespace sinter::frontend {
 namespace {
@@ -45,11 +47,19 @@ Walk::Walk(std::span<const Tensor> roots, const std::function<bool(const LazyNod
 // Ranks record their exchanges in one order, but may use the results in different ones.
 void Walk::order_exchanges() {
   std::vector<std::uint64_t> latest(size());
+  std::unordered_map<Hash, std::uint64_t> latest_for_size;
   for (ir::NodeId id = 0; id < size(); ++id) {
     if (visits_[id].is_leaf) continue;
-    latest[id] = visits_[id].node().exchange;
-    for (const Tensor& operand : visits_[id].node().operands)
+    const LazyNode& node = visits_[id].node();
+    latest[id] = node.exchange;
+    for (const Tensor& operand : node.operands)
       latest[id] = std::max(latest[id], latest[id_of(operand)]);
+    if (!latest_for_size.empty()) {
+      for (const Dim& used : ir::sizes_needed_by(ir::Node{node.op, node.type, {}, node.attributes}))
+        latest[id] = std::max(latest[id], latest_for_size[hash_of(used)]);
+    }
+    for (const Dim& defined : ir::sizes_defined_by(node.op, node.attributes))
+      latest_for_size.try_emplace(hash_of(defined), latest[id]);
   }
   std::ranges::stable_sort(visits_, {},
                            [&](const Visit& visit) { return latest[visit.node().slot]; });

@@ -35,7 +35,7 @@ std::vector<NodeId> choose_counted(const ir::Graph& graph) {
   std::vector<NodeId> counted;
   for (NodeId id = graph.size(); id-- > 0;) {
     const ir::Node& node = graph[id];
-    if (!is_needed[id]) continue;
+    if (!is_needed[id] && node.op != Op::size) continue;
     for (const NodeId operand : node.operands) {
       is_needed[operand] = true;
       leaves[operand] = leaves[operand] || (leaves[id] && only_moves(node)) ||
@@ -105,7 +105,9 @@ void FiniteCheck::raise(Device device, std::span<const ir::StoragePtr> counts,
     ++next;
 
     if (node.op != Op::input && (nans > 0 || (infinities > 0 && !own.has_infinity))) {
-      const Shape shape = bindings.evaluate(node.type.shape);
+      const Shape shape = ir::has_found_symbol(node.type.shape)
+                              ? node.type.shape
+                              : bindings.evaluate(node.type.shape);
       const std::string cause =
           nans == 0 ? ""
           : own.nan_input != ir::no_node

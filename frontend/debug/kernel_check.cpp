@@ -1,7 +1,9 @@
 #include "frontend/debug/kernel_check.h"
 
+#include <cstring>
 #include <map>
 
+#include "graph/found_sizes.h"
 #include "graph/interpreter.h"
 #include "graph/support/fail.h"
 #include "graph/support/log.h"
@@ -24,7 +26,8 @@ ir::StoragePtr on_host(const targets::Argument& argument) {
   return storage;
 }
 
-/// Computes `wanted` from the nearest of the values that are known.
+/// Computes `wanted` from the nearest of the values that are known. For a node that defines sizes
+/// it gives those, after the others.
 std::vector<ir::StoragePtr> interpret_part(const ir::Graph& graph,
                                            const std::vector<NodeId>& wanted, const Values& known,
                                            const ir::Bindings& bindings) {
@@ -48,7 +51,11 @@ std::vector<ir::StoragePtr> interpret_part(const ir::Graph& graph,
     for (NodeId& operand : operands) operand = renamed[operand];
     new_id = part.add(node.op, std::move(operands), node.attributes, node.origin);
   }
-  for (const NodeId id : wanted) part.add_output("", renamed[id]);
+  for (const NodeId id : wanted) {
+    if (!ir::is_control(graph[id].op)) part.add_output("", renamed[id]);
+    for (const Dim& size : ir::sizes_defined_by(graph[id].op, graph[id].attributes))
+      part.add_output("", part.add(ir::Op::dimension, {}, ir::DimensionAttributes{size}));
+  }
   return ir::interpret(passes::without_prints(std::move(part)), inputs, bindings);
 }
 
@@ -68,7 +75,9 @@ ir::Graph keep_all_results(ir::Graph graph, targets::BuiltPlan& built) {
     for (std::size_t i = 0; i < group.writes.size(); ++i) {
       const ir::TensorType& type = built.report.graph[group.writes[i]].type;
       const Buffer copy{Buffer::Allocation::result, static_cast<int>(plan.results.size()), 0};
-      plan.results.push_back(type.bytes());
+      const bool is_late = ir::has_found_symbol(type.bytes());
+      plan.results.push_back(is_late ? 0 : type.bytes());
+      if (is_late) plan.steps.emplace_back(targets::Allocate{copy, type.bytes()});
       plan.outputs.push_back(copy);
       plan.steps.emplace_back(targets::Copy{group.written_to[i], copy, type.bytes()});
       graph.add_output("", passes::Builder(graph, {}).full(type, 0));
@@ -79,7 +88,8 @@ ir::Graph keep_all_results(ir::Graph graph, targets::BuiltPlan& built) {
 }
 
 void check_kernels(const ObservedPlan& plan, std::span<const targets::Argument> arguments,
-                   std::span<const ir::StoragePtr> kept, const ir::Bindings& bindings) {
+                   std::span<const ir::StoragePtr> kept, const ir::Bindings& given) {
+  ir::Bindings bindings = given;
   const targets::FusionReport& report = plan.built.report;
   const ir::Graph& graph = report.graph;
   Values known;
@@ -95,18 +105,31 @@ void check_kernels(const ObservedPlan& plan, std::span<const targets::Argument> 
     for (const NodeId id : group.writes) results[id] = targets::transfer(*next++, Device::cpu());
     const std::string subject = text("kernel {} ({}) on {}, for {},", number, kernel.name,
                                      plan.device, ir::describe(kernel.main_operation()));
+    const ir::Node& main = kernel.main_operation();
+    const std::vector<Dim> sizes = ir::sizes_defined_by(main.op, main.attributes);
+    std::vector<NodeId> wanted = group.writes;
+    if (!sizes.empty()) wanted.push_back(kernel.main);
     std::vector<ir::StoragePtr> expected;
     try {
-      expected = interpret_part(graph, group.writes, known, bindings);
+      expected = interpret_part(graph, wanted, known, bindings);
+      for (auto size = sizes.rbegin(); size != sizes.rend(); ++size, expected.pop_back()) {
+        std::int64_t value = 0;
+        std::memcpy(&value, expected.back()->address(), sizeof value);
+        bindings.bind(*size, value);
+      }
     } catch (const Error& error) {
       // As for a kernel that a user wrote.
       log_line(text("{} has no reference: {}", subject, error.what()));
+      expected.clear();
     }
     for (std::size_t i = 0; i < expected.size(); ++i) {
       const ir::Node& node = graph[group.writes[i]];
+      const ir::Storage& result = *results[group.writes[i]];
       const std::string how =
-          targets::difference(node.type.dtype, bindings.evaluate(node.type.shape.elements()),
-                              *results[group.writes[i]], *expected[i]);
+          std::cmp_less(result.bytes(), bindings.evaluate(node.type.bytes()))
+              ? "in its size"
+              : targets::difference(node.type.dtype, bindings.evaluate(node.type.shape.elements()),
+                                    result, *expected[i]);
       if (!how.empty()) log_line(text("{} differs from the reference {}", subject, how));
     }
     known.merge(results);

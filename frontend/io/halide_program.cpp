@@ -5,6 +5,7 @@
 #include <set>
 
 #include "frontend/core/graph_access.h"
+#include "graph/found_sizes.h"
 #include "graph/infer_type.h"
 #include "graph/support/fail.h"
 #include "passes/inline_composites.h"
@@ -52,6 +53,9 @@ HalideProgram::HalideProgram(const Graph& graph) {
   for (const ir::Node& node : traced.nodes) {
     if (ir::prints(node.op, node.attributes))
       fail("to_halide: a pipeline has no log for debug_print: remove it, or return the value");
+    for (const Dim& size : ir::sizes_defined_by(node.op, node.attributes))
+      fail("to_halide: {}: values decide {}, but a pipeline's sizes are its arguments",
+           ir::describe(node), size);
   }
   auto translated = translate(
       reduce_peaks(passes::simplify(passes::inline_composites(passes::inline_calls(traced)))),

@@ -181,7 +181,8 @@ Tensor concatenate(const std::vector<Tensor>& parts, int axis, SourceLocation lo
   const DType dtype = result_dtype(parts);
   std::vector<Tensor> converted;
   converted.reserve(parts.size());
-  for (const Tensor& part : parts) converted.push_back(as_dtype(part, dtype));
+  for (const Tensor& part : parts)
+    converted.push_back(matched(as_dtype(part, dtype), parts[0].shape(), resolved));
   return record(ir::Op::concatenate, std::move(converted), ir::AxisAttributes{resolved});
 }
 
@@ -189,7 +190,8 @@ Tensor stack(const std::vector<Tensor>& parts, int axis, SourceLocation location
   const OpCall call("stack", location);
   std::vector<Tensor> expanded;
   expanded.reserve(parts.size());
-  for (const Tensor& part : parts) {
+  for (const Tensor& given : parts) {
+    const Tensor part = matched(given, parts[0].shape());
     if (part.shape() != parts[0].shape()) {
       refuse("expected tensors of one shape, got {} and {}", parts[0].shape(), part.shape());
     }

@@ -1,11 +1,14 @@
 #include <sinter/control_flow.h>
 #include <sinter/custom_derivatives.h>
 #include <sinter/ops.h>
+#include <algorithm>
 
+#include "frontend/core/found_sizes.h"
 #include "frontend/core/generator.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/transforms/region.h"
 #include "graph/control.h"
+#include "graph/found_sizes.h"
 
 namespace sinter::detail {
 namespace {
@@ -57,6 +60,116 @@ Tensors loop_position(const Region& step) {
   return step.draws > 0 ? Tensors{private_positions()} : Tensors();
 }
 
+/// Calls `visit(tensor, axis)` for each axis of the first `count` types that are alike but for
+/// their extents. The type rules refuse any others.
+void for_each_axis(const std::vector<ir::TensorType>& a, const std::vector<ir::TensorType>& b,
+                   std::size_t count, const std::function<void(std::size_t, int)>& visit) {
+  for (std::size_t i = 0; i < std::min({a.size(), b.size(), count}); ++i) {
+    if (a[i].dtype != b[i].dtype || a[i].shape.rank() != b[i].shape.rank()) continue;
+    for (int axis = 0; axis < a[i].shape.rank(); ++axis) visit(i, axis);
+  }
+}
+
+/// Gives the node a size of its own wherever its branches differ.
+void add_sizes(ir::CondAttributes& how) {
+  const std::vector<ir::TensorType> then = ir::output_types(*how.then);
+  const std::vector<ir::TensorType> otherwise = ir::output_types(*how.otherwise);
+  for_each_axis(then, otherwise, then.size(), [&](std::size_t i, int axis) {
+    const Dim& a = then[i].shape[axis];
+    const Dim& b = otherwise[i].shape[axis];
+    if (a == b) return;
+    for (std::size_t size = 0; size < how.sizes.size(); ++size) {
+      if (how.then_sizes[size] == a && how.otherwise_sizes[size] == b) return;
+    }
+    const std::int64_t low = std::max<std::int64_t>(std::min(a.lower_bound(), b.lower_bound()), 0);
+    how.sizes.push_back(context.found_sizes->fresh(
+        current_function(), low, std::max({a.upper_bound(), b.upper_bound(), low})));
+    how.then_sizes.push_back(a);
+    how.otherwise_sizes.push_back(b);
+  });
+}
+
+/// Finds the extents that change from step to step, by tracing the step until no more turn up.
+class CarriedSizes {
+ public:
+  explicit CarriedSizes(const Tensors& initial) : first_(types_of(initial)), types_(first_) {}
+
+  /// Of the carries, within a step.
+  const std::vector<ir::TensorType>& types() const { return types_; }
+
+  /// Gives a symbol to each extent that `step` changes. Extents that start alike and change alike
+  /// share one. False if all had the right one already.
+  bool widen(const ir::Graph& step) {
+    const std::vector<ir::TensorType> next = ir::output_types(step);
+    const std::vector<ir::TensorType> before = types_;
+    std::vector<std::array<Dim, 3>> changes;  // The extent, what it becomes, and its new symbol.
+    how_ = {};
+    for_each_axis(before, next, before.size(), [&](std::size_t i, int axis) {
+      const Dim& now = before[i].shape[axis];
+      const Dim& then = next[i].shape[axis];
+      const bool has_symbol = now != first_[i].shape[axis];
+      if (!has_symbol && now == then) return;
+      const auto taken = std::ranges::find(how_.carried_sizes, now);
+      if (has_symbol && taken == how_.carried_sizes.end()) {
+        how_.carried_sizes.push_back(now);
+        how_.first_sizes.push_back(first_[i].shape[axis]);
+        return how_.next_sizes.push_back(then);
+      }
+      if (has_symbol && how_.next_sizes[taken - how_.carried_sizes.begin()] == then) return;
+      auto change = std::ranges::find_if(changes, [&](const std::array<Dim, 3>& each) {
+        return each[0] == now && each[1] == then;
+      });
+      if (change == changes.end())
+        change = changes.insert(change, {now, then, context.found_sizes->fresh("carried")});
+      types_[i].shape[axis] = (*change)[2];
+    });
+    return !changes.empty();
+  }
+
+  /// Once `widen` has found nothing new.
+  ir::WhileAttributes attributes(ir::Body body) const {
+    ir::WhileAttributes how = how_;
+    how.body = std::move(body);
+    for (const Dim& size : how.carried_sizes)
+      how.sizes.push_back(context.found_sizes->fresh(text("last_{}", size)));
+    return how;
+  }
+
+ private:
+  std::vector<ir::TensorType> first_;
+  std::vector<ir::TensorType> types_;
+  ir::WhileAttributes how_;
+};
+
+/// A scan whose carries change their extents, as a loop that fills its results a position at a
+/// time. `collected` are the types of one position.
+Tensors scan_as_loop(const FlatFunction& step, const Tensors& carries, const Tensors& sequences,
+                     const std::vector<ir::TensorType>& collected, const ScanOptions& options) {
+  const Dim length = sequences[0].shape(0);
+  const Device device = sequences[0].device();
+  Tensors initial = joined_tensors({{zeros({}, {i64, device})}, carries});
+  for (const ir::TensorType& type : collected)
+    initial.push_back(zeros(ir::sequence_type(type, length).shape, {type.dtype, device}));
+  const std::size_t first_result = 1 + carries.size();
+  const auto body = [&](const Tensors& given) {
+    const Tensor position = options.reverse ? length - 1 - given[0] : given[0];
+    Tensors arguments = part_of(given, 1, first_result);
+    for (const Tensor& sequence : sequences) arguments.push_back(take(sequence, position, 0));
+    const Tensors values = strong_all(step(arguments));
+    Tensors next = joined_tensors({{given[0] + 1}, part_of(values, 0, carries.size())});
+    for (std::size_t i = carries.size(); i < values.size(); ++i) {
+      const OpCall call("scan", options.location);
+      if (type_of(values[i]) != collected[i - carries.size()])
+        refuse("expected results whose shapes are the same at each step, got {}",
+               type_of(values[i]));
+      next.push_back(slice_update(given[1 + i], expand_dims(values[i], 0), 0, position));
+    }
+    return next;
+  };
+  const auto goes_on = [&](const Tensors& given) { return Tensors{given[0] < length}; };
+  return part_of(while_loop(goes_on, body, initial, options.location), 1);
+}
+
 }  // namespace
 
 Tensors same_count(const char* function, std::size_t carried, Tensors given) {
@@ -70,6 +183,7 @@ Tensors same_count(const char* function, std::size_t carried, Tensors given) {
 Tensors cond(const Tensor& predicate, const FlatFunction& then, const FlatFunction& otherwise,
              SourceLocation location) {
   const OpCall call("cond", location);
+  const SizeNaming naming;
   const Tensor condition = as_condition(predicate);
   const std::array branches{Region({}, then), Region({}, otherwise)};
   const Tensors position = positions_for(std::max(branches[0].draws, branches[1].draws));
@@ -80,10 +194,11 @@ Tensors cond(const Tensor& predicate, const FlatFunction& then, const FlatFuncti
                               body.inputs(types_of(branches[1].captured))};
     return body.finish(branches[branch].add_to(body, {}, start, captures[branch]));
   };
+  ir::CondAttributes how{body_of(0), body_of(1)};
+  add_sizes(how);
   return record_control(
       Op::cond, joined_tensors({{condition}, position, branches[0].captured, branches[1].captured}),
-      ir::CondAttributes{body_of(0), body_of(1)},
-      branches[0].device ? branches[0].device : branches[1].device);
+      std::move(how), branches[0].device ? branches[0].device : branches[1].device);
 }
 
 Tensors while_loop(const FlatFunction& condition, const FlatFunction& body, const Tensors& carries,
@@ -91,15 +206,19 @@ Tensors while_loop(const FlatFunction& condition, const FlatFunction& body, cons
   const Tensor first = condition(carries)[0];
   const OpCall call("while_loop", location);
   const Tensors initial = joined_tensors({{as_condition(first)}, strong_all(carries)});
-  const Region step(initial, [&](const Tensors& given) {
+  const SizeNaming naming;
+  const auto go_round = [&](const Tensors& given) {
     const Tensors next = strong_all(body(part_of(given, 1)));
     const Tensor goes_on = condition(next)[0];
     const OpCall inner("while_loop", location);
     return joined_tensors({{as_condition(goes_on)}, next});
-  });
-  const Tensors results =
-      record_control(Op::while_loop, joined_tensors({initial, loop_position(step), step.captured}),
-                     ir::WhileAttributes{loop_body(step, initial.size(), 0)}, step.device);
+  };
+  CarriedSizes sizes(initial);
+  std::optional<Region> step(std::in_place, sizes.types(), initial, go_round);
+  while (sizes.widen(step->graph)) step.emplace(sizes.types(), initial, go_round);
+  const Tensors results = record_control(
+      Op::while_loop, joined_tensors({initial, loop_position(*step), step->captured}),
+      sizes.attributes(loop_body(*step, initial.size(), 0)), step->device);
   return part_of(results, 1, initial.size());
 }
 
@@ -116,7 +235,12 @@ Tensors scan(const FlatFunction& step, const Tensors& carries, const Tensors& se
     }
     types.push_back(ir::element_type(type_of(sequence)));
   }
+  const SizeNaming naming;
   const Region region(types, joined_tensors({initial, sequences}), step);
+  if (CarriedSizes(initial).widen(region.graph)) {
+    return scan_as_loop(step, initial, sequences,
+                        part_of(ir::output_types(region.graph), initial.size()), options);
+  }
   const Tensors carried = joined_tensors({initial, loop_position(region)});
   const ir::ScanAttributes how{loop_body(region, initial.size(), sequences.size()),
                                static_cast<int>(carried.size()), static_cast<int>(sequences.size()),
@@ -138,6 +262,7 @@ Tensors checkpoint(const FlatFunction& f, SourceLocation location) {
 Tensors custom_vjp(const FlatFunction& f, const Backward& backward, const Tensors& arguments,
                    SourceLocation location) {
   const OpCall call("custom_vjp", location);
+  const SizeNaming naming;
   const Tensors primals = strong_all(arguments);
   const Region forward(primals, f);
   const std::vector<ir::TensorType> result_types = ir::output_types(forward.graph);

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "frontend/core/evaluate.h"
+#include "frontend/core/found_sizes.h"
 #include "frontend/core/generator.h"
 #include "frontend/core/graph_access.h"
 #include "frontend/core/record.h"
@@ -56,6 +57,15 @@ void bind_by_name(Substitution& values, const std::vector<Dim>& symbols,
   }
 }
 
+/// The found `size`, within the bounds of `given` too, and under its name if it has one.
+Dim bounded_by(const Dim& size, const Dim& given) {
+  const std::int64_t low = std::max(size.lower_bound(), given.lower_bound());
+  const std::int64_t high = std::min(size.upper_bound(), given.upper_bound());
+  if (low > high || (!given.is_constant() && !ir::is_symbol(given)))
+    fail("graph: values decide {}, so expected bounds that it can keep, got {}", size, given);
+  return ir::as_found(Dim(to_string(given.is_constant() ? size : given), low, high));
+}
+
 /// Where each of `given` belongs among the inputs. Throws unless they fit the parameters.
 std::vector<std::size_t> parameter_slots(const ir::Graph& graph, const std::vector<Tensor>& given) {
   std::vector<std::size_t> slots;
@@ -101,6 +111,10 @@ struct GraphData {
         symbols(ir::symbols_of(*graph)),
         device(home),
         state(graph->inputs.size()) {
+    const auto found = std::ranges::stable_partition(
+        symbols, [](const Dim& each) { return !ir::has_found_symbol(each); });
+    found_sizes.assign(found.begin(), found.end());
+    symbols.erase(found.begin(), found.end());
     for (const ir::Output& output : graph->outputs) {
       if (const std::optional<std::uint64_t> draws = draws_of(*graph, output)) {
         random_input = &graph->inputs[*output.replaces];
@@ -136,7 +150,8 @@ struct GraphData {
   }
 
   const std::shared_ptr<const ir::Graph> graph;
-  const std::vector<Dim> symbols;
+  std::vector<Dim> symbols;  ///< Those that a call gives.
+  std::vector<Dim> found_sizes;
   const Device device;  ///< Where the state starts, and where a call with no placed argument runs.
   std::vector<Tensor> state;  ///< For each input; empty unless it is state.
   State declared;
@@ -236,7 +251,12 @@ class GraphCall {
         values.push_back(node_of(*handle).is_placed() ? handle->to(device_) : *handle);
       }
     }
-    const std::vector<Tensor> outputs = data_.symbols.empty()
+    // A trace may call the graph twice, and get other sizes each time.
+    for (const Dim& size : context.trace != nullptr ? data_.found_sizes : std::vector<Dim>()) {
+      symbols_.bind(size, context.found_sizes->fresh(to_string(size), size.lower_bound(),
+                                                     size.upper_bound()));
+    }
+    const std::vector<Tensor> outputs = data_.symbols.empty() && data_.found_sizes.empty()
                                             ? Splicer().splice(graph_, values)
                                             : Splicer().splice(symbols_.apply(graph_), values);
     std::vector<Tensor> results;
@@ -311,6 +331,10 @@ std::vector<Dim> Graph::symbols() const {
   return data().symbols;
 }
 
+std::vector<Dim> Graph::found_sizes() const {
+  return data().found_sizes;
+}
+
 std::size_t Graph::op_count() const {
   const std::vector<ir::Node>& nodes = data().graph->nodes;
   return std::count_if(nodes.begin(), nodes.end(), [](const ir::Node& node) {
@@ -352,7 +376,12 @@ Graph Graph::with_parameters(const std::vector<Tensor>& parameters) const {
 
 Graph Graph::with_dims(const std::map<std::string, Dim>& dims) const {
   frontend::Substitution values;
-  frontend::bind_by_name(values, data().symbols, dims);
+  std::map<std::string, Dim> given = dims;
+  for (const Dim& size : data().found_sizes) {
+    if (const auto entry = given.extract(to_string(size)))
+      values.bind(size, frontend::bounded_by(size, entry.mapped()));
+  }
+  frontend::bind_by_name(values, data().symbols, given);
   for (const Dim& symbol : data().symbols) {
     if (!dims.contains(to_string(symbol))) values.bind(symbol, symbol);
   }

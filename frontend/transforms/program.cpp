@@ -37,6 +37,11 @@ Program::Program(std::shared_ptr<const ir::Graph> graph, Device device,
     : graph_(std::move(graph)), device_(device) {
   prepare(stored);
   pack(stored);
+  if (ReportedSizes::are_needed(*graph_)) {
+    auto reporting = std::make_shared<ir::Graph>(*graph_);
+    reported_.emplace(*reporting);
+    graph_ = std::move(reporting);
+  }
   // An observed run has a plan of its own, and the usual one may be what cannot be compiled.
   if (!debug::is_observed()) executable_ = debug::executable_for(device, *graph_);
 } catch (const std::bad_alloc&) {
@@ -67,10 +72,21 @@ std::vector<Tensor> Program::receivers(std::span<Tensor* const> inputs,
   for (const ir::Output& output : graph_->outputs) {
     if (output.replaces && node_of(*inputs[*output.replaces]).storage == nullptr) continue;
     const ir::TensorType& type = (*graph_)[output.node].type;
-    tensors.push_back(
-        from_storage({type.dtype, bindings.evaluate(type.shape)}, targets::lost_state(), device_));
+    const bool is_late = reported_ && ir::has_found_symbol(type.shape);
+    tensors.push_back(from_storage({type.dtype, is_late ? Shape() : bindings.evaluate(type.shape)},
+                                   targets::lost_state(), device_));
   }
   return tensors;
+}
+
+void Program::set_found_shapes(std::vector<Tensor>& results, const ir::Bindings& bindings) const {
+  const ir::Bindings all = reported_->read(device_, *node_of(results.back()).storage, bindings);
+  auto result = results.begin();
+  for (const ir::Output& output : graph_->outputs) {
+    if (!output.replaces)
+      node_of(*result++).type.shape = all.evaluate((*graph_)[output.node].type.shape);
+  }
+  results.pop_back();
 }
 
 void Program::deliver(std::span<Tensor* const> inputs, std::vector<Tensor>& receivers,
@@ -128,6 +144,7 @@ std::vector<Tensor> Program::run(std::span<Tensor* const> inputs,
     throw;
   }
   deliver(inputs, results, [&](std::size_t output) { return std::move(outputs[output]); });
+  if (reported_) set_found_shapes(results, bindings);
   return results;
 } catch (const std::bad_alloc&) {
   fail_out_of_memory();

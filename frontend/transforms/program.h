@@ -2,9 +2,11 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "frontend/core/found_sizes.h"
 #include "frontend/core/lazy_node.h"
 #include "targets/target.h"
 
@@ -37,12 +39,16 @@ class Program {
   /// the run, so that nothing can fail after it.
   std::vector<Tensor> receivers(std::span<Tensor* const> inputs,
                                 const ir::Bindings& bindings) const;
+  /// Takes the reported sizes from the end of `results`, and gives the others their shapes.
+  void set_found_shapes(std::vector<Tensor>& results, const ir::Bindings& bindings) const;
   /// Rebinds the state, and leaves the other outputs in `receivers`.
   void deliver(std::span<Tensor* const> inputs, std::vector<Tensor>& receivers,
                const auto& storage_of_output) const noexcept;
 
   std::shared_ptr<const ir::Graph> graph_;
   Device device_;
+  /// If it is set, the last output of `graph_` is the one that it reads.
+  std::optional<ReportedSizes> reported_;
   /// The values of the last inputs of `graph_`, which callers do not know of.
   std::vector<ir::StoragePtr> prepared_;
   std::shared_ptr<const targets::Executable> executable_;

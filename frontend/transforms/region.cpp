@@ -9,8 +9,10 @@
 #include "frontend/core/record.h"
 #include "frontend/core/walk.h"
 #include "frontend/ops/support/promotion.h"
+#include "frontend/transforms/eager_sizes.h"
 #include "frontend/transforms/tracer.h"
 #include "graph/control.h"
+#include "graph/found_sizes.h"
 #include "graph/infer_type.h"
 #include "graph/support/fail.h"
 #include "graph/verify.h"
@@ -72,7 +74,7 @@ Region::Region(const std::vector<ir::TensorType>& types, const Tensors& like,
   if (draws > 0) roots.push_back(trace.random_position);
   const std::size_t declared = roots.size();
   DeviceChoice found(current_function());
-  for (const Tensor& end : passes::join(results, trace.prints)) {
+  for (const Tensor& end : passes::join(trace.effects, results)) {
     check_in_scope(node_of(end));
     found.include(end);
     roots.push_back(end);
@@ -127,6 +129,14 @@ Tensors record_control(ir::Op op, Tensors operands, ir::Attributes attributes,
   std::vector<const ir::TensorType*> types;
   for (const Tensor& operand : operands) types.push_back(&node_of(operand).type);
   ir::TensorType type = ir::infer_type(op, types, attributes);
+  if (context.trace == nullptr && !ir::sizes_defined_by(op, attributes).empty()) {
+    Substitution sizes;
+    Tensors results;
+    for (const Tensor& result :
+         record_with_sizes({op, type, {}, attributes, current_origin()}, operands, sizes))
+      results.push_back(device ? place(result, *device) : result);
+    return results;
+  }
   const std::vector<ir::TensorType> result_types = ir::result_types(op, attributes);
   // Not through `record`, which may evaluate a node, and this one has no value.
   const Tensor call = TensorAccess::make(

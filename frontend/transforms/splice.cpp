@@ -2,7 +2,11 @@
 
 #include "frontend/core/evaluate.h"
 
+#include "frontend/core/context.h"
+#include "frontend/transforms/eager_sizes.h"
+#include "graph/found_sizes.h"
 #include "graph/liveness.h"
+#include "passes/bodies.h"
 
 namespace sinter::frontend {
 namespace {
@@ -38,6 +42,10 @@ void Splicer::offer(const ir::Graph& graph, const std::vector<Tensor>& tensors) 
 
 std::vector<Tensor> Splicer::splice(const ir::Graph& graph, const std::vector<Tensor>& inputs,
                                     std::size_t first_output) const {
+  if (context.trace == nullptr && !ir::sizes_defined_in(graph).empty()) {
+    Substitution sizes;
+    return passes::part_of(record_with_sizes(graph, inputs, sizes), first_output);
+  }
   const std::vector<ir::NodeId> last_use = ir::last_uses(graph);
   std::vector<Tensor> tensors(graph.size());
   for (ir::NodeId id = 0; id < graph.size(); ++id) {

@@ -30,6 +30,7 @@ Dim Substitution::apply(const Dim& dim) const {
     if (symbol == dim) return value;
   }
   if (ir::is_symbol(dim)) {
+    if (ir::has_found_symbol(dim)) return dim;
     fail("the symbolic dimension {} has no value: no argument's shape gives it, so name it in dims",
          dim);
   }
@@ -55,7 +56,7 @@ Shape Substitution::apply(const Shape& shape) const {
   return result;
 }
 
-ir::Graph Substitution::apply(const ir::Graph& graph) const {
+ir::Attributes Substitution::apply(ir::Attributes attributes) const {
   const Overloaded substitute_field{
       [&](const char*, Dim& dim) { dim = apply(dim); },
       [&](const char*, Shape& shape) { shape = apply(shape); },
@@ -70,11 +71,15 @@ ir::Graph Substitution::apply(const ir::Graph& graph) const {
         body = std::make_shared<const ir::Graph>(apply(*body));
       },
       [](const char*, auto&) {}};
+  ir::for_each_field(attributes, substitute_field);
+  return attributes;
+}
+
+ir::Graph Substitution::apply(const ir::Graph& graph) const {
   ir::Graph result{{}, graph.inputs, graph.outputs};
   result.nodes.reserve(graph.size());
   for (const ir::Node& node : graph.nodes) {
-    ir::Attributes attributes = node.attributes;
-    ir::for_each_field(attributes, substitute_field);
+    ir::Attributes attributes = apply(node.attributes);
     try {
       result.add(node.op, node.operands, std::move(attributes), node.origin);
     } catch (const Error& error) {

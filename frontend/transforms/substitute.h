@@ -13,9 +13,10 @@ class Substitution {
   /// Throws if `value` may be outside the symbol's bounds, or differs from a value bound before.
   void bind(const Dim& symbol, const Dim& value);
 
-  /// These throw if a symbol has no value.
+  /// These throw if a symbol has no value, unless it is a found one.
   Dim apply(const Dim& dim) const;
   Shape apply(const Shape& shape) const;
+  ir::Attributes apply(ir::Attributes attributes) const;
   ir::Graph apply(const ir::Graph& graph) const;
 
   /// The symbols whose values are constant.

@@ -142,11 +142,11 @@ Traced Tracer::finish(const std::vector<Tensor>& results,
   Traced traced;
   std::vector<Tensor> outputs = results;
   for (const Tensor& value : new_state()) outputs.push_back(value);
-  // These are only walked: they come last, and become no outputs of the graph.
-  for (const Tensor& print : trace_.prints) outputs.push_back(print);
-  for (const Tensor& output : outputs) {
-    check_in_scope(node_of(output));
-    device_.include(output);
+  std::vector<Tensor> ends = trace_.effects;
+  for (const Tensor& output : outputs) ends.push_back(output);
+  for (const Tensor& end : ends) {
+    check_in_scope(node_of(end));
+    device_.include(end);
   }
   traced.device = device_.found().value_or(default_device());
   if (trace_.random_position.is_defined()) {
@@ -158,13 +158,13 @@ Traced Tracer::finish(const std::vector<Tensor>& results,
 
   // Inputs are walked first, so they keep their order, used or not.
   std::vector<Tensor> roots;
-  roots.reserve(inputs_.size() + parameters.size() + outputs.size());
+  roots.reserve(inputs_.size() + parameters.size() + ends.size());
   for (const Input& input : inputs_) roots.push_back(input.stand_in);
   std::unordered_map<const LazyNode*, std::string> parameter_names;
   for (const auto& [name, tensor] : parameters) {
     if (parameter_names.emplace(&node_of(tensor), name).second) roots.push_back(tensor);
   }
-  roots.insert(roots.end(), outputs.begin(), outputs.end());
+  roots.insert(roots.end(), ends.begin(), ends.end());
   evaluate_captured(roots);
 
   const Walk walk(roots, [&](const LazyNode& node) {

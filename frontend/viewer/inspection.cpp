@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/core/found_sizes.h"
 #include "frontend/core/graph_access.h"
 #include "frontend/core/lazy_node.h"
 #include "frontend/core/walk.h"
@@ -19,7 +20,7 @@ namespace {
 
 ir::Bindings bind_symbols(const Graph& graph, std::map<std::string, std::int64_t> dims) {
   ir::Bindings bindings;
-  for (const Dim& symbol : graph.symbols()) {
+  for (const Dim& symbol : ir::symbols_of(frontend::GraphAccess::get(graph))) {
     const auto given = dims.extract(to_string(symbol));
     bindings.bind(symbol,
                   given ? given.mapped()
@@ -94,8 +95,9 @@ Inspection::Inspection(const Graph& inspected, const ExplainOptions& options)
     stored.push_back(passes::is_stored(input) ? input.value : nullptr);
   const std::optional<passes::PackedGraph> packed =
       targets::use_packed_weights_on(device, rest, stored);
-  built = targets::build_plan(packed ? packed->graph : rest, targets::describe(device),
-                              {.fuses = settings().fusion});
+  ir::Graph planned = packed ? packed->graph : rest;
+  const frontend::ReportedSizes reported(planned);
+  built = targets::build_plan(planned, targets::describe(device), {.fuses = settings().fusion});
   numbers_.try_emplace(&report());
   for (const targets::ListedKernel& kernel : targets::list_kernels(report())) {
     numbers_[kernel.report].push_back(static_cast<int>(kernels.size()));

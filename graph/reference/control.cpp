@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 
 #include "graph/control.h"
 #include "graph/support/fail.h"
@@ -38,7 +39,8 @@ Values scan(const Node& node, const Values& operands, const Bindings& bindings,
       arguments[i] = allocate_host(bytes);
       std::copy_n(bytes_of(operands[i]) + position * bytes, bytes, bytes_of(arguments[i]));
     }
-    Values outputs = run(*how.body, arguments);
+    Bindings within = bindings;
+    Values outputs = run(*how.body, arguments, within);
     outputs.insert(outputs.end(), arguments.begin(), arguments.begin() + how.carries);
     std::copy_n(outputs.begin(), how.carries, arguments.begin());
     for (std::size_t i = how.carries; i < types.size(); ++i) {
@@ -50,25 +52,64 @@ Values scan(const Node& node, const Values& operands, const Bindings& bindings,
   return results;
 }
 
-Values while_loop(const Graph& body, Values arguments, const RunBody& run) {
-  while (is_true(arguments[0])) std::ranges::copy(run(body, arguments), arguments.begin());
-  arguments.resize(body.outputs.size());
+void define(const Node& node, const Dim& size, std::int64_t value, Bindings& bindings) try {
+  if (!bindings.can_evaluate(size)) return bindings.bind(size, value);
+  if (bindings.evaluate(size) != value) fail("expected {} to be {}", size, value);
+} catch (const Error& error) {
+  fail("{}: {}", describe(node), error.what());
+}
+
+/// `bindings`, with each of `sizes` as its entry of `values` is in `from`.
+Bindings with_sizes(const Node& node, Bindings bindings, const std::vector<Dim>& sizes,
+                    const std::vector<Dim>& values, const Bindings& from) {
+  for (std::size_t i = 0; i < sizes.size(); ++i)
+    define(node, sizes[i], from.evaluate(values[i]), bindings);
+  return bindings;
+}
+
+Values branch(const Node& node, const Values& operands, Bindings& bindings, const RunBody& run) {
+  const auto& cond = node.get<CondAttributes>();
+  const bool holds = is_true(operands[0]);
+  Bindings within = bindings;
+  Values results =
+      run(holds ? *cond.then : *cond.otherwise, {operands.begin() + 1, operands.end()}, within);
+  bindings = with_sizes(node, bindings, cond.sizes, holds ? cond.then_sizes : cond.otherwise_sizes,
+                        within);
+  return results;
+}
+
+Values while_loop(const Node& node, Values arguments, Bindings& bindings, const RunBody& run) {
+  const auto& loop = node.get<WhileAttributes>();
+  Bindings within = with_sizes(node, bindings, loop.carried_sizes, loop.first_sizes, bindings);
+  while (is_true(arguments[0])) {
+    std::ranges::copy(run(*loop.body, arguments, within), arguments.begin());
+    within = with_sizes(node, bindings, loop.carried_sizes, loop.next_sizes, within);
+  }
+  bindings = with_sizes(node, bindings, loop.sizes, loop.carried_sizes, within);
+  arguments.resize(loop.body->outputs.size());
   return arguments;
+}
+
+void read_size(const Node& node, const StoragePtr& operand, Bindings& bindings) {
+  const Dim& symbol = node.get<SizeAttributes>().symbol;
+  std::int64_t value = 0;
+  std::memcpy(&value, bytes_of(operand), sizeof value);
+  if (!bindings.can_evaluate(symbol)) define(node, symbol, value, bindings);
 }
 
 }  // namespace
 
-Values control(const Node& node, Values operands, const Bindings& bindings, const RunBody& run) {
-  const std::vector<Body> bodies = bodies_of(node.attributes);
+Values control(const Node& node, Values operands, Bindings& bindings, const RunBody& run) {
   switch (node.op) {
-    case Op::cond:
-      return run(*bodies[is_true(operands[0]) ? 0 : 1], {operands.begin() + 1, operands.end()});
+    case Op::cond: return branch(node, operands, bindings, run);
     case Op::kernel:
       fail("{}: the reference device runs no kernels; use a device that it has code for",
            describe(node));
     case Op::scan: return scan(node, operands, bindings, run);
-    case Op::while_loop: return while_loop(*bodies[0], std::move(operands), run);
-    default: return run(*bodies[0], operands);
+    case Op::while_loop: return while_loop(node, std::move(operands), bindings, run);
+    case Op::size: read_size(node, operands[0], bindings); return {};
+    case Op::require: return {};
+    default: return run(*bodies_of(node.attributes)[0], operands, bindings);
   }
 }
 

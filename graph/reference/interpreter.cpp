@@ -65,10 +65,24 @@ struct Caller {
   const Node* composite = nullptr;
 };
 
-/// Only the nesting of bodies recurses.
+/// Checks those of `open` whose symbols all have values by now, and drops them.
+void check_known(std::vector<Requirement>& open, const Graph& graph, const Bindings& bindings,
+                 const Caller& caller) {
+  std::erase_if(open, [&](const Requirement& requirement) {
+    if (!bindings.can_evaluate(requirement.slack)) return false;
+    if (bindings.evaluate(requirement.slack) >= 0) return true;
+    Node blamed = graph[requirement.node];
+    blamed.origin = origin_within(blamed.origin, caller.origin);
+    fail("{}: {}, where {}", describe(blamed), requirement.expectation, bindings.describe());
+  });
+}
+
+/// Only the nesting of bodies recurses. `bindings` gains the sizes that `graph` defines.
 std::vector<StoragePtr> run(const Graph& graph, std::span<const StoragePtr> inputs,
-                            const Bindings& bindings, const Transport& transport,
-                            const Caller& caller) {
+                            Bindings& bindings, const Transport& transport, const Caller& caller) {
+  std::vector<Requirement> open;
+  if (caller.composite == nullptr) open = requirements_of(graph);
+  check_known(open, graph, bindings, caller);
   const std::vector<NodeId> last_use = last_uses(graph);
   std::vector<Array> values(graph.size());
   std::unordered_map<NodeId, reference::Values> results_of;
@@ -98,14 +112,17 @@ std::vector<StoragePtr> run(const Graph& graph, std::span<const StoragePtr> inpu
       reference::Values arguments;
       arguments.reserve(operands.size());
       for (const Array* operand : operands) arguments.push_back(operand->storage);
-      const auto run_body = [&](const Graph& body, const reference::Values& given) {
-        return run(body, given, bindings, transport,
+      const auto run_body = [&](const Graph& body, const reference::Values& given,
+                                Bindings& within) {
+        return run(body, given, within, transport,
                    {blamed.origin, blamed.op == Op::composite ? &blamed : nullptr});
       };
       if (node.op == Op::composite) {
-        result.storage = run_body(*node.get<CompositeAttributes>().body, arguments)[0];
+        result.storage = run_body(*node.get<CompositeAttributes>().body, arguments, bindings)[0];
       } else {
-        results_of[id] = reference::control(node, std::move(arguments), bindings, run_body);
+        results_of[id] =
+            reference::control(placed ? *placed : node, std::move(arguments), bindings, run_body);
+        check_known(open, graph, bindings, caller);
       }
     } else if (is_collective(node.op)) {
       if (!transport) fail("{}: cannot reach other ranks from here", describe(blamed));
@@ -154,7 +171,8 @@ std::vector<StoragePtr> interpret(const Graph& graph, std::span<const StoragePtr
   check_requirements(requirements_of(graph), graph, bindings);
   check_inputs(graph, inputs, bindings);
   try {
-    return run(graph, inputs, bindings, transport, {});
+    Bindings with_found = bindings;
+    return run(graph, inputs, with_found, transport, {});
   } catch (const std::bad_alloc&) {
     fail("reference: out of host memory");
   }

@@ -37,8 +37,10 @@ void measure(Polynomial& polynomial) {
     // Finding bounds goes through each subset of the factors.
     polynomial.cost += std::int64_t{1} << std::min<std::size_t>(term.factors.size(), 32);
     for (const Atom* factor : term.factors) {
+      polynomial.has_found_symbol |= factor->is_found;
       for (const Dim& side : {factor->left, factor->right}) {
         if (side.is_constant()) continue;
+        polynomial.has_found_symbol |= DimAccess::polynomial(side)->has_found_symbol;
         polynomial.cost += DimAccess::polynomial(side)->cost;
         polynomial.depth = std::max(polynomial.depth, DimAccess::polynomial(side)->depth + 1);
       }
@@ -113,6 +115,7 @@ Dim sum_of(std::vector<Monomial> terms) {
 
 Dim dim_of(Atom atom) {
   atom.hash = hash_of(atom.kind, atom.name, atom.left, atom.right, atom.low, atom.high);
+  if (atom.is_found) atom.hash = hash_of(atom.hash);
   return sum_of({{1, {intern_by_hash(std::move(atom))}}});
 }
 

@@ -20,6 +20,7 @@ struct Atom {
   std::int64_t low = 0;
   std::int64_t high = 0;
   Hash hash;
+  bool is_found = false;  ///< A symbol that a node gives its value: see graph/found_sizes.h.
 };
 
 struct Monomial {
@@ -35,6 +36,7 @@ struct Polynomial {
   /// The steps that it takes to print it or to find its bounds, and the depth of its atoms.
   std::int64_t cost = 0;
   int depth = 0;
+  bool has_found_symbol = false;
 };
 
 /// Throws if a Dim's `cost` is far above any real one's. A few products, each of the one before,

@@ -90,22 +90,28 @@ bool is_not_negative_by_cases(const Dim& sum) {
   return false;
 }
 
+/// Each minimum or maximum doubles the cases, so it gives up once `tries` are spent.
+bool is_not_negative(const Dim& sum, int& tries) {
+  if (sum.lower_bound() >= 0) return true;
+  if (--tries < 0) return false;
+  // Intervals forget that min(x, y) is at most x, so try each side in its place.
+  for (const Monomial& term : terms_of(sum)) {
+    if (term.factors.size() != 1) continue;
+    const Atom& atom = *term.factors[0];
+    if (atom.kind != (term.coefficient < 0 ? Atom::Kind::minimum : Atom::Kind::maximum)) continue;
+    const Dim rest = sum - sum_of({term});
+    return is_not_negative(rest + atom.left * term.coefficient, tries) ||
+           is_not_negative(rest + atom.right * term.coefficient, tries);
+  }
+  return is_not_negative_by_cases(sum);
+}
+
 }  // namespace
 
 bool known_at_most(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return a.value() <= b.value();
-  const Dim gap = b - a;
-  if (gap.lower_bound() >= 0) return true;
-  // Intervals forget that min(x, y) is at most x, so try each side in its place.
-  for (const Monomial& term : terms_of(gap)) {
-    if (term.factors.size() != 1) continue;
-    const Atom& atom = *term.factors[0];
-    if (atom.kind != (term.coefficient < 0 ? Atom::Kind::minimum : Atom::Kind::maximum)) continue;
-    const Dim rest = gap - sum_of({term});
-    return known_at_most(0, rest + atom.left * term.coefficient) ||
-           known_at_most(0, rest + atom.right * term.coefficient);
-  }
-  return is_not_negative_by_cases(gap);
+  int tries = 32;
+  return is_not_negative(b - a, tries);
 }
 
 std::optional<Dim> exact_quotient(const Dim& a, const Dim& b) {
@@ -126,6 +132,20 @@ std::optional<Dim> exact_quotient(const Dim& a, const Dim& b) {
 
 bool is_symbol(const Dim& dim) {
   return symbol_atom(dim) != nullptr;
+}
+
+Dim as_found(const Dim& symbol) {
+  Atom atom = *symbol_atom(symbol);
+  atom.is_found = true;
+  return dim_of(std::move(atom));
+}
+
+bool has_found_symbol(const Dim& dim) {
+  return !dim.is_constant() && DimAccess::polynomial(dim)->has_found_symbol;
+}
+
+bool has_found_symbol(const Shape& shape) {
+  return std::ranges::any_of(shape, [](const Dim& extent) { return has_found_symbol(extent); });
 }
 
 bool has_division(const Dim& dim) {
@@ -178,6 +198,12 @@ std::optional<std::int64_t> Bindings::find(const Dim& symbol) const {
     if (binding.symbol == atom) return binding.value;
   }
   return std::nullopt;
+}
+
+bool Bindings::can_evaluate(const Dim& dim) const {
+  std::vector<Dim> symbols;
+  collect_symbols(dim, symbols);
+  return std::ranges::all_of(symbols, [&](const Dim& symbol) { return find(symbol).has_value(); });
 }
 
 std::int64_t Bindings::evaluate(const Dim& dim) const {

@@ -31,6 +31,11 @@ inline Dim round_up(const Dim& a, const Dim& multiple) {
 
 /// True if `dim` is one symbol and nothing more.
 bool is_symbol(const Dim& dim);
+/// A symbol with the name and the bounds of `symbol`, to which a node gives its value.
+Dim as_found(const Dim& symbol);
+/// True if such a symbol is anywhere in it.
+bool has_found_symbol(const Dim& dim);
+bool has_found_symbol(const Shape& shape);
 /// True if a quotient that did not simplify away is among the factors of `dim`.
 bool has_division(const Dim& dim);
 /// Appends the symbols in `dim` that `symbols` does not hold yet.
@@ -46,6 +51,7 @@ class Bindings {
   /// Throws if `value` is outside the symbol's bounds, or differs from a value bound before.
   void bind(const Dim& symbol, std::int64_t value);
   std::optional<std::int64_t> find(const Dim& symbol) const;
+  bool can_evaluate(const Dim& dim) const;
   /// Throws if a symbol in `dim` has no value.
   std::int64_t evaluate(const Dim& dim) const;
   Shape evaluate(const Shape& shape) const;

@@ -31,7 +31,8 @@ SINTER_API Tensors same_count(const char* function, std::size_t carried, Tensors
 }  // namespace detail
 
 /// `then()` if `predicate`, one boolean, is true, and `otherwise()` if not. Only that one is run.
-/// Their results must have the same dtypes and shapes.
+/// Their results must have the same dtypes and ranks. Where their extents differ, the branch that
+/// is taken decides.
 template <class Then, class Otherwise>
 auto cond(const Tensor& predicate, Then&& then, Otherwise&& otherwise,
           SourceLocation location = SourceLocation::current()) {
@@ -42,7 +43,8 @@ auto cond(const Tensor& predicate, Then&& then, Otherwise&& otherwise,
 }
 
 /// Replaces `carry` by `body(carry)` for as long as `condition(carry)`, one boolean, is true.
-/// Dtypes and shapes must stay the same. It has forward derivatives only; `scan` has both kinds.
+/// Dtypes and ranks must stay the same. Extents may change; the functions are then traced again,
+/// with symbols for those. It has forward derivatives only; `scan` has both kinds.
 template <class Condition, class Body, Tree Carry>
 Carry while_loop(Condition&& condition, Body&& body, Carry carry,
                  SourceLocation location = SourceLocation::current()) {
@@ -59,6 +61,7 @@ Carry while_loop(Condition&& condition, Body&& body, Carry carry,
 /// Goes along the first axis of `sequence`, whose extent may be symbolic. At each position,
 /// `step(carry, element)` gives a pair: the next carry, and a result. `scan` gives the last carry,
 /// and the results stacked along a new first axis. For no results, let `step` give `std::tuple()`.
+/// If the carry changes its extents, it is a `while_loop`, with the derivatives of that.
 template <class Step, Tree Carry, Tree Sequence>
 auto scan(Step&& step, Carry carry, Sequence sequence, const ScanOptions& options = {}) {
   using Result =

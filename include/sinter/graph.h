@@ -41,8 +41,10 @@ class SINTER_API Graph {
   std::vector<TensorSpec> parameters() const;
   /// The tensors that each call replaces.
   std::vector<TensorSpec> state() const;
-  /// The symbolic dimensions, in order of first use.
+  /// The symbolic dimensions that a call gives, in order of first use.
   std::vector<Dim> symbols() const;
+  /// Those that values decide while it runs.
+  std::vector<Dim> found_sizes() const;
   /// Operations, not counting inputs and literals. A composite counts as one.
   std::size_t op_count() const;
 
@@ -62,6 +64,7 @@ class SINTER_API Graph {
 
   /// A graph in which each named symbol is replaced: by a constant, or by a symbol whose bounds lie
   /// within its own, such as `Dim("batch", 1, 64)`. It has state of its own, at the initial values.
+  /// One of `found_sizes()` only takes on the bounds, and a run that leaves them fails.
   Graph with_dims(const std::map<std::string, Dim>& dims) const;
 
   /// Sets the state back to its initial values.

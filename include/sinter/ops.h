@@ -8,6 +8,7 @@
 #include <sinter/ops/convolution.h>
 #include <sinter/ops/creation.h>
 #include <sinter/ops/cumulative.h>
+#include <sinter/ops/detection.h>
 #include <sinter/ops/dtypes.h>
 #include <sinter/ops/elementwise.h>
 #include <sinter/ops/indexing.h>

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/control.h"
+#include "graph/found_sizes.h"
 #include "graph/support/fail.h"
 #include "graph/types/dtype.h"
 #include "passes/autodiff/autodiff.h"
@@ -181,12 +182,25 @@ Nodes gradients_in(BodyBuilder& body, const ir::Graph& original, const std::vect
   return part_of(inline_body(body, vjp(original, chosen), join(arguments, seeds)), seeds.size());
 }
 
+/// `cotangent` with the extents that the branch in `body` gave its result, which are the same.
+NodeId with_own_extents(BodyBuilder& body, NodeId cotangent, const Shape& own) {
+  if (cotangent == no_node || body.shape(cotangent) == own) return cotangent;
+  return body.add(Op::slice, {cotangent}, slice_along(own, 0, 0, own[0]));
+}
+
 Nodes pull_through_call(Builder& builder, const Call& call, const Nodes& cotangents,
                         const std::vector<int>& chosen) {
   const auto differentiate = [&](const ir::Body& original) {
     BodyBuilder body(call.node.origin);
     const Nodes arguments = body.inputs(ir::input_types(*original));
-    const Nodes seeds = inputs_for(body, cotangents, ir::output_types(*original));
+    Nodes seeds =
+        inputs_for(body, cotangents, ir::result_types(call.node.op, call.node.attributes));
+    // Its sizes must be defined before a cotangent can have them.
+    if (!ir::sizes_defined_in(*original).empty()) inline_body(body, *original, arguments);
+    for (std::size_t i = 0; const ir::TensorType& own : ir::output_types(*original)) {
+      seeds[i] = with_own_extents(body, seeds[i], own.shape);
+      ++i;
+    }
     return body.finish(gradients_in(body, *original, chosen, arguments, seeds));
   };
   const std::vector<ir::Body> bodies = ir::bodies_of(call.node.attributes);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "graph/found_sizes.h"
+#include "graph/support/fail.h"
 #include "passes/batch/lanes.h"
 #include "passes/inline_composites.h"
 
@@ -193,9 +195,20 @@ Values lane_by_lane(const Batcher& batcher, const ir::Node& call, const Values& 
   return marked(results, Marks(results.size(), true));
 }
 
+void refuse_sizes_by_lane(const ir::Node& call) {
+  if (ir::sizes_defined_by(call.op, call.attributes).empty()) return;
+  fail(
+      "vmap: {} would give each lane a shape of its own; use where(), or a form that takes the "
+      "size",
+      ir::describe(call));
+}
+
 }  // namespace
 
 Values Batcher::control(const ir::Node& node, const Values& operands) const {
+  const bool lanes_disagree = node.op != Op::checkpoint && node.op != Op::custom_vjp &&
+                              !operands.empty() && operands[0].is_batched;
+  if (lanes_disagree) refuse_sizes_by_lane(node);
   if (node.op == Op::kernel || node.op == Op::print) return lane_by_lane(*this, node, operands);
   if (node.op == Op::cond && operands[0].is_batched) return both_branches(*this, node, operands);
   const Batcher caller{builder, size, needs_mask(node) ? mask : Mask()};
@@ -217,7 +230,10 @@ Values Batcher::control(const ir::Node& node, const Values& operands) const {
     });
   }
   Nodes given = as_marked(*this, operands, inputs);
-  if (node.op == Op::while_loop && inputs[0]) return until_all_end(*this, node, given, inputs);
+  if (node.op == Op::while_loop && inputs[0]) {
+    refuse_sizes_by_lane(node);
+    return until_all_end(*this, node, given, inputs);
+  }
   if (caller.mask.lanes != ir::no_node) given.push_back(mask.lanes);
 
   // The steps of a sequence come before its lanes.

@@ -5,6 +5,7 @@
 #include <queue>
 #include <unordered_map>
 
+#include "graph/found_sizes.h"
 #include "graph/support/fail.h"
 #include "passes/claims/operands.h"
 #include "passes/fusion/exchanges.h"
@@ -130,12 +131,31 @@ class Fuser {
     return group;
   }
 
+  /// Gives the groups that define the sizes which this one uses, and notes those that it defines.
+  std::set<int> note_sizes(int number) {
+    FusedGroup& group = groups_[number].fused;
+    std::set<int> producers;
+    for (const NodeId node : definer_of_.empty() ? std::vector<NodeId>() : group.lowered.nodes) {
+      for (const Dim& size : ir::sizes_needed_by(graph_[node])) {
+        const auto definer = definer_of_.find(hash_of(size));
+        if (definer == definer_of_.end()) continue;  // It has a value from the start.
+        producers.insert(definer->second);
+        group.definers.insert(groups_[definer->second].fused.opaque->node);
+      }
+    }
+    if (!group.opaque) return producers;
+    const ir::Node& own = graph_[group.opaque->node];
+    for (const Dim& size : ir::sizes_defined_by(own.op, own.attributes))
+      definer_of_.try_emplace(hash_of(size), number);
+    return producers;
+  }
+
   void make_first_groups() {
     // Backwards, because lowering may leave a root unread: a source is never loaded.
     std::vector<bool> is_needed = is_output_;
     std::unordered_map<NodeId, std::vector<NodeId>> results_of;
     for (NodeId id = graph_.size(); id-- > 0;) {
-      if (is_exchanged(graph_, id) || ir::prints(graph_[id].op, graph_[id].attributes))
+      if (is_exchanged(graph_, id) || ir::has_effect(graph_[id].op, graph_[id].attributes))
         is_needed[id] = true;
       if (!is_root_[id] || !is_needed[id] || graph_[id].type.shape.elements() == 0) continue;
       if (graph_[id].op == ir::Op::result) {
@@ -165,7 +185,7 @@ class Fuser {
     std::reverse(groups_.begin(), groups_.end());
     int last_exchange = none;
     for (std::size_t number = 0; number < groups_.size(); ++number) {
-      std::set<int> producers;
+      std::set<int> producers = note_sizes(static_cast<int>(number));
       for (const NodeId read : groups_[number].fused.reads()) {
         readers_[read].insert(static_cast<int>(number));
         if (group_of_[read] != none) producers.insert(group_of_[read]);
@@ -285,6 +305,7 @@ class Fuser {
     for (const int number : {kept, absorbed}) {
       for (const NodeId read : groups_[number].fused.reads()) readers_[read].erase(number);
     }
+    groups_[kept].fused.definers.merge(groups_[absorbed].fused.definers);
     groups_[absorbed] = Group{.version = groups_[absorbed].version + 1};
     Group& group = groups_[kept];
     ++group.version;
@@ -331,6 +352,7 @@ class Fuser {
   std::vector<Group> groups_;
   GroupGraph dependencies_;
   std::unordered_map<NodeId, std::set<int>> readers_;
+  std::unordered_map<Hash, int> definer_of_;
   std::priority_queue<Candidate> candidates_;
   std::set<std::array<int, 4>> tried_;
   std::vector<std::pair<Candidate, std::string>> refused_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct FusedGroup {
     std::optional<int> ends_before;
   };
   std::optional<Opaque> opaque;
+  /// The nodes that define the found sizes which it uses.
+  std::set<ir::NodeId> definers = {};
 
   /// The nodes whose memory it needs, `base` included, and those whose memory it fills.
   std::vector<ir::NodeId> reads() const;

@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 
 #include "graph/support/fail.h"
 #include "graph/types/symbolic.h"
@@ -27,6 +28,7 @@ std::vector<int> deadlines(const std::vector<FusedGroup>& groups, const std::vec
       if (group == none || deadline[group] != never) continue;
       deadline[group] = number;
       for (const NodeId node : groups[group].reads()) pending.push_back(writer[node]);
+      for (const NodeId node : groups[group].definers) pending.push_back(writer[node]);
     }
   }
   return deadline;
@@ -83,6 +85,7 @@ std::vector<int> run_order(const ir::Graph& graph, const std::vector<FusedGroup>
   for (int group = 0; group < count; ++group) {
     for (const NodeId node : groups[group].writes()) writer[node] = group;
     if (const auto& base = groups[group].base) overwriter[*base] = group;
+    if (const auto& opaque = groups[group].opaque) writer[opaque->node] = group;
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::optional<int>& state = graph.outputs[i].replaces;
@@ -106,6 +109,10 @@ std::vector<int> run_order(const ir::Graph& graph, const std::vector<FusedGroup>
       }
       exchanges.push_back(group);
     }
+    for (const NodeId node : groups[group].definers) {
+      ++waits[group].for_producers;
+      waits[writer[node]].consumers.push_back(group);
+    }
     for (const NodeId node : groups[group].reads()) {
       if (writer[node] != none) {
         ++waits[group].for_producers;
@@ -124,7 +131,11 @@ std::vector<int> run_order(const ir::Graph& graph, const std::vector<FusedGroup>
   std::vector<Rank> ranks(count, {false, 0, false, none});
   const std::vector<int> deadline = deadlines(groups, writer, exchanges);
   Savings savings(graph, groups, writer, outputs);
+  // To read a size waits for the device, so those that can be are read together, and late.
+  std::vector<int> ready_sizes;
   const auto make_ready = [&](int group) {
+    const auto& opaque = groups[group].opaque;
+    if (opaque && graph[opaque->node].op == ir::Op::size) return ready_sizes.push_back(group);
     ranks[group] = {waits[group].for_readers > 0, deadline[group], !savings.frees_memory(group),
                     group};
     ready.insert(ranks[group]);
@@ -136,8 +147,7 @@ std::vector<int> run_order(const ir::Graph& graph, const std::vector<FusedGroup>
     if (waits[group].for_producers == 0) make_ready(group);
   }
   std::vector<int> order;
-  while (!ready.empty()) {
-    const int group = std::get<3>(ready.extract(ready.begin()).value());
+  const auto run = [&](int group) {
     order.push_back(group);
     for (const int other : waits[group].overwriters) {
       if (--waits[other].for_readers == 0) rank_again(other);
@@ -145,6 +155,13 @@ std::vector<int> run_order(const ir::Graph& graph, const std::vector<FusedGroup>
     for (const int other : savings.run(group)) rank_again(other);
     for (const int consumer : waits[group].consumers) {
       if (--waits[consumer].for_producers == 0) make_ready(consumer);
+    }
+  };
+  while (!ready.empty() || !ready_sizes.empty()) {
+    if (!ready_sizes.empty() && (ready.empty() || std::get<0>(*ready.begin()))) {
+      std::ranges::for_each(std::exchange(ready_sizes, {}), run);
+    } else {
+      run(std::get<3>(ready.extract(ready.begin()).value()));
     }
   }
   if (order.size() != groups.size()) fail_internal("fusion made a cycle");

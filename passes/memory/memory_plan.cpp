@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/found_sizes.h"
 #include "passes/fusion/lower.h"
 
 namespace sinter::passes {
@@ -28,7 +29,7 @@ class MemoryPlanner {
     plan_.slot_of.assign(graph.size(), none);
   }
 
-  MemoryPlan run() {
+  MemoryPlan run(const RoomFor& room_for) {
     // Slot i is input i.
     for (const ir::Input& input : graph_.inputs) {
       const int slot = add_slot(input.node, 0);
@@ -47,7 +48,7 @@ class MemoryPlanner {
       for (const NodeId node : fusion_.groups[step].writes()) place(node, step);
     }
     place_outputs();
-    lay_out();
+    lay_out(room_for);
     return std::move(plan_);
   }
 
@@ -118,7 +119,13 @@ class MemoryPlanner {
     for (const NodeId node : group.reads()) {
       if (plan_.slot_of[node] == none) plan_.slot_of[node] = add_slot(node, step);  // It is empty.
     }
-    for (const NodeId node : group.writes()) plan_.slot_of[node] = add_slot(node, step);
+    const ir::Node& call = graph_[group.opaque->node];
+    const bool defines_sizes = !ir::sizes_defined_by(call.op, call.attributes).empty();
+    for (const NodeId node : group.writes()) {
+      plan_.slot_of[node] = add_slot(node, step);
+      plan_.slots.back().is_sized_by_writer =
+          defines_sizes && ir::has_found_symbol(graph_[node].type.bytes());
+    }
     plan_.workspaces[step] = add_slot(ir::no_node, step, group.opaque->workspace_bytes);
   }
 
@@ -151,14 +158,19 @@ class MemoryPlanner {
     plan_.final_copies.insert(plan_.final_copies.end(), state_copies.begin(), state_copies.end());
   }
 
-  void lay_out() {
+  void lay_out(const RoomFor& room_for) {
     std::vector<Lifetime> blocks;
     for (std::size_t slot = 0; slot < plan_.slots.size(); ++slot) {
       Lifetime& lifetime = plan_.slots[slot].lifetime;
       const NodeId last = occupants_[slot];
       lifetime.last_step =
           std::max(lifetime.first_step, last == ir::no_node ? none : last_use_[last]);
-      if (plan_.slots[slot].home == Home::arena) blocks.push_back(lifetime);
+      if (plan_.slots[slot].home != Home::arena) continue;
+      if (const std::optional<Dim> room = room_for(plan_.slots[slot])) {
+        blocks.push_back({*room, lifetime.first_step, lifetime.last_step});
+      } else {
+        plan_.slots[slot].home = Home::block;
+      }
     }
     const ArenaLayout layout = lay_out_arena(blocks);
     auto offset = layout.offsets.begin();
@@ -180,8 +192,8 @@ class MemoryPlanner {
 
 }  // namespace
 
-MemoryPlan plan_memory(const ir::Graph& graph, Fusion& fusion) {
-  return MemoryPlanner(graph, fusion).run();
+MemoryPlan plan_memory(const ir::Graph& graph, Fusion& fusion, const RoomFor& room_for) {
+  return MemoryPlanner(graph, fusion).run(room_for);
 }
 
 }  // namespace sinter::passes

@@ -27,7 +27,8 @@ ir::Graph Simplifier::run(const ir::Graph& graph) {
   const std::vector<NodeId> last_use = ir::last_uses(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const ir::Node& node = graph[id];
-    if (node.op == Op::input || last_use[id] == ir::no_node) continue;
+    // A plan takes its requirements from the graph as it was given.
+    if (node.op == Op::input || node.op == Op::require || last_use[id] == ir::no_node) continue;
     std::vector<NodeId> operands = node.operands;
     for (NodeId& operand : operands) operand = renamed[operand];
     origin_ = node.origin;

@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "graph/found_sizes.h"
 #include "graph/support/fail.h"
 #include "passes/split_preparation.h"
 #include "targets/target.h"
@@ -20,7 +21,7 @@ void list_parameters(Entry& entry) {
     entry.inputs.push_back(i);
     for (const Dim& extent : entry.input_type(i).shape) ir::collect_symbols(extent, entry.symbols);
   }
-  for (const Dim& symbol : ir::symbols_of(graph)) ir::collect_symbols(symbol, entry.symbols);
+  for (const Dim& symbol : ir::given_symbols_of(graph)) ir::collect_symbols(symbol, entry.symbols);
   for (int i = 0; i < std::ssize(graph.outputs); ++i) {
     if (!graph.outputs[i].replaces) entry.outputs.push_back(i);
   }

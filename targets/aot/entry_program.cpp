@@ -168,6 +168,7 @@ class EntryWriter {
     switch (buffer.allocation) {
       case Allocation::input: start = inputs_[buffer.index]; break;
       case Allocation::result: start = results_[buffer.index]; break;
+      case Allocation::block:
       case Allocation::arena: start = plan_arena_; break;
       case Allocation::status:
         start = buffer.offset == 0 ? status_word_ : value_in(Slot::arena);
@@ -228,6 +229,7 @@ class EntryWriter {
                             {address(condition), constant(1)});
   }
 
+  static void add(const auto& /*step*/) { fail_internal("a step that the runtime lacks"); }
   void add(const Repeat& repeat) {
     const Operand times = number(repeat.times);
     const Operand counter = program_.compute(Kind::maximum, {constant(0), constant(0)});

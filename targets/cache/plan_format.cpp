@@ -97,7 +97,7 @@ class Encoder {
   }
   void put(const ir::Monomial& term) { all(term.coefficient, term.factors); }
   void put(const ir::Atom* atom) {
-    all(atom->kind, atom->name, atom->left, atom->right, atom->low, atom->high);
+    all(atom->kind, atom->name, atom->left, atom->right, atom->low, atom->high, atom->is_found);
   }
   template <class T>
     requires std::is_class_v<T>
@@ -178,7 +178,7 @@ class Decoder {
   void get(ir::Monomial& term) { all(term.coefficient, term.factors); }
   void get(const ir::Atom*& interned) {
     ir::Atom atom;
-    all(atom.kind, atom.name, atom.left, atom.right, atom.low, atom.high);
+    all(atom.kind, atom.name, atom.left, atom.right, atom.low, atom.high, atom.is_found);
     interned = ir::terms_of(ir::dim_of(std::move(atom))).front().factors.front();
   }
   template <class T>

@@ -8,24 +8,30 @@
 #include "passes/fusion/fuse.h"
 #include "schedulers/rules/device_rules.h"
 #include "targets/plan/build_plan.h"
+#include "targets/plan/late_sizes.h"
 
 namespace sinter::targets {
 
 /// Plans a graph, and the bodies within it, over one table of kernels.
 class Planner {
  public:
-  Planner(const schedulers::DeviceDescription& device, BuiltPlan& built, const PlanOptions& options)
+  Planner(const ir::Graph& graph, const schedulers::DeviceDescription& device, BuiltPlan& built,
+          const PlanOptions& options)
       : device(device),
         rules(schedulers::rules_for(device)),
+        sizes(graph, device.allocates),
         built_(built),
         fuses_(options.fuses),
         keeps_sites_(options.keeps_sites),
         winners_(options.winners ? options.winners : stored_winners(device)) {}
 
-  /// `graph` is optimized. The result has neither kernels nor requirements of its own.
-  Plan plan(const ir::Graph& graph, FusionReport& report);
+  /// `graph` is optimized. The result has neither kernels nor requirements of its own: a step
+  /// checks each of `open` as soon as it can be. It allocates the results whose sizes are not known
+  /// at its start, if the device does that.
+  Plan plan(const ir::Graph& graph, std::vector<ir::Requirement> open, FusionReport& report);
   /// The same for a body of `call`, which it optimizes into `report.graph`.
-  Plan plan_body(const ir::Graph& body, const ir::Node& call, FusionReport& report);
+  Plan plan_body(const ir::Graph& body, const ir::Node& call, std::vector<ir::Requirement> open,
+                 FusionReport& report);
 
   /// Reports that our own kernels compute `node`, because a library objects to it.
   void note_declined(const ir::Node& node, const std::string& reason);
@@ -44,6 +50,7 @@ class Planner {
 
   const schedulers::DeviceDescription& device;
   const std::unique_ptr<schedulers::DeviceRules> rules;
+  LateSizes sizes;
   /// Whether bodies are searched for chains of stencils.
   bool chains_stencils = true;
 
@@ -59,21 +66,33 @@ class Planner {
 };
 
 /// What an opaque op does. Input i is its operand i, result i is the i-th node that its group
-/// writes, and the arena is its workspace.
+/// writes, and the arena is its workspace. It allocates the results whose sizes it defines, unless
+/// room is planned for them.
 struct Procedure {
   std::vector<Step> steps;
   Dim workspace_bytes;
   std::vector<FusionReport> bodies = {};
 
+  static Buffer operand(int index) { return {Buffer::Allocation::input, index, 0}; }
   Buffer reserve(const Dim& bytes);
   /// `report` is of the steps that are added next.
   void add_report(FusionReport report);
 };
 
+/// Memory for `bytes`, which are known by now: in the workspace, or a block that the caller
+/// releases.
+Buffer temporary(Planner& planner, Procedure& procedure, const Dim& bytes);
+
 /// Adds the steps of `body`, a part of `call`, given where its inputs are and where its outputs
-/// must end up.
+/// must end up. Their sizes are known before it runs.
 void add_body(Planner& planner, Procedure& procedure, const ir::Graph& body, const ir::Node& call,
               const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs);
+/// The same for the first of its outputs. Gives where each of the others lies: in an input, in the
+/// workspace, or in a block that the caller releases.
+std::vector<Buffer> add_body_keeping(Planner& planner, Procedure& procedure, const ir::Graph& body,
+                                     const ir::Node& call, const std::vector<Buffer>& inputs,
+                                     const std::vector<Buffer>& outputs,
+                                     std::vector<ir::Requirement> open);
 
 Procedure plan_control(Planner& planner, const ir::Graph& graph, const passes::FusedGroup& group);
 Procedure plan_user_kernel(Planner& planner, const ir::Graph& graph,
@@ -83,6 +102,7 @@ Procedure plan_stencils(Planner& planner, const ir::Graph& graph, const passes::
 Procedure plan_claim(const ir::Graph& graph, const passes::FusedGroup& group);
 /// It only starts; whoever adds it must add the Await.
 Procedure plan_collective(const ir::Node& node);
+Procedure plan_size(Planner& planner, const ir::Node& node);
 Procedure plan_print(const ir::Graph& graph, const ir::Node& node);
 Procedure plan_sort(Planner& planner, const ir::Node& node);
 

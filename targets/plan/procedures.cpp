@@ -5,161 +5,13 @@
 #include "graph/control.h"
 #include "graph/exchange.h"
 #include "graph/support/overloaded.h"
-#include "passes/bodies.h"
 #include "passes/memory/arena.h"
 
 #include "targets/plan/planner.h"
 
 namespace sinter::targets {
-namespace {
 
 using Allocation = Buffer::Allocation;
-using ir::NodeId;
-using ir::Op;
-
-Buffer operand(int index) {
-  return {Allocation::input, index, 0};
-}
-
-int steps_since(const Procedure& procedure, std::size_t position) {
-  return static_cast<int>(procedure.steps.size() - position - 1);
-}
-
-class ControlPlanner {
- public:
-  ControlPlanner(Planner& planner, const ir::Graph& graph, const passes::FusedGroup& group)
-      : planner_(planner),
-        call_(graph[group.opaque->node]),
-        bodies_(ir::bodies_of(call_.attributes)) {
-    for (int count = 0; const NodeId result : group.writes()) {
-      wanted_[graph[result].get<ir::ResultAttributes>().index] = {Allocation::result, count++, 0};
-    }
-  }
-
-  Procedure plan() {
-    switch (call_.op) {
-      case Op::cond: branch(); break;
-      case Op::scan: scan(call_.get<ir::ScanAttributes>()); break;
-      case Op::while_loop: loop(); break;
-      default: call(*bodies_[0], 0);
-    }
-    return std::move(procedure_);
-  }
-
- private:
-  void add_body(const ir::Graph& body, const std::vector<Buffer>& inputs,
-                const std::vector<Buffer>& outputs) {
-    targets::add_body(planner_, procedure_, body, call_, inputs, outputs);
-  }
-
-  void call(const ir::Graph& original, int first_operand) {
-    ir::Graph body = original;
-    body.outputs.clear();
-    std::vector<Buffer> inputs;
-    std::vector<Buffer> outputs;
-    inputs.reserve(body.inputs.size());
-    for (int i = 0; i < std::ssize(body.inputs); ++i) inputs.push_back(operand(first_operand + i));
-    for (const auto& [index, buffer] : wanted_) {
-      body.outputs.push_back(original.outputs[index]);
-      outputs.push_back(buffer);
-    }
-    add_body(body, inputs, outputs);
-  }
-
-  void branch() {
-    procedure_.steps.emplace_back(Branch{});
-    call(*bodies_[0], 1);
-    const int then_steps = steps_since(procedure_, 0);
-    // Only one of the two runs, so they share the workspace.
-    const Dim then_bytes = std::exchange(procedure_.workspace_bytes, 0);
-    call(*bodies_[1], 1);
-    procedure_.workspace_bytes = max(procedure_.workspace_bytes, then_bytes);
-    procedure_.steps[0] = Branch{operand(0), then_steps, steps_since(procedure_, 0) - then_steps};
-  }
-
-  /// Where each input of a loop's body is. A carry is updated in place, in a copy of its operand.
-  std::vector<Buffer> open_loop(int carries) {
-    std::vector<Buffer> inputs;
-    for (const ir::TensorType& type : ir::input_types(*bodies_[0])) {
-      const auto index = static_cast<int>(inputs.size());
-      inputs.push_back(operand(index));
-      if (index >= carries) continue;
-      inputs.back() = wanted_.contains(index) ? wanted_[index] : procedure_.reserve(type.bytes());
-      procedure_.steps.emplace_back(Copy{operand(index), inputs.back(), type.bytes()});
-    }
-    return inputs;
-  }
-
-  static void carry(ir::Graph& body, int input, NodeId next) {
-    body.inputs[input].kind = ir::InputKind::state;
-    body.add_output("", next, input);
-  }
-
-  void loop() {
-    ir::Graph body = *bodies_[0];
-    const std::vector<ir::Output> outputs = std::exchange(body.outputs, {});
-    for (int i = 0; i < std::ssize(outputs); ++i) carry(body, i, outputs[i].node);
-    const std::vector<Buffer> inputs = open_loop(static_cast<int>(outputs.size()));
-    const std::size_t head = procedure_.steps.size();
-    procedure_.steps.emplace_back(While{});
-    add_body(body, inputs, {});
-    procedure_.steps[head] = While{inputs[0], steps_since(procedure_, head)};
-  }
-
-  /// A step takes whole sequences, and reads and updates them at the counter.
-  void scan(const ir::ScanAttributes& how) {
-    std::vector<Buffer> inputs = open_loop(how.carries);
-    if (how.length == 0) return;
-    const Dim counter = planner_.counter_below(how.length);
-    ir::Graph step;
-    passes::Builder builder(step, call_.origin);
-    const auto region = [&](const ir::TensorType& element) {
-      return passes::slice_along(ir::sequence_type(element, how.length).shape, 0,
-                                 how.reverse ? how.length - 1 - counter : counter, 1);
-    };
-    const auto add_input = [&](const ir::TensorType& type) {
-      return step.add_input("", ir::InputKind::argument, type);
-    };
-    passes::Nodes arguments;
-    for (const ir::TensorType& type : ir::input_types(*how.body)) {
-      const auto index = static_cast<int>(arguments.size());
-      if (index < how.carries || index >= how.carries + how.sequences) {
-        arguments.push_back(add_input(type));
-        continue;
-      }
-      const NodeId whole = add_input(ir::sequence_type(type, how.length));
-      arguments.push_back(
-          builder.reshape(builder.add(Op::slice, {whole}, region(type)), type.shape));
-    }
-    const passes::Nodes values = passes::join(passes::inline_body(builder, *how.body, arguments),
-                                              passes::part_of(arguments, 0, how.carries));
-    for (int i = 0; i < how.carries; ++i) carry(step, i, values[i]);
-    for (const auto& [index, buffer] : wanted_) {
-      if (index < how.carries) continue;
-      const ir::TensorType type = builder.type(values[index]);
-      const NodeId whole = add_input(ir::sequence_type(type, how.length));
-      // The kernel that stores an element is known by what computes it.
-      passes::Builder storing = builder.within(step[values[index]].origin);
-      const NodeId element = storing.reshape(values[index], region(type).shape);
-      carry(step, static_cast<int>(inputs.size()),
-            storing.add(Op::slice_update, {whole, element}, region(type)));
-      inputs.push_back(buffer);
-    }
-    const std::size_t head = procedure_.steps.size();
-    procedure_.steps.emplace_back(Repeat{});
-    add_body(step, inputs, {});
-    procedure_.steps[head] = Repeat{counter, how.length, steps_since(procedure_, head)};
-  }
-
-  Planner& planner_;
-  const ir::Node& call_;
-  std::vector<ir::Body> bodies_;
-  /// The results that are used, by their number.
-  std::map<int, Buffer> wanted_;
-  Procedure procedure_;
-};
-
-}  // namespace
 
 Buffer Procedure::reserve(const Dim& bytes) {
   const Buffer start{Allocation::arena, 0, workspace_bytes};
@@ -212,34 +64,65 @@ void append_steps(std::vector<Step>& destination, std::vector<Step> steps,
   for (Step& step : steps) std::visit(move_all, destination.emplace_back(std::move(step)));
 }
 
-void add_body(Planner& planner, Procedure& procedure, const ir::Graph& body, const ir::Node& call,
-              const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs) {
+Buffer temporary(Planner& planner, Procedure& procedure, const Dim& bytes) {
+  if (const std::optional<Dim> room = planner.sizes.room_for(bytes))
+    return procedure.reserve(*room);
+  const Buffer block = planner.sizes.new_block();
+  procedure.steps.emplace_back(Allocate{block, bytes});
+  return block;
+}
+
+std::vector<Buffer> add_body_keeping(Planner& planner, Procedure& procedure, const ir::Graph& body,
+                                     const ir::Node& call, const std::vector<Buffer>& inputs,
+                                     const std::vector<Buffer>& outputs,
+                                     std::vector<ir::Requirement> open) {
   FusionReport report;
-  Plan plan = planner.plan_body(body, call, report);
-  procedure.add_report(std::move(report));
+  Plan plan = planner.plan_body(body, call, std::move(open), report);
   const Buffer arena = procedure.reserve(plan.arena_bytes);
   std::map<int, Buffer> results;
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (plan.outputs[i].allocation == Allocation::result)
-      results.emplace(plan.outputs[i].index, outputs[i]);
+  for (const Step& step : plan.steps) {
+    const auto* allocate = std::get_if<Allocate>(&step);
+    if (allocate != nullptr && allocate->buffer.allocation == Allocation::result)
+      results.try_emplace(allocate->buffer.index, planner.sizes.new_block());
+  }
+  std::map<int, Buffer> to_release = results;
+  for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
+    const int index = plan.outputs[i].index;
+    if (plan.outputs[i].allocation != Allocation::result) continue;
+    if (i >= outputs.size()) to_release.erase(index);
+    if (results.contains(index)) continue;
+    results[index] =
+        i < outputs.size() ? outputs[i] : temporary(planner, procedure, plan.results[index]);
   }
   const auto start_of = [&](const Buffer& buffer) {
     if (buffer.allocation == Allocation::input) return inputs[buffer.index];
-    if (buffer.allocation == Allocation::arena) return arena;
-    if (!results.contains(buffer.index))
-      results[buffer.index] = procedure.reserve(plan.results[buffer.index]);
-    return results[buffer.index];
+    return buffer.allocation == Allocation::arena ? arena : results.at(buffer.index);
   };
+  procedure.add_report(std::move(report));
   append_steps(procedure.steps, std::move(plan.steps), start_of);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (start_of(plan.outputs[i]) == outputs[i]) continue;
-    procedure.steps.emplace_back(
-        Copy{start_of(plan.outputs[i]), outputs[i], body[body.outputs[i].node].type.bytes()});
+  std::vector<Buffer> kept;
+  for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
+    const Buffer place = start_of(plan.outputs[i]);
+    if (i >= outputs.size()) {
+      kept.push_back(place);
+    } else if (place != outputs[i]) {
+      procedure.steps.emplace_back(
+          Copy{place, outputs[i], body[body.outputs[i].node].type.bytes()});
+    }
   }
+  for (const auto& [index, block] : to_release) procedure.steps.emplace_back(Release{block.index});
+  return kept;
 }
 
-Procedure plan_control(Planner& planner, const ir::Graph& graph, const passes::FusedGroup& group) {
-  return ControlPlanner(planner, graph, group).plan();
+void add_body(Planner& planner, Procedure& procedure, const ir::Graph& body, const ir::Node& call,
+              const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs) {
+  add_body_keeping(planner, procedure, body, call, inputs, outputs, {});
+}
+
+Procedure plan_size(Planner& planner, const ir::Node& node) {
+  const Dim& symbol = node.get<ir::SizeAttributes>().symbol;
+  if (planner.sizes.is_known(symbol)) return {};
+  return {{ReadSize{symbol, Procedure::operand(0), node.origin.traced}}, 0};
 }
 
 Procedure plan_collective(const ir::Node& node) {
@@ -249,17 +132,18 @@ Procedure plan_collective(const ir::Node& node) {
                       ranks,
                       root,
                       ir::exchanged_count(node.op, node.type),
-                      operand(0),
+                      Procedure::operand(0),
                       {Allocation::result, 0, 0}}},
           0};
 }
 
 Procedure plan_print(const ir::Graph& graph, const ir::Node& node) {
   const auto& [dtype, shape] = graph[node.operands[0]].type;
-  return {
-      {Print{
-          node.get<ir::PrintAttributes>().label, operand(0), dtype, {shape.begin(), shape.end()}}},
-      0};
+  return {{Print{node.get<ir::PrintAttributes>().label,
+                 Procedure::operand(0),
+                 dtype,
+                 {shape.begin(), shape.end()}}},
+          0};
 }
 
 Procedure plan_sort(Planner& planner, const ir::Node& node) {
@@ -282,7 +166,7 @@ Procedure plan_sort(Planner& planner, const ir::Node& node) {
     launch.scalars = {rows.elements(), length, pass};
     procedure.steps.emplace_back(std::move(launch));
   };
-  add_pass(operand(0), spare, 0);
+  add_pass(Procedure::operand(0), spare, 0);
   add_pass(spare, result, 1);
   constexpr std::int64_t longest = std::int64_t{1} << 40;
   Dim more_pairs = 0;

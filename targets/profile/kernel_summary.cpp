@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "graph/found_sizes.h"
 #include "graph/support/fail.h"
 #include "passes/named/attention.h"
 
@@ -148,7 +149,13 @@ std::vector<ListedKernel> list_kernels(const FusionReport& report) {
 
 KernelWork kernel_work(const ir::Graph& graph, const FusionReport::Group& group,
                        const ir::Bindings& bindings) {
-  if (!group.bodies.empty()) return {};
+  const auto lacks_a_size = [&](NodeId id) {
+    return std::ranges::any_of(ir::sizes_needed_by(graph[id]),
+                               [&](const Dim& size) { return !bindings.can_evaluate(size); });
+  };
+  if (!group.bodies.empty() || std::ranges::any_of(group.nodes, lacks_a_size) ||
+      std::ranges::any_of(group.reads, lacks_a_size))
+    return {};
   const auto elements = [&](NodeId id) {
     return bindings.evaluate(graph[id].type.shape.elements());
   };

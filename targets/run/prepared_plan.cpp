@@ -209,6 +209,7 @@ class PreparedPlan::Builder {
   }
 
   static Await prepare(const Await& step) { return step; }
+  static Await prepare(const auto& /*step*/) { fail_internal("a step that the runtime lacks"); }
 
   PreparedPrint prepare(const Print& print) {
     prepared_.downloads_ = true;

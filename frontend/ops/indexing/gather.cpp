@@ -65,15 +65,6 @@ Tensor zeros_provided(const Tensor& condition) {
   return take(iota(1), as_dtype(~condition, i64) * ir::refused_index, 0);
 }
 
-Dim read_extent(const Tensor& count) {
-  if (node_of(count).trace != 0 || node_of(count).is_symbolic) {
-    refuse(
-        "the shape of its result depends on values, which trace, compile, vmap and control flow do "
-        "not have; use where(), or a form that takes the size");
-  }
-  return count.item<std::int64_t>();
-}
-
 Shape taken_shape(const Shape& source, const Shape& indices, int axis) {
   return joined(joined(axes_between(source, 0, axis), indices),
                 axes_between(source, axis + 1, source.rank()));

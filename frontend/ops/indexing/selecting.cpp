@@ -1,8 +1,10 @@
 #include <sinter/ops.h>
 
+#include "frontend/core/found_sizes.h"
 #include "frontend/ops/support/positions.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
+#include "graph/types/dtype.h"
 
 namespace sinter {
 namespace {
@@ -30,6 +32,40 @@ Tensor counts_for(const Tensor& x, const Tensor& counts, int axis) {
 
 }  // namespace
 
+Dim to_dim(const Operand& value, const ToDimOptions& options) {
+  const OpCall call("to_dim", value);
+  if (!is_integer(value.dtype()) || value.elements() != 1)
+    refuse("expected one integer, got {}", type_of(value));
+  const Dim size = read_extent(reshaped(value, {}), options.most, options.name);
+  if (size.upper_bound() < 0 || size.lower_bound() > options.most.upper_bound()) {
+    refuse("expected a size of 0 or more{}, got {}",
+           options.most == Dim::unbounded ? "" : text(", and at most {}", options.most), size);
+  }
+  return size;
+}
+
+Tensor arange(const Operand& start, const Tensor& stop, const Operand& step) {
+  const OpCall call("arange", start);
+  if (start.rank() != 0 || stop.rank() != 0 || step.rank() != 0) {
+    refuse("expected bounds and a step of rank 0, got {}, {} and {}", start.shape(), stop.shape(),
+           step.shape());
+  }
+  const DType dtype = result_dtype({start, stop, step});
+  const DType wide = is_floating(dtype) ? ir::compute_dtype(dtype) : i64;
+  const Tensor first = as_dtype(start, wide);
+  const Tensor stride = as_dtype(step, wide);
+  const Tensor span = as_dtype(stop, wide) - first;
+  const Tensor steps = is_floating(wide) ? ceil(span / stride) : -floor_divide(-span, stride);
+  // A step of 0 leads nowhere, and its count is refused.
+  const Dim count = to_dim(where(stride == 0, -1, maximum(as_dtype(steps, i64), 0)));
+  return as_dtype(first + as_dtype(iota(count), wide) * stride, dtype);
+}
+
+Tensor arange(const Tensor& stop, SourceLocation location) {
+  const OpCall call("arange", location);
+  return arange(Operand(0), stop);
+}
+
 Tensor count_nonzero(const Operand& x, const Axes& axes, KeepDims keep) {
   const OpCall call("count_nonzero", x);
   return sum(as_dtype(x, boolean), axes, keep);
@@ -50,7 +86,7 @@ std::vector<Tensor> nonzero(const Operand& x, const Dim& size) {
 
 std::vector<Tensor> nonzero(const Operand& x) {
   const OpCall call("nonzero", x);
-  return nonzero(x, read_extent(count_nonzero(x)));
+  return nonzero(x, read_extent(count_nonzero(x), x.elements()));
 }
 
 Tensor argwhere(const Operand& x, const Dim& size) {
@@ -60,7 +96,7 @@ Tensor argwhere(const Operand& x, const Dim& size) {
 
 Tensor argwhere(const Operand& x) {
   const OpCall call("argwhere", x);
-  return argwhere(x, read_extent(count_nonzero(x)));
+  return argwhere(x, read_extent(count_nonzero(x), x.elements()));
 }
 
 Tensor masked_select(const Operand& x, const Operand& mask) {

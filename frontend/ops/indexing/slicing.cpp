@@ -161,7 +161,7 @@ class Merged {
   Shape apart_;
 };
 
-/// One value for all that a mask selects needs no positions, so it can be traced.
+/// One value for all that a mask selects needs no positions.
 std::optional<Tensor> filled_by_mask(const Tensor& x, const Subscript& subscript,
                                      const Tensor& value) {
   const auto* mask =

@@ -43,11 +43,12 @@ Tensor without_axis(const Tensor& x, int axis) {
 
 Tensor matmul(const Operand& a, const Operand& b) {
   const OpCall call("matmul", a);
-  if (a.rank() == 0 || b.rank() == 0 || a.shape(-1) != b.shape(b.rank() == 1 ? 0 : -2)) {
+  if (a.rank() == 0 || b.rank() == 0 || !may_match(a.shape(-1), b.shape(b.rank() == 1 ? 0 : -2))) {
     refuse("expected shapes [..., m, k] and [..., k, n], got {} and {}", a.shape(), b.shape());
   }
   const DType dtype = result_dtype({a, b});
-  const Tensor left = as_dtype(a, dtype);
+  const Tensor left =
+      with_checked_extent(as_dtype(a, dtype), a.rank() - 1, b.shape(b.rank() == 1 ? 0 : -2));
   const Tensor right = as_dtype(b, dtype);
   if (b.rank() == 1) return without_axis(rows_times_matrix(left, along_axis(right, 0, 2)), -1);
   if (b.rank() == 2) return rows_times_matrix(left, right);

@@ -20,8 +20,6 @@ Tensor class_mask(const Tensor& indices, const Dim& classes, int axis);
 
 /// Zeros of i64, shaped as `condition`. Reading them is an index error wherever it is false.
 Tensor zeros_provided(const Tensor& condition);
-/// The value of `count`, which decides the shape of a result. Throws, saying so, under a trace.
-Dim read_extent(const Tensor& count);
 
 /// The shape of `take(x, indices, axis)`.
 Shape taken_shape(const Shape& source, const Shape& indices, int axis);

@@ -1,4 +1,5 @@
 #include "frontend/ops/support/primitives.h"
+#include "frontend/core/found_sizes.h"
 
 #include <algorithm>
 #include <numeric>
@@ -42,6 +43,27 @@ Shape joined(Shape front, const Shape& back) {
   return front;
 }
 
+bool may_match(const Dim& a, const Dim& b) {
+  return a == b || ir::has_found_symbol(a) || ir::has_found_symbol(b);
+}
+
+Tensor with_checked_extent(const Tensor& x, int axis, const Dim& extent) {
+  if (x.shape(axis) == extent) return x;
+  require_equal(x.shape(axis), extent);
+  return slice_along(x, axis, 0, extent);
+}
+
+Tensor matched(const Tensor& x, const Shape& shape, int skipped) {
+  if (x.rank() != shape.rank()) return x;
+  // Not by assigning, which a handle from outside a trace refuses.
+  std::optional<Tensor> result(x);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axis != skipped && may_match(x.shape(axis), shape[axis]))
+      result.emplace(with_checked_extent(*result, axis, shape[axis]));
+  }
+  return *result;
+}
+
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
   const Shape& shorter = a.rank() < b.rank() ? a : b;
   Shape result = a.rank() < b.rank() ? b : a;
@@ -51,7 +73,8 @@ std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
     if (extent == 1) {
       extent = shorter[axis];
     } else if (shorter[axis] != 1 && shorter[axis] != extent) {
-      return std::nullopt;
+      if (!may_match(extent, shorter[axis])) return std::nullopt;
+      if (!ir::has_found_symbol(shorter[axis])) extent = shorter[axis];
     }
   }
   return result;
@@ -63,9 +86,14 @@ Tensor reshaped(const Tensor& x, const Shape& shape) {
 
 Tensor broadcast(const Tensor& x, const Shape& shape, const char* what) {
   if (x.shape() == shape) return x;
-  if (x.rank() > 0 && broadcast_shapes(x.shape(), shape) != shape) {
-    refuse("expected {} that broadcasts to {}, got {}", what, shape, x.shape());
+  const int added = shape.rank() - x.rank();
+  Shape source = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (added < 0 || (source[axis] != 1 && !may_match(source[axis], shape[added + axis])))
+      refuse("expected {} that broadcasts to {}, got {}", what, shape, x.shape());
+    if (source[axis] != 1) source[axis] = shape[added + axis];
   }
+  if (source != x.shape()) return broadcast(matched(x, source), shape);
   return record(ir::Op::broadcast, {x}, ir::ShapeAttributes{shape});
 }
 

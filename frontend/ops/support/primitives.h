@@ -33,7 +33,13 @@ std::vector<int> resolve_axes(const Axes& axes, const Shape& shape);
 /// The extents of `shape` from axis `first` up to, not including, `last`.
 Shape axes_between(const Shape& shape, int first, int last);
 Shape joined(Shape front, const Shape& back);
-/// NumPy's rule. A symbolic extent matches only itself and 1.
+/// Whether two extents are taken to be equal: they are the same, or values decide one of them.
+bool may_match(const Dim& a, const Dim& b);
+/// `x` with `extent` on `axis`, which each run checks if it is not the one that `x` has.
+Tensor with_checked_extent(const Tensor& x, int axis, const Dim& extent);
+/// `x` with those extents of `shape` that its own `may_match`, on all axes but `skipped`.
+Tensor matched(const Tensor& x, const Shape& shape, int skipped = -1);
+/// NumPy's rule. A symbolic extent matches 1, and what it `may_match`.
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
 
 Tensor reshaped(const Tensor& x, const Shape& shape);

@@ -18,7 +18,7 @@ namespace {
 using graph_json::Field;
 using graph_json::Json;
 
-constexpr std::size_t max_symbols = 1024;
+constexpr std::size_t max_symbols = 8192;
 
 /// Runs `body`, and says in any error that it was reading entry `index` of a list of `what`.
 void within(const char* what, std::size_t index, const auto& body) {
@@ -68,6 +68,12 @@ void check_format(const Json& json) {
   }
 }
 
+/// Version 1 lacks these attributes.
+bool may_be_absent(Op op, std::string_view key) {
+  if (op == Op::composite) return key == "kind";
+  return (op == Op::cond || op == Op::while_loop) && key.ends_with("sizes");
+}
+
 class Reader {
  public:
   GraphFile read(const std::filesystem::path& path, std::string_view contents) {
@@ -110,6 +116,8 @@ class Reader {
     const std::optional<Field> high = entry.find("high");
     symbols_.emplace_back(name, low ? low->integer<std::int64_t>() : 0,
                           high ? high->integer<std::int64_t>() : Dim::unbounded);
+    if (const std::optional<Field> found = entry.find("found"); found && found->flag())
+      symbols_.back() = as_found(symbols_.back());
   }
 
   void add_body(const Field& entry) {
@@ -171,8 +179,7 @@ class Reader {
         member = type;
       } else if constexpr (std::is_same_v<T, Scalar>) {
         member = literal_of(entry["attributes"][key], type.dtype);
-      } else if (*op != Op::composite || key != std::string_view("kind") ||
-                 entry["attributes"].find(key)) {
+      } else if (!may_be_absent(*op, key) || entry["attributes"].find(key)) {
         decode(entry["attributes"][key], member);
       }
     });

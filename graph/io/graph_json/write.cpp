@@ -95,6 +95,7 @@ class Writer {
       Line line;
       line.add("name", encode(symbol)).add("low", encode(symbol.lower_bound()));
       if (symbol.upper_bound() != Dim::unbounded) line.add("high", encode(symbol.upper_bound()));
+      if (has_found_symbol(symbol)) line.add("found", "true");
       return line;
     });
     number_bodies(graph, /*has_origins=*/true);

@@ -5,13 +5,28 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 /// Finding, selecting and counting elements. Positions and counts are i64.
 ///
 /// Where values decide the shape of a result, the call evaluates what it needs to learn that shape.
-/// Under `trace`, `compile` or `vmap` it throws if those values depend on the arguments.
+/// Under `trace` or `compile` the extent is a symbol instead, which each run finds: see `to_dim`.
 namespace sinter {
+
+struct ToDimOptions {
+  /// A greater value is an error. An ahead-of-time library plans its memory for this.
+  Dim most = Dim::unbounded;
+  /// What messages, graph files and `Graph::with_dims` call the symbol.
+  std::string name = {};
+};
+/// One integer, 0 or more, as an extent or a position. It is read now if it can be. While tracing
+/// it is a new symbol, or the one that an equal computation has been given.
+SINTER_API Dim to_dim(const Operand& value, const ToDimOptions& options = {});
+
+/// `arange` up to an end that is computed. All are of rank 0, and their dtypes promote.
+SINTER_API Tensor arange(const Tensor& stop, SourceLocation location = SourceLocation::current());
+SINTER_API Tensor arange(const Operand& start, const Tensor& stop, const Operand& step = 1);
 
 SINTER_API Tensor count_nonzero(const Operand& x, const Axes& axes = Axes::all(),
                                 KeepDims keep = KeepDims::no);
@@ -29,7 +44,7 @@ SINTER_API Tensor isin(const Operand& x, const Operand& candidates);
 SINTER_API std::vector<Tensor> nonzero(const Operand& x);
 /// The same as one matrix, [count, rank].
 SINTER_API Tensor argwhere(const Operand& x);
-/// The first `size` of those positions, followed by zeros if there are fewer. These can be traced.
+/// The first `size` of those positions, followed by zeros if there are fewer.
 SINTER_API std::vector<Tensor> nonzero(const Operand& x, const Dim& size);
 SINTER_API Tensor argwhere(const Operand& x, const Dim& size);
 
@@ -73,7 +88,7 @@ struct BincountOptions {
   Tensor weights = {};
   /// The least number of bins.
   std::int64_t min_length = 0;
-  /// The exact number of bins. With it nothing is read, so the call can be traced.
+  /// The exact number of bins. With it nothing is read.
   std::optional<Dim> length = std::nullopt;
 };
 /// How often each of 0, 1, ... occurs in the integer vector `x`. A value without a bin is an error.
