@@ -57,7 +57,7 @@ inline std::vector<FoundSizeCase> found_size_cases() {
          const Dim rows = to_dim(count_nonzero(x > 0), {.most = x.shape(0)});
          const Tensor part = x[Slice{0, rows}];
          const Tensor square = expand_dims(part, 1) * part;
-         return Tensors{matmul(square, square), reshape(square, {to_dim(Tensor(rows) * rows)}),
+         return Tensors{matmul(square, square), reshape(square, {to_dim(count_of(part) * rows)}),
                         sort(part)};
        }},
       {"branches_of_two_lengths",

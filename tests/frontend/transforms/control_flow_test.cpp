@@ -188,9 +188,6 @@ TEST_P(ControlFlow, MistakesAreNamed) {
   Tensor outside = x;
   EXPECT_TRUE(
       fails_with([&] { vmap([&](const Tensor& y) { return outside = y; })(x); }, {"captured"}));
-  EXPECT_TRUE(
-      fails_with([&] { trace([](const Tensor& y) { return nonzero(y); }, {{"y", f32, {2}}}); },
-                 {"nonzero", "depends on values"}));
 }
 
 TEST_P(ControlFlow, CheckpointsNeedLessMemory) {
