@@ -61,7 +61,7 @@ std::string_view broken_rule(const std::string& file, const std::string& header)
       return "the code generator is reached only through its entry";
     }
     if ((header.starts_with("cuda") || header.starts_with("cublas")) &&
-        !file.starts_with("targets/cuda/")) {
+        !file.starts_with("targets/cuda/") && !file.starts_with("targets/runtime/cuda/")) {
       return "only the CUDA target knows the toolkit";
     }
     for (const char* folder : {"tests/", "examples/", "benchmarks/"}) {

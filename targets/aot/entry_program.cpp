@@ -5,7 +5,7 @@
 #include "graph/support/log.h"
 #include "graph/support/overloaded.h"
 #include "targets/aot/programs.h"
-#include "targets/run/bad_index.h"
+#include "targets/program/bad_index.h"
 
 namespace sinter::targets::aot {
 namespace {
@@ -168,6 +168,7 @@ class EntryWriter {
     switch (buffer.allocation) {
       case Allocation::input: start = inputs_[buffer.index]; break;
       case Allocation::result: start = results_[buffer.index]; break;
+      case Allocation::block: break;
       case Allocation::arena: start = plan_arena_; break;
       case Allocation::status:
         start = buffer.offset == 0 ? status_word_ : value_in(Slot::arena);
@@ -298,6 +299,7 @@ class EntryWriter {
         "or return the value",
         on_one_line(step.label));
   }
+  static void add(const auto& /*step*/) { fail("a C library cannot yet find sizes from values"); }
   static void add(const Await& /*step*/) {}
   static void add(const ClaimCall& /*step*/) { fail_internal("a library's plan calls cuDNN"); }
 

@@ -4,7 +4,7 @@
 #include <list>
 
 #include "targets/collective/world.h"
-#include "targets/run/prepared_plan.h"
+#include "targets/plan/plan.h"
 
 namespace sinter::targets {
 
@@ -19,9 +19,8 @@ class HostExchanges {
     for (const std::future<void>& exchange : pending_) exchange.wait();
   }
 
-  void start(const PreparedCollective& step, const Frame& frame) {
-    pending_.push_back(world::start(step.exchange_in(frame), frame.pointer(step.source),
-                                    frame.pointer(step.destination)));
+  void start(const ir::Exchange& exchange, const void* source, void* destination) {
+    pending_.push_back(world::start(exchange, source, destination));
   }
 
   void await(const Await& step) {

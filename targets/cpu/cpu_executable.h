@@ -5,6 +5,7 @@
 
 #include "schedulers/codegen/entry.h"
 #include "targets/run/prepared_plan.h"
+#include "targets/target.h"
 
 namespace sinter::targets {
 

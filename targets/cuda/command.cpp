@@ -51,73 +51,54 @@ void CommandWriter::add_row(const Launch& launch) {
   ++rows;
 }
 
-void CommandWriter::run(const PreparedLaunch& step) {
-  Launch launch{kernels_[step.kernel].get(), frame_.integer(step.tasks),
-                static_cast<unsigned>(frame_.bits(step.threads)),
-                static_cast<unsigned>(frame_.bits(step.scratch_bytes))};
+void CommandWriter::launch(const runtime::Launch& step) {
+  const auto table = static_cast<Table>(step.table());
+  Launch launch{kernels_[step.kernel()].get(), step.tasks(), step.threads(),
+                static_cast<unsigned>(step.scratch_bytes())};
   if (launch.blocks > max_blocks)
     fail("a kernel needs {} blocks, and CUDA allows {}", launch.blocks, max_blocks);
   if (launch.blocks > 0) {
-    launch.words.reserve(step.arguments.size());
-    for (const Word& argument : step.arguments) launch.words.push_back(frame_.bits(argument));
-    if (step.table == Table::none) {
+    launch.words.assign(step.arguments(), step.arguments() + step.argument_count());
+    if (table == Table::none) {
       commands.emplace_back(std::move(launch));
     } else {
       add_row(launch);
     }
   }
-  if (joins_ && step.table == Table::continues) return;
-  for (auto& table : tables_) commands.emplace_back(std::move(table.first));
+  if (joins_ && table == Table::continues) return;
+  for (auto& open : tables_) commands.emplace_back(std::move(open.first));
   tables_.clear();
 }
 
-void CommandWriter::run(const PreparedMatmul& step) {
-  const auto matrix = [&](const PreparedMatrix& given) {
-    return Product::Matrix{frame_.bits(given.address), frame_.integer(given.row_stride),
-                           frame_.integer(given.column_stride), frame_.integer(given.batch_stride)};
-  };
-  const Product product{.dtype = step.dtype,
-                        .batches = frame_.integer(step.batches),
-                        .rows = frame_.integer(step.rows),
-                        .columns = frame_.integer(step.columns),
-                        .depth = frame_.integer(step.depth),
-                        .left = matrix(step.left),
-                        .right = matrix(step.right),
-                        .result = frame_.bits(step.result),
-                        .result_stride = frame_.integer(step.columns),
-                        .bias = frame_.bits(step.bias),
-                        .addend = frame_.bits(step.addend),
-                        .activation = step.activation,
-                        .allows_tf32 = step.dtype == f32 && settings().tf32,
-                        .workspace = workspace_};
-  const std::size_t bytes = product.batches * product.rows * product.columns * size_of(step.dtype);
-  if (bytes == 0) return;
-  if (product.depth == 0) {
-    commands.emplace_back(CopyBytes{product.result, 0, bytes});
-    return;
-  }
-  for (const Product& part : parts_of(product)) commands.emplace_back(part);
+void CommandWriter::multiply(const runtime::Matmul& step) {
+  Product whole{step, step.element == runtime::Matmul::Element::f32 && settings().tf32};
+  whole.workspace = workspace_.with_room_for(runtime::matmul_workspace_bytes);
+  runtime::cuda::for_each_part(whole, [&](const Product& part) {
+    commands.emplace_back(part);
+    return 0;
+  });
 }
 
-void CommandWriter::run(const PreparedClaim& step) {
-  CudnnCall call{gpu_.cudnn.routine_for(step, frame_), {}, workspace_};
+void CommandWriter::claim(const ClaimCall& step, const std::uint64_t* operands) {
+  const std::size_t tensors = step.operands.size() + step.results.size();
+  const std::uint64_t* sizes = operands + tensors;
+  CudnnCall call{gpu_.cudnn.routine_for(step, sizes)};
   if (!call.routine) {
-    const PreparedClaim::Tensor& result = step.tensors.back();
-    const std::size_t elements = frame_.bits(result.extents[0]) * frame_.bits(result.strides[0]);
-    if (elements > 0)
-      commands.emplace_back(
-          CopyBytes{frame_.bits(result.address), 0, elements * size_of(result.dtype)});
+    for (const auto* some : {&step.operands, &step.results}) {
+      for (const StridedTensor& tensor : *some)
+        sizes += tensor.extents.size() + tensor.strides.size();
+    }
+    const StridedTensor& result = step.results.back();
+    const std::uint64_t* strides = sizes - result.strides.size();
+    const std::uint64_t* extents = strides - result.extents.size();
+    if (const std::size_t elements = extents[0] * strides[0])
+      copy(operands[tensors - 1], 0, elements * size_of(result.dtype));
     return;
   }
-  for (const PreparedClaim::Tensor& tensor : step.tensors)
-    call.addresses.push_back(frame_.pointer(tensor.address));
+  call.workspace = workspace_.with_room_for(call.routine->workspace_bytes());
+  for (const std::uint64_t address : std::span(operands, tensors))
+    call.addresses.push_back(address_of(address));
   commands.emplace_back(std::move(call));
-}
-
-void CommandWriter::run(const PreparedCopy& step) {
-  if (const std::size_t bytes = frame_.bits(step.bytes))
-    commands.emplace_back(
-        CopyBytes{frame_.bits(step.destination), frame_.bits(step.source), bytes});
 }
 
 }  // namespace sinter::targets::cuda

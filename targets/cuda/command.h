@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <variant>
 
 #include "targets/cuda/gpu.h"
 #include "targets/cuda/ptx_kernel.h"
+#include "targets/run/run_steps.h"
 
 namespace sinter::targets::cuda {
 
@@ -21,20 +23,42 @@ using Command = std::variant<Launch, Product, CudnnCall, CopyBytes>;
 /// The context must be current.
 void enqueue(Gpu& gpu, const Command& command, CUstream stream);
 
+/// The memory that the libraries work in during one run.
+class Workspace {
+ public:
+  Workspace(MemoryPool& pool, Queue& queue) : pool_(pool), queue_(queue) {}
+
+  /// It moves if it has to grow, which work that is queued already does not mind.
+  CUdeviceptr with_room_for(std::size_t bytes) {
+    if (!block_ || bytes > bytes_) block_.emplace(pool_, bytes_ = bytes, queue_);
+    return block_->pointer();
+  }
+
+ private:
+  MemoryPool& pool_;
+  Queue& queue_;
+  std::optional<MemoryPool::Block> block_;
+  std::size_t bytes_ = 0;
+};
+
 /// Turns the steps of one run into commands, as `run_steps` hands them over.
-class CommandWriter {
+class CommandWriter : public StepRunner {
  public:
   using Kernels = std::vector<std::shared_ptr<const PtxKernel>>;
 
-  /// `workspace` is for the libraries. With `joins`, launches share tables where they can.
-  CommandWriter(Gpu& gpu, const Kernels& kernels, const Frame& frame, CUdeviceptr workspace,
-                bool joins)
-      : gpu_(gpu), kernels_(kernels), frame_(frame), workspace_(workspace), joins_(joins) {}
+  /// With `joins`, launches share tables where they can.
+  CommandWriter(Gpu& gpu, const Kernels& kernels, Workspace& workspace, bool joins)
+      : gpu_(gpu), kernels_(kernels), workspace_(workspace), joins_(joins) {}
 
-  void run(const PreparedLaunch& step);
-  void run(const PreparedMatmul& step);
-  void run(const PreparedClaim& step);
-  void run(const PreparedCopy& step);
+  void launch(const runtime::Launch& step);
+  void multiply(const runtime::Matmul& step);
+  void claim(const ClaimCall& step, const std::uint64_t* operands);
+  void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) {
+    commands.emplace_back(CopyBytes{destination, source, bytes});
+  }
+  static void download(runtime::Download& /*download*/) {
+    fail_internal("a recording waits for a value");
+  }
 
   std::vector<Command> commands;
 
@@ -43,8 +67,7 @@ class CommandWriter {
 
   Gpu& gpu_;
   const Kernels& kernels_;
-  const Frame& frame_;
-  CUdeviceptr workspace_;
+  Workspace& workspace_;
   bool joins_;
   /// Launches that take more rows yet, and how many each has.
   std::vector<std::pair<Launch, int>> tables_;

@@ -9,8 +9,7 @@
 #include "targets/cuda/event_clock.h"
 #include "targets/cuda/libraries/nccl.h"
 #include "targets/cuda/replayer.h"
-#include "targets/run/bad_index.h"
-#include "targets/run/run_steps.h"
+#include "targets/program/bad_index.h"
 
 namespace sinter::targets::cuda {
 namespace {
@@ -20,61 +19,84 @@ constexpr std::size_t status_room = 256;
 /// Fewer are queued as soon one by one.
 constexpr std::size_t fewest_steps_to_replay = 3;
 
-/// For a plan that neither downloads nor communicates.
-struct CommandLister : CommandWriter {
-  using CommandWriter::CommandWriter;
-  static void download(const Word& /*source*/, std::span<std::byte> /*bytes*/) {
-    fail_internal("a recording waits for a value");
+/// A recording holds each turn of each loop, so one that would be too long is not made.
+struct CommandCounter : runtime::IdleDevice {
+  static constexpr int most_commands = 1 << 16;
+
+  int launch(const runtime::Launch& /*launch*/) { return count(); }
+  int multiply(const runtime::Matmul& /*matmul*/) { return count(); }
+  int copy(runtime::Address /*to*/, runtime::Address /*from*/, std::uint64_t /*bytes*/) {
+    return count();
   }
-  static bool has_failed() { return false; }
+  int call(const std::uint64_t* /*operands*/) { return count(); }
+  int count() { return ++commands > most_commands ? 1 : 0; }
+
+  int commands = 0;
 };
 
 /// Submits steps to a stream as they come, and waits for the GPU only to read a value.
-struct Runner {
-  Gpu& gpu;
-  const Frame& frame;
-  CUstream stream;
-  CommandWriter writer;
-  std::int64_t launches = 0;
-  std::int32_t status = 0;
-  GpuExchanges exchanges{gpu.context};
+class StreamRunner : public StepRunner {
+ public:
+  StreamRunner(Gpu& gpu, CUstream stream, CommandWriter writer)
+      : gpu_(gpu), stream_(stream), writer_(std::move(writer)), exchanges_(gpu.context) {}
 
-  void run(const auto& step) {
-    writer.run(step);
-    for (const Command& command : writer.commands) enqueue(gpu, command, stream);
-    launches += count_kernels(writer.commands);
-    writer.commands.clear();
+  void launch(const runtime::Launch& step) {
+    writer_.launch(step);
+    submit();
   }
-  void run(const PreparedCollective& step) { exchanges.start(step, frame); }
-  void run(const Await& step) { exchanges.await(step); }
-  void download(const Word& source, std::span<std::byte> bytes) {
-    if (!bytes.empty())
-      driver().cuMemcpyDtoHAsync(bytes.data(), frame.bits(source), bytes.size(), stream);
-    if (const CUdeviceptr word = frame.slots()[PreparedPlan::status_slot])
-      driver().cuMemcpyDtoHAsync(&status, word, sizeof status, stream);
-    driver().cuStreamSynchronize(stream);
+  void multiply(const runtime::Matmul& step) {
+    writer_.multiply(step);
+    submit();
   }
-  bool has_failed() const { return status != 0; }
+  void claim(const ClaimCall& step, const std::uint64_t* operands) {
+    writer_.claim(step, operands);
+    submit();
+  }
+  void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) {
+    enqueue(gpu_, CopyBytes{destination, source, bytes}, stream_);
+  }
+  void download(runtime::Download& download) const {
+    if (download.bytes != 0)
+      driver().cuMemcpyDtoHAsync(download.destination, download.source, download.bytes, stream_);
+    if (download.status != 0) {
+      driver().cuMemcpyDtoHAsync(&download.status_word, download.status,
+                                 sizeof download.status_word, stream_);
+    }
+    driver().cuStreamSynchronize(stream_);
+  }
+  void start(const ir::Exchange& exchange, const void* source, void* destination) {
+    exchanges_.start(exchange, source, destination);
+  }
+  void await(const Await& step) { exchanges_.await(step); }
+
+  void submit() {
+    for (const Command& command : writer_.commands) enqueue(gpu_, command, stream_);
+    launches_ += count_kernels(writer_.commands);
+    writer_.commands.clear();
+  }
+  std::int64_t launches() const { return launches_; }
+
+ private:
+  Gpu& gpu_;
+  CUstream stream_;
+  CommandWriter writer_;
+  GpuExchanges exchanges_;
+  std::int64_t launches_ = 0;
 };
 
 class CudaExecutable final : public Executable {
  public:
   CudaExecutable(Gpu& gpu, const ir::Graph& graph, const Plan& plan, const LoadedKernels& kernels)
-      : gpu_(gpu), plan_(plan, graph), replayer_(gpu) {
+      : gpu_(gpu),
+        plan_(plan, graph, {.runs_behind = true}),
+        is_replayed_(plan_.is_foreseeable &&
+                     (plan_.has_repeats || plan_.steps >= fewest_steps_to_replay)),
+        replayer_(gpu) {
     for (const auto& kernel : kernels) {
       kernels_.push_back(std::static_pointer_cast<const PtxKernel>(kernel));
     }
-    if (plan_.uses_status()) suspects_ = find_suspects(graph);
-    bool has_loop = false;
-    for (const PreparedStep& step : plan_.steps()) {
-      has_products_ = has_products_ || std::holds_alternative<PreparedMatmul>(step);
-      has_loop = has_loop || std::holds_alternative<PreparedRepeat>(step);
-      if (const auto* claim = std::get_if<PreparedClaim>(&step)) claims_.push_back(claim);
-    }
-    // NCCL may be recorded only if every rank records at the same call.
-    is_replayed_ = (has_loop || plan_.steps().size() >= fewest_steps_to_replay) &&
-                   !plan_.downloads() && !plan_.communicates();
-    if (has_products_) {
+    if (plan_.uses_status) suspects_ = find_suspects(graph);
+    if (plan_.has_products) {
       const Context::Scope scope(gpu.context);
       gpu.matmul.load();
     }
@@ -88,122 +110,128 @@ class CudaExecutable final : public Executable {
       const MemoryPool::Block* block = block_of(argument.storage.get());
       if (block != nullptr && gpu_.can_use(*argument.storage)) block->read_on(queue);
     }
-    // Two more slots hold the rest of what the commands depend on.
-    const auto tf32_slot = static_cast<std::uint32_t>(plan_.frame_slots());
-    Frame frame(tf32_slot + 2);
-    std::vector<ir::StoragePtr> held = plan_.start(graph, arguments, bindings, gpu_, frame);
-    for (const int output : plan_.written_outputs())
-      static_cast<GpuStorage&>(*held[output]).block.write_on(queue);
+    Call call(plan_, graph, arguments, bindings, gpu_);
+    Frame& frame = call.frame();
+    for (const int output : plan_.written_outputs) {
+      if (const ir::StoragePtr& storage = call.output(output))
+        static_cast<GpuStorage&>(*storage).block.write_on(queue);
+    }
 
     // Threads may share a stream, so each run has its own of these.
     std::optional<MemoryPool::Block> arena;
-    std::optional<MemoryPool::Block> workspace;
-    if (plan_.uses_arena() || plan_.uses_status()) {
+    Workspace workspace(gpu_.pool, queue);
+    if (plan_.uses_arena || plan_.uses_status) {
       // An empty buffer at the very end may still have its first element read.
-      arena.emplace(gpu_.pool, status_room + plan_.arena_bytes(frame) + sizeof(std::uint64_t),
-                    queue);
-      if (plan_.uses_status()) frame.set(PreparedPlan::status_slot, arena->pointer());
-      frame.set(PreparedPlan::arena_slot, arena->pointer() + status_room);
+      arena.emplace(gpu_.pool, status_room + call.arena_bytes() + sizeof(std::uint64_t), queue);
+      if (plan_.uses_status) frame[PreparedPlan::status_slot] = arena->pointer();
+      frame[runtime::arena] = arena->pointer() + status_room;
     }
-    if (has_products_ || !claims_.empty()) {
-      frame.set(tf32_slot, std::uint64_t{settings().tf32 ? 1U : 0U});
-      frame.set(tf32_slot + 1,
-                workspace.emplace(gpu_.pool, workspace_bytes(frame), queue).pointer());
+    if (plan_.has_products || plan_.has_claims) {
+      // Equal frames must mean equal commands.
+      frame[PreparedPlan::device_slot] = settings().tf32 ? 1 : 0;
+      frame[PreparedPlan::workspace_slot] = workspace.with_room_for(workspace_bytes(frame));
     }
     IndexChecks checks = inherited_checks(arguments);
     try {
-      counters.kernels_launched.add(
-          submit(frame, bindings, workspace ? workspace->pointer() : 0, queue));
-      if (plan_.uses_status()) {
-        checks.push_back(std::make_shared<StatusCheck>(gpu_.context, gpu_.status_words,
-                                                       status_word(frame), graph, suspects_));
+      const int status = replay(call, workspace, queue) ? 0 : submit(call, workspace, queue);
+      if (plan_.uses_status) {
+        checks.push_back(std::make_shared<StatusCheck>(
+            gpu_.context, gpu_.status_words, frame[PreparedPlan::status_slot], graph, suspects_));
       }
-      hand_on(std::move(checks), held, plan_.written_outputs());
+      return finish_checked(call, status, std::move(checks),
+                            [&] { driver().cuStreamSynchronize(queue.stream()); });
     } catch (...) {
-      plan_.note_overwritten(arguments, held);
+      call.note_overwritten();
       throw;
     }
-    return plan_.finish(std::move(held));
   }
 
  private:
-  static CUdeviceptr status_word(const Frame& frame) {
-    return frame.slots()[PreparedPlan::status_slot];
+  static CopyBytes clear_status(const Frame& frame) {
+    return {frame[PreparedPlan::status_slot], 0, sizeof(Status)};
   }
 
+  /// Enough for all but the routines whose sizes values decide.
   std::size_t workspace_bytes(const Frame& frame) const {
-    std::size_t bytes = has_products_ ? MatmulLibrary::workspace_bytes : 0;
-    if (claims_.empty()) return bytes;
+    std::size_t bytes = plan_.has_products ? runtime::matmul_workspace_bytes : 0;
+    const std::vector<PreparedPlan::EarlyClaim>& claims = plan_.early_claims;
+    if (claims.empty()) return bytes;
+    const auto routine_for = [&](const PreparedPlan::EarlyClaim& claim) {
+      SmallArray<std::uint64_t> sizes(claim.sizes.size());
+      for (std::size_t i = 0; i < claim.sizes.size(); ++i)
+        sizes[i] = frame.value_of(claim.sizes[i]);
+      return gpu_.cudnn.routine_for(std::get<ClaimCall>(plan_.calls[claim.call]), sizes.data());
+    };
     // cuDNN may compile a routine, which takes about a second.
     std::call_once(first_routines_, [&] {
-      run_on_large_stacks(claims_.size(), [&](std::size_t claim) {
+      run_on_large_stacks(claims.size(), [&](std::size_t claim) {
         const Context::Scope scope(gpu_.context);
-        gpu_.cudnn.routine_for(*claims_[claim], frame);
+        routine_for(claims[claim]);
       });
     });
-    for (const PreparedClaim* claim : claims_) {
-      if (const auto routine = gpu_.cudnn.routine_for(*claim, frame))
+    for (const PreparedPlan::EarlyClaim& claim : claims) {
+      if (const auto routine = routine_for(claim))
         bytes = std::max(bytes, routine->workspace_bytes());
     }
     return bytes;
   }
 
-  /// Returns how many kernels it has launched. Loops write to `frame`.
-  std::int64_t submit(Frame& frame, const ir::Bindings& bindings, CUdeviceptr workspace,
-                      const Queue& queue) const {
-    const CopyBytes clear_status{status_word(frame), 0, sizeof(Status)};
-    RunTimes* times = wanted_times;
-    if (is_replayed_ && times == nullptr && !is_too_long(frame)) {
-      const auto write = [&] {
-        Frame own(frame.slots().size());
-        for (std::uint32_t slot = 0; slot < frame.slots().size(); ++slot)
-          own.set(slot, frame.slots()[slot]);
-        CommandLister lister(gpu_, kernels_, own, workspace, /*joins=*/true);
-        lister.commands.reserve(plan_.steps().size() + 1);
-        if (plan_.uses_status()) lister.commands.emplace_back(clear_status);
-        run_steps(plan_.steps(), bindings, own, lister);
-        return std::move(lister.commands);
-      };
-      return replayer_.run(
-          {static_cast<std::uint64_t>(queue.number()), gpu_.pool.generation(),
-           static_cast<std::uint64_t>(SizeClass(status_room + plan_.arena_bytes(frame)).index)},
-          frame.slots(), write, queue.stream());
+  /// Nothing if there would be too many, or the program stops for a size.
+  std::optional<std::vector<Command>> list_commands(Call& call, Workspace& workspace) const {
+    if (plan_.has_repeats) {
+      Frame frame(plan_.program, call.frame());
+      CommandCounter counter;
+      runtime::Interpreter interpreter(counter, frame.data(), frame.operand_values());
+      if (interpreter.run(plan_.program.body()) != 0) return std::nullopt;
     }
-    if (plan_.uses_status()) enqueue(gpu_, clear_status, queue.stream());
-    Runner runner{
-        gpu_, frame, queue.stream(), {gpu_, kernels_, frame, workspace, times == nullptr}};
-    if (times != nullptr) {
-      EventClock clock(gpu_.context, plan_.steps().size());
-      run_timed_steps(*times, clock, plan_.steps(), bindings, frame, runner);
-    } else {
-      run_steps(plan_.steps(), bindings, frame, runner);
-    }
-    return runner.launches;
+    Frame frame(plan_.program, call.frame());
+    CommandWriter writer(gpu_, kernels_, workspace, /*joins=*/true);
+    writer.commands.reserve(plan_.steps + 1);
+    if (plan_.uses_status) writer.commands.emplace_back(clear_status(frame));
+    if (run_steps(call, frame, writer) != 0) return std::nullopt;
+    return std::move(writer.commands);
   }
 
-  /// A recording holds each turn of each loop.
-  bool is_too_long(const Frame& frame) const {
-    constexpr double most_commands = 1 << 16;
-    double turns = 1;
-    double commands = 0;
-    const PreparedStep* loop_end = plan_.steps().data();
-    for (const PreparedStep& step : plan_.steps()) {
-      const auto* loop = std::get_if<PreparedRepeat>(&step);
-      if (loop == nullptr) continue;
-      turns = (&step < loop_end ? turns : 1) * static_cast<double>(frame.integer(loop->times));
-      loop_end = std::max(loop_end, &step + 1 + loop->steps);
-      commands += turns * loop->steps;
+  /// False if it has queued nothing, because the run is not one to record.
+  bool replay(Call& call, Workspace& workspace, const Queue& queue) const {
+    if (!is_replayed_ || wanted_times != nullptr) return false;
+    try {
+      const std::optional<std::int64_t> launches = replayer_.run(
+          {static_cast<std::uint64_t>(queue.number()), gpu_.pool.generation(),
+           static_cast<std::uint64_t>(SizeClass(status_room + call.arena_bytes()).index)},
+          call.frame().slots(), [&] { return list_commands(call, workspace); }, queue.stream());
+      if (!launches) return false;
+      counters.kernels_launched.add(*launches);
+    } catch (...) {
+      // There is no telling how far it got.
+      call.frame()[runtime::has_written_state] = 1;
+      throw;
     }
-    return commands > most_commands;
+    call.frame()[runtime::has_written_state] = 1;
+    return true;
+  }
+
+  /// Gives the program's status.
+  int submit(Call& call, Workspace& workspace, const Queue& queue) const {
+    RunTimes* times = wanted_times;
+    if (plan_.uses_status) enqueue(gpu_, clear_status(call.frame()), queue.stream());
+    StreamRunner runner(gpu_, queue.stream(), {gpu_, kernels_, workspace, times == nullptr});
+    int status = 0;
+    if (times != nullptr) {
+      EventClock clock(gpu_.context, plan_.steps);
+      status = run_timed_steps(call, runner, *times, clock);
+    } else {
+      status = run_steps(call, call.frame(), runner);
+    }
+    counters.kernels_launched.add(runner.launches());
+    return status;
   }
 
   Gpu& gpu_;
   PreparedPlan plan_;
   CommandWriter::Kernels kernels_;
   std::vector<ir::NodeId> suspects_;
-  std::vector<const PreparedClaim*> claims_;
-  bool has_products_ = false;
-  bool is_replayed_ = false;
+  bool is_replayed_;
   mutable std::once_flag first_routines_;
   /// After the kernels, so that its graphs are destroyed before them.
   mutable Replayer replayer_;

@@ -11,16 +11,18 @@ std::int64_t count_kernels(const std::vector<Command>& commands) {
       commands, [](const Command& command) { return !std::holds_alternative<CopyBytes>(command); });
 }
 
-std::int64_t Replayer::run(const Key& key, std::span<const std::uint64_t> frame,
-                           const std::function<std::vector<Command>()>& write, CUstream stream) {
+std::optional<std::int64_t> Replayer::run(const Key& key, std::span<const std::uint64_t> frame,
+                                          const Write& write, CUstream stream) {
   const std::shared_ptr<Entry> entry = entry_for(key);
   const std::lock_guard lock(entry->mutex);
   bool has_replayed = false;
   if (std::ranges::equal(frame, entry->frame)) {
     has_replayed = entry->recording.repeat(stream);
   } else {
+    std::optional<std::vector<Command>> commands = write();
+    if (!commands) return std::nullopt;
     entry->frame.clear();
-    has_replayed = entry->recording.run(write(), stream);
+    has_replayed = entry->recording.run(std::move(*commands), stream);
     entry->frame.assign(frame.begin(), frame.end());
   }
   if (has_replayed) counters.plans_replayed.add();

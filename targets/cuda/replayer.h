@@ -15,13 +15,14 @@ class Replayer {
  public:
   /// What nearly every command depends on, so that runs which differ in it share no recording.
   using Key = std::array<std::uint64_t, 3>;
+  using Write = std::function<std::optional<std::vector<Command>>()>;
 
   explicit Replayer(Gpu& gpu) : gpu_(gpu) {}
 
   /// Queues what `write` gives, which must be the same whenever `frame` is, and returns how many
-  /// kernels that is. The context must be current.
-  std::int64_t run(const Key& key, std::span<const std::uint64_t> frame,
-                   const std::function<std::vector<Command>()>& write, CUstream stream);
+  /// kernels that is. If it gives nothing, so does this. The context must be current.
+  std::optional<std::int64_t> run(const Key& key, std::span<const std::uint64_t> frame,
+                                  const Write& write, CUstream stream);
 
  private:
   struct Entry {

@@ -5,13 +5,13 @@
 #include <utility>
 #include <vector>
 
-#include "targets/run/run_steps.h"
+#include "targets/runtime/program.h"
 
 /// What a device does for the profiler: it has a `DeviceClock`, and its executable starts with
 ///
 ///     if (RunTimes* times = wanted_times) {
 ///       MyClock clock;
-///       run_timed_steps(*times, clock, plan.steps(), bindings, frame, runner);
+///       run_timed_steps(call, runner, *times, clock);
 ///     } else { ...run as usual, replaying a recording if it has one... }
 ///
 /// All else, such as naming kernels and adding up their times, is the same for every device.
@@ -20,7 +20,7 @@ namespace sinter::targets {
 /// Timestamps, taken by the device in the order of its work.
 class DeviceClock {
  public:
-  /// `run_timed_steps` reads the clock before more marks than this are waiting.
+  /// A `StepTimer` reads the clock before more marks than this are waiting.
   static constexpr std::size_t most_marks = 2048;
 
   virtual ~DeviceClock() = default;
@@ -70,46 +70,40 @@ struct RunTimes {
 /// Set while the plan that this thread runs is to be timed.
 inline constinit thread_local RunTimes* wanted_times = nullptr;
 
-template <class Runner>
-struct TimedRunner {
-  void reach(const PreparedStep& step) {
-    number = static_cast<std::size_t>(&step - steps.data());
-    ++times.visits[number];
+/// Puts a mark before and after each step that the device does.
+class StepTimer {
+ public:
+  StepTimer(RunTimes& times, DeviceClock& clock, std::size_t steps) : times_(times), clock_(clock) {
+    times.visits.resize(steps);
   }
-  template <class Step>
-  void run(const Step& step) {
-    clock.open_range(times.names[number]);
+
+  void reach(std::uint32_t step) {
+    step_ = step;
+    if (step != runtime::Instruction::no_step) ++times_.visits[step];
+  }
+  void time(const auto& work) {
+    if (step_ == runtime::Instruction::no_step) return work();
+    clock_.open_range(times_.names[step_]);
     try {
-      clock.mark();
-      run_step(runner, step);
-      clock.mark();
+      clock_.mark();
+      work();
+      clock_.mark();
     } catch (...) {
-      clock.close_range();
+      clock_.close_range();
       throw;
     }
-    clock.close_range();
-    times.steps.push_back({number});
-    if (2 * ++unread == DeviceClock::most_marks) times.read(clock, std::exchange(unread, 0));
+    clock_.close_range();
+    times_.steps.push_back({step_});
+    if (2 * ++unread_ == DeviceClock::most_marks) finish();
   }
-  void download(const Word& source, std::span<std::byte> bytes) { runner.download(source, bytes); }
-  bool has_failed() const { return runner.has_failed(); }
+  /// Waits for the device.
+  void finish() { times_.read(clock_, std::exchange(unread_, 0)); }
 
-  RunTimes& times;
-  DeviceClock& clock;
-  std::span<const PreparedStep> steps;
-  Runner& runner;
-  std::size_t number = 0;  ///< Of the step that was last reached.
-  std::size_t unread = 0;
+ private:
+  RunTimes& times_;
+  DeviceClock& clock_;
+  std::uint32_t step_ = runtime::Instruction::no_step;
+  std::size_t unread_ = 0;
 };
-
-/// `run_steps`, with a mark before and after each step. It waits for the device.
-template <class Runner>
-void run_timed_steps(RunTimes& times, DeviceClock& clock, std::span<const PreparedStep> steps,
-                     const ir::Bindings& bindings, Frame& frame, Runner& runner) {
-  times.visits.resize(steps.size());
-  TimedRunner<Runner> timed{times, clock, steps, runner};
-  run_steps(steps, bindings, frame, timed);
-  times.read(clock, timed.unread);
-}
 
 }  // namespace sinter::targets

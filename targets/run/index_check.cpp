@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "targets/run/bad_index.h"
+#include "graph/support/fail.h"
+#include "targets/program/bad_index.h"
 
 namespace sinter::targets {
 namespace {
@@ -42,10 +43,20 @@ IndexChecks inherited_checks(std::span<const Argument> arguments) {
   return checks;
 }
 
-void hand_on(IndexChecks checks, std::span<const ir::StoragePtr> outputs,
-             std::span<const int> written) {
+std::vector<ir::StoragePtr> finish_checked(Call& call, int status, IndexChecks checks,
+                                           const std::function<void()>& wait) {
+  const bool is_bad_index = runtime::failure_of(status) == runtime::Failure::bad_index;
+  if (status != 0 && (!is_bad_index || call.plan().finds_sizes)) {
+    wait();
+    for (const auto& check : checks) check->raise();
+    call.raise_if_bad_size(status, call.frame());
+    fail_internal("a program has stopped with the status {}", status);
+  }
   const auto shared = checks.empty() ? nullptr : std::make_shared<IndexChecks>(std::move(checks));
-  for (const int output : written) dynamic_cast<CheckedStorage&>(*outputs[output]).checks = shared;
+  std::vector<ir::StoragePtr> outputs = call.finish();
+  for (const int output : call.plan().written_outputs)
+    dynamic_cast<CheckedStorage&>(*outputs[output]).checks = shared;
+  return outputs;
 }
 
 void raise_failed_checks(const ir::Storage& storage) {

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "graph/bad_index.h"
-#include "targets/plan/plan.h"
-#include "targets/target.h"
+#include "targets/run/call.h"
 
 /// How a bad index is reported without waiting for a GPU after each run. The outputs of a run that
 /// checks indices carry an IndexCheck that watches its status word, and hand it on to all that is
@@ -54,9 +53,11 @@ class CheckedStorage : public ir::Storage {
 /// failure.
 IndexChecks inherited_checks(std::span<const Argument> arguments);
 
-/// Gives `checks` to the outputs that a run has written, which are CheckedStorage.
-void hand_on(IndexChecks checks, std::span<const ir::StoragePtr> outputs,
-             std::span<const int> written);
+/// Ends a call whose program gave `status`. It hands `checks` on to the outputs that the call has
+/// written, which are CheckedStorage. If there can be no outputs, it calls `wait`, which waits for
+/// the device, and throws the first cause.
+std::vector<ir::StoragePtr> finish_checked(Call& call, int status, IndexChecks checks,
+                                           const std::function<void()>& wait);
 
 /// Call it once the device has computed `storage`.
 void raise_failed_checks(const ir::Storage& storage);

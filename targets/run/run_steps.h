@@ -2,83 +2,122 @@
 
 #include <span>
 
+#include "graph/exchange.h"
 #include "graph/support/fail.h"
 #include "graph/support/overloaded.h"
 #include "graph/value_text.h"
-#include "targets/run/prepared_plan.h"
+#include "targets/profile/step_timer.h"
+#include "targets/run/call.h"
+#include "targets/runtime/interpreter.h"
 
 namespace sinter::targets {
 
-/// A runner that has no `run` for collectives refuses them.
-template <class Runner, class Step>
-void run_step(Runner& runner, const Step& step) {
-  if constexpr (std::is_same_v<Step, PreparedCollective> && !requires { runner.run(step); }) {
-    fail("{}: only the cpu, cuda and reference devices exchange tensors between ranks",
-         step.exchange.op);
-  } else if constexpr (std::is_same_v<Step, PreparedClaim> && !requires { runner.run(step); }) {
+/// What a device's runner does unless it says otherwise. It must have `launch`, `copy` and
+/// `download`, which are as the runtime asks for them, but throw where they fail.
+struct StepRunner {
+  static void multiply(const runtime::Matmul& /*matmul*/) {
+    fail_internal("a plan for another device calls cuBLASLt");
+  }
+  /// `operands` are as `PreparedPlan::calls` lists them.
+  static void claim(const ClaimCall& /*call*/, const std::uint64_t* /*operands*/) {
     fail_internal("a plan for another device calls cuDNN");
-  } else if constexpr (!std::is_same_v<Step, Await> || requires { runner.run(step); }) {
-    runner.run(step);
   }
+  static void start(const ir::Exchange& exchange, const void* /*source*/, void* /*destination*/) {
+    fail("{}: only the cpu, cuda and reference devices exchange tensors between ranks",
+         exchange.op);
+  }
+  static void await(const Await& /*step*/) {}
+  /// Hands the device any work that it has held back.
+  static void submit() {}
+};
+
+struct Untimed {
+  static void reach(std::uint32_t /*step*/) {}
+  static void time(const auto& work) { work(); }
+};
+
+/// The device that the runtime sees in a process: a runner, and the steps that a C library lacks.
+template <class Runner, class Timer>
+class ProcessDevice {
+ public:
+  ProcessDevice(Call& call, Runner& runner, Timer& timer)
+      : call_(call), runner_(runner), timer_(timer) {}
+
+  void reach(std::uint32_t step) { timer_.reach(step); }
+  int launch(const runtime::Launch& launch) {
+    return timed([&] { runner_.launch(launch); });
+  }
+  int multiply(const runtime::Matmul& matmul) {
+    return timed([&] { runner_.multiply(matmul); });
+  }
+  int copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) {
+    return timed([&] { runner_.copy(destination, source, bytes); });
+  }
+  int download(runtime::Download& download) {
+    runner_.download(download);
+    return 0;
+  }
+
+  int call(const std::uint64_t* values) {
+    const std::uint64_t* operands = values + 1;
+    std::visit(
+        Overloaded{[&](const Collective& step) { timed([&] { start(step, operands); }); },
+                   [&](const Await& step) { timed([&] { runner_.await(step); }); },
+                   [&](const ClaimCall& step) { timed([&] { runner_.claim(step, operands); }); },
+                   [&](const Print& step) { print(step, operands); },
+                   [&](const Allocate& step) {
+                     call_.allocate(step, static_cast<std::int64_t>(operands[0]),
+                                    [&] { runner_.submit(); });
+                   },
+                   [&](const Release& step) { call_.release(step); },
+                   [](const auto& /*others*/) { fail_internal("a program calls a plain step"); }},
+        call_.plan().calls[values[0]]);
+    return 0;
+  }
+
+ private:
+  int timed(const auto& work) {
+    timer_.time(work);
+    return 0;
+  }
+
+  void start(const Collective& step, const std::uint64_t* operands) {
+    runner_.start(
+        {step.op, step.dtype, step.ranks, step.root, static_cast<std::int64_t>(operands[2])},
+        runtime::pointer_to(operands[0]), runtime::pointer_to(operands[1]));
+  }
+
+  void print(const Print& step, const std::uint64_t* operands) {
+    ir::TensorType type{step.dtype, {}};
+    for (const std::uint64_t extent : std::span(operands + 1, step.extents.size()))
+      type.shape.push_back(extent);
+    std::vector<std::byte> elements(type.bytes().value());
+    runtime::Download download{elements.data(), operands[0], elements.size()};
+    runner_.download(download);
+    ir::print_value(step.label, type, elements.data());
+  }
+
+  Call& call_;
+  Runner& runner_;
+  Timer& timer_;
+};
+
+/// Runs the body of the call's program over `frame`. Gives 0, or the status that it stopped with.
+template <class Runner, class Timer = Untimed>
+int run_steps(Call& call, Frame& frame, Runner& runner, Timer&& timer = {}) {
+  ProcessDevice device(call, runner, timer);
+  return runtime::Interpreter(device, frame.data(), frame.operand_values())
+      .run(call.plan().program.body());
 }
 
-void run_print(const PreparedPrint& print, const Frame& frame, auto& runner) {
-  ir::TensorType type{print.dtype, {}};
-  for (const Word& extent : print.extents) type.shape.push_back(frame.integer(extent));
-  std::vector<std::byte> elements(type.bytes().value());
-  runner.download(print.source, elements);
-  if (!runner.has_failed()) ir::print_value(print.label, type, elements.data());
-}
-
-/// Follows the loops and branches of `steps`, and hands every other step to `runner.run`.
-/// `runner.download(source, bytes)` reads the device's memory. Nothing more is run once
-/// `runner.has_failed()`. A runner that has `reach` is told of every step. It recurses as deep as
-/// loops nest.
+/// The same over the call's own frame, with a mark before and after each step. It waits for the
+/// device.
 template <class Runner>
-void run_steps(std::span<const PreparedStep> steps, const ir::Bindings& bindings, Frame& frame,
-               Runner& runner) {
-  const auto take = [&](int count) {
-    const std::span<const PreparedStep> taken = steps.first(count);
-    steps = steps.subspan(count);
-    return taken;
-  };
-  const auto is_true = [&](const Word& condition) {
-    std::byte value{};
-    runner.download(condition, std::span(&value, 1));
-    return value != std::byte{0};
-  };
-  const Overloaded run{
-      [&](const PreparedRepeat& repeat) {
-        const std::span<const PreparedStep> body = take(repeat.steps);
-        ir::Bindings at_step;
-        for (std::int64_t i = 0; i < frame.integer(repeat.times) && !runner.has_failed(); ++i) {
-          at_step = bindings;
-          at_step.bind(repeat.counter, i);
-          for (const Expression& expression : repeat.expressions) {
-            frame.set(expression.slot,
-                      static_cast<std::uint64_t>(at_step.evaluate(expression.dim)));
-          }
-          run_steps(body, bindings, frame, runner);
-        }
-      },
-      [&](const PreparedWhile& loop) {
-        const std::span<const PreparedStep> body = take(loop.steps);
-        while (is_true(loop.condition) && !runner.has_failed()) {
-          run_steps(body, bindings, frame, runner);
-        }
-      },
-      [&](const PreparedBranch& branch) {
-        const std::span<const PreparedStep> then = take(branch.then_steps);
-        const std::span<const PreparedStep> otherwise = take(branch.otherwise_steps);
-        run_steps(is_true(branch.condition) ? then : otherwise, bindings, frame, runner);
-      },
-      [&](const PreparedPrint& print) { run_print(print, frame, runner); },
-      [&](const auto& step) { run_step(runner, step); }};
-  while (!steps.empty() && !runner.has_failed()) {
-    const PreparedStep& step = take(1).front();
-    if constexpr (requires { runner.reach(step); }) runner.reach(step);
-    std::visit(run, step);
-  }
+int run_timed_steps(Call& call, Runner& runner, RunTimes& times, DeviceClock& clock) {
+  StepTimer timer(times, clock, call.plan().steps);
+  const int status = run_steps(call, call.frame(), runner, timer);
+  timer.finish();
+  return status;
 }
 
 }  // namespace sinter::targets

@@ -23,7 +23,7 @@ class SmallArray {
   std::span<const T> view() const { return elements_; }
 
  private:
-  static constexpr std::size_t local_size = 64;
+  static constexpr std::size_t local_size = 128;
   std::array<T, local_size> local_;
   std::vector<T> heap_;
   std::span<T> elements_;

@@ -2,7 +2,6 @@
 
 #include "graph/memory_account.h"
 #include "targets/run/index_check.h"
-#include "targets/run/prepared_plan.h"
 #include "targets/vulkan/queue.h"
 
 namespace sinter::targets::vulkan {

@@ -1,9 +1,10 @@
 #include "targets/vulkan/vulkan_executable.h"
 
+#include <cstring>
+
 #include "graph/support/fail.h"
 #include "targets/counters.h"
-#include "targets/profile/step_timer.h"
-#include "targets/run/bad_index.h"
+#include "targets/program/bad_index.h"
 #include "targets/run/run_steps.h"
 
 namespace sinter::targets::vulkan {
@@ -43,62 +44,49 @@ class StatusCheck final : public IndexCheck {
 };
 
 /// It is its own clock, because a mark is a place among the commands that it collects.
-class Runner final : public DeviceClock {
+class Runner final : public StepRunner, public DeviceClock {
  public:
   /// `status` may be null if no kernel needs it.
-  Runner(Gpu& gpu, const Pipelines& kernels, const Frame& frame, MemoryPool::BlockPtr status)
-      : gpu_(gpu),
-        kernels_(kernels),
-        frame_(frame),
-        status_(std::move(status)),
-        batch_(gpu.context) {}
+  Runner(Gpu& gpu, const Pipelines& kernels, MemoryPool::BlockPtr status)
+      : gpu_(gpu), kernels_(kernels), status_(std::move(status)), batch_(gpu.context) {}
 
-  void run(const PreparedLaunch& step) {
-    const std::int64_t blocks = frame_.integer(step.tasks);
-    if (blocks <= 0) return;
-    const Pipeline& kernel = *kernels_[step.kernel];
+  void launch(const runtime::Launch& launch) {
+    if (launch.tasks() <= 0) return;
+    const Pipeline& kernel = *kernels_[launch.kernel()];
+    const std::span arguments(launch.arguments(), launch.argument_count());
     const auto add_piece = [&](std::uint64_t first, std::uint64_t count) {
-      for (std::size_t i = 0; i < step.buffers.size(); ++i) {
-        batch_.touch(frame_.bits(step.arguments[i]), frame_.bits(step.buffers[i].bytes),
-                     step.buffers[i].is_written);
-      }
-      auto word = batch_
-                      .add_dispatch(kernel, first, count,
-                                    step.arguments.size() + schedulers::vulkan_extra_words)
-                      .begin();
-      for (const Word& argument : step.arguments) *word++ = frame_.bits(argument);
+      for (std::uint32_t i = 0; i < launch.buffer_count(); ++i)
+        batch_.touch(arguments[i], launch.reach_of(i), launch.writes(i));
+      const std::span<std::uint64_t> words = batch_.add_dispatch(
+          kernel, first, count, arguments.size() + schedulers::vulkan_extra_words);
+      const auto extra = std::ranges::copy(arguments, words.begin()).out;
       if (gpu_.context.hardware.cuts_loops)
-        std::ranges::copy(std::array<std::uint64_t, 2>{2, status_->address()}, word);
+        std::ranges::copy(std::array<std::uint64_t, 2>{2, status_->address()}, extra);
     };
-    batch_.add_in_pieces(blocks, frame_.integer(step.grain), kernel.can_be_split(), add_piece,
+    batch_.add_in_pieces(launch.tasks(), launch.grain(), kernel.can_be_split(), add_piece,
                          [&] { submit(); });
     ++launches_;
   }
 
-  void run(const PreparedCopy& step) {
-    gpu_.add_copy(batch_, frame_.bits(step.source), frame_.bits(step.destination),
-                  frame_.bits(step.bytes), [&] { submit(); });
+  void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) {
+    gpu_.add_copy(batch_, source, destination, bytes, [&] { submit(); });
   }
 
-  static void run(const PreparedMatmul& /*call*/) {
-    fail_internal("a Vulkan plan calls a library");
-  }
-
-  void download(const Word& source, std::span<std::byte> bytes) {
-    // A condition rides along with the batch. More may need the pieces that `Gpu` reads in.
-    const bool is_one_byte = bytes.size() == 1;
-    const MemoryPool::BlockPtr staged = is_one_byte ? gpu_.staging.take(1) : nullptr;
-    if (is_one_byte) gpu_.add_download(batch_, frame_.bits(source), staged, 1);
+  void download(runtime::Download& download) {
+    // Conditions and sizes ride along with the batch. More may need the pieces that `Gpu` reads in.
+    constexpr std::uint64_t most_riding_bytes = 1 << 16;
+    const bool rides = download.bytes > 0 && download.bytes <= most_riding_bytes;
+    const MemoryPool::BlockPtr staged = rides ? gpu_.staging.take(download.bytes) : nullptr;
+    if (rides) gpu_.add_download(batch_, download.source, staged, download.bytes);
     gpu_.queue.wait(submit());
-    has_failed_ = status_ && status_in(*status_).word != 0;
-    if (is_one_byte) {
-      bytes[0] = *staged->mapped();
-    } else if (!bytes.empty()) {
-      gpu_.download(frame_.bits(source), bytes);
+    if (download.status != 0) download.status_word = status_in(*status_).word;
+    if (rides) {
+      std::memcpy(download.destination, staged->mapped(), download.bytes);
+    } else if (download.bytes > 0) {
+      gpu_.download(download.source,
+                    {static_cast<std::byte*>(download.destination), download.bytes});
     }
   }
-
-  bool has_failed() const { return has_failed_; }
 
   void mark() override { marks_.push_back(batch_.commands.size()); }
   std::vector<std::int64_t> read() override {
@@ -114,7 +102,6 @@ class Runner final : public DeviceClock {
     return ticket_;
   }
 
- private:
   std::uint64_t submit() {
     if (status_) batch_.keep(status_);
     if (wanted_times != nullptr) {
@@ -127,9 +114,9 @@ class Runner final : public DeviceClock {
     return ticket_ = submission.ticket;
   }
 
+ private:
   Gpu& gpu_;
   const Pipelines& kernels_;
-  const Frame& frame_;
   MemoryPool::BlockPtr status_;
   Batch batch_;
   std::vector<std::size_t> marks_;
@@ -137,53 +124,48 @@ class Runner final : public DeviceClock {
   std::uint64_t ticket_ = 0;
   std::int64_t launches_ = 0;
   bool was_replayed_ = true;
-  bool has_failed_ = false;
 };
 
 class VulkanExecutable final : public Executable {
  public:
   VulkanExecutable(Gpu& gpu, const ir::Graph& graph, const Plan& plan, const LoadedKernels& kernels)
-      : gpu_(gpu), plan_(plan, graph) {
+      : gpu_(gpu), plan_(plan, graph, {.runs_behind = true, .lists_reach = true}) {
     for (const auto& kernel : kernels)
       kernels_.push_back(std::static_pointer_cast<const Pipeline>(kernel));
-    if (plan_.uses_status()) suspects_ = find_suspects(graph);
+    if (plan_.uses_status) suspects_ = find_suspects(graph);
   }
 
   std::vector<ir::StoragePtr> run(const ir::Graph& graph, std::span<const Argument> arguments,
                                   const ir::Bindings& bindings) const override {
-    Frame frame(plan_.frame_slots());
-    std::vector<ir::StoragePtr> held = plan_.start(graph, arguments, bindings, gpu_, frame);
+    Call call(plan_, graph, arguments, bindings, gpu_);
+    Frame& frame = call.frame();
     ir::StoragePtr arena;
-    if (plan_.uses_arena()) {
+    if (plan_.uses_arena) {
       // An empty buffer at the very end may still have its first vector read.
-      arena = gpu_.allocate(plan_.arena_bytes(frame) + MemoryPool::alignment);
-      frame.set(PreparedPlan::arena_slot, arena->address());
+      arena = gpu_.allocate(call.arena_bytes() + MemoryPool::alignment);
+      frame[runtime::arena] = address_of(*arena);
     }
-    MemoryPool::BlockPtr status;
-    if (plan_.uses_status() || gpu_.context.hardware.cuts_loops) {
-      status = gpu_.staging.take(sizeof(Status));
-      status_in(*status) = {};
-      frame.set(PreparedPlan::status_slot, status->address());
+    MemoryPool::BlockPtr word;
+    if (plan_.uses_status || gpu_.context.hardware.cuts_loops) {
+      word = gpu_.staging.take(sizeof(Status));
+      status_in(*word) = {};
+      frame[PreparedPlan::status_slot] = word->address();
     }
 
     IndexChecks checks = inherited_checks(arguments);
-    Runner runner(gpu_, kernels_, frame, status);
+    Runner runner(gpu_, kernels_, word);
     try {
-      if (RunTimes* times = wanted_times) {
-        run_timed_steps(*times, runner, plan_.steps(), bindings, frame, runner);
-      } else {
-        run_steps(plan_.steps(), bindings, frame, runner);
-      }
+      RunTimes* times = wanted_times;
+      const int status = times != nullptr ? run_timed_steps(call, runner, *times, runner)
+                                          : run_steps(call, frame, runner);
       const std::uint64_t ticket = runner.finish();
-      if (status)
-        checks.push_back(
-            std::make_shared<StatusCheck>(gpu_.queue, ticket, status, graph, suspects_));
-      hand_on(std::move(checks), held, plan_.written_outputs());
+      if (word)
+        checks.push_back(std::make_shared<StatusCheck>(gpu_.queue, ticket, word, graph, suspects_));
+      return finish_checked(call, status, std::move(checks), [&] { gpu_.queue.wait_for_all(); });
     } catch (...) {
-      plan_.note_overwritten(arguments, held);
+      call.note_overwritten();
       throw;
     }
-    return plan_.finish(std::move(held));
   }
 
  private:

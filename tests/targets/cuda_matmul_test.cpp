@@ -4,15 +4,15 @@
 #include <cmath>
 
 #include "targets/cache/compiling_target.h"
-#include "targets/cuda/libraries/matmul_layout.h"
+#include "targets/runtime/cuda/product.h"
 #include "tests/targets/target_helpers.h"
 
 namespace sinter::targets {
 namespace {
 
 TEST(CudaMatmulLayout, LeadingDimensionsAreAlwaysValid) {
-  using cuda::ColumnMajor;
-  using cuda::transpose_of;
+  using runtime::cuda::ColumnMajor;
+  using runtime::cuda::transpose_of;
   EXPECT_EQ(transpose_of(3, 5, 8, 1), (ColumnMajor{5, 3, 8, false}));
   EXPECT_EQ(transpose_of(3, 5, 1, 4), (ColumnMajor{3, 5, 4, true}));
   EXPECT_EQ(transpose_of(1, 5, 0, 1), (ColumnMajor{5, 1, 5, false}));
@@ -20,7 +20,7 @@ TEST(CudaMatmulLayout, LeadingDimensionsAreAlwaysValid) {
   EXPECT_EQ(transpose_of(3, 1, 1, 0), (ColumnMajor{1, 3, 1, false}));
   EXPECT_EQ(transpose_of(3, 1, 6, 1), (ColumnMajor{1, 3, 6, false}));
   EXPECT_EQ(transpose_of(1, 1, 0, 0), (ColumnMajor{1, 1, 1, false}));
-  EXPECT_THROW(transpose_of(3, 5, 2, 1), Error);
+  EXPECT_EQ(transpose_of(3, 5, 2, 1).leading, 0);
 }
 
 struct Extents {

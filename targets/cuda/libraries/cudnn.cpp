@@ -31,26 +31,29 @@ class Cudnn::Lease {
 
 namespace {
 
-/// Nothing if any tensor is empty. `number` gives the value of an extent or a stride.
-std::optional<Hash> key_of(const ir::Claim& claim, const auto& tensors, bool allows_tf32,
-                           const auto& number) {
+/// Nothing if any tensor is empty. `for_each_tensor` hands on the dtype, extents and strides of
+/// each.
+std::optional<Hash> key_of(const ir::Claim& claim, bool allows_tf32, const auto& for_each_tensor) {
   Hasher hasher;
   hasher.add_all(claim, allows_tf32);
-  for (const auto& tensor : tensors) {
-    hasher.add(tensor.dtype);
-    for (std::size_t axis = 0; axis < tensor.extents.size(); ++axis) {
-      if (number(tensor.extents[axis]) == 0) return std::nullopt;
-      hasher.add_all(number(tensor.extents[axis]), number(tensor.strides[axis]));
+  bool is_empty = false;
+  for_each_tensor([&](DType dtype, const auto& extents, const auto& strides) {
+    hasher.add(dtype);
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      is_empty = is_empty || extents[axis] == 0;
+      hasher.add_all(static_cast<std::int64_t>(extents[axis]),
+                     static_cast<std::int64_t>(strides[axis]));
     }
-  }
-  return hasher.finish();
+  });
+  return is_empty ? std::nullopt : std::optional(hasher.finish());
 }
 
 }  // namespace
 
 std::optional<std::string> Cudnn::prepare(const schedulers::SizedClaim& problem) {
-  const std::optional<Hash> key =
-      key_of(problem.claim, problem.tensors, problem.allows_tf32, std::identity());
+  const std::optional<Hash> key = key_of(problem.claim, problem.allows_tf32, [&](const auto& take) {
+    for (const auto& tensor : problem.tensors) take(tensor.dtype, tensor.extents, tensor.strides);
+  });
   if (!key) return std::nullopt;
   try {
     routines_.get(*key, [&] { return make_cudnn_routine(Lease(*this).handle, problem); });
@@ -60,19 +63,28 @@ std::optional<std::string> Cudnn::prepare(const schedulers::SizedClaim& problem)
   return std::nullopt;
 }
 
-std::shared_ptr<const CudnnRoutine> Cudnn::routine_for(const PreparedClaim& step,
-                                                       const Frame& frame) {
-  const bool allows_tf32 = step.tensors[0].dtype == f32 && settings().tf32;
-  const std::optional<Hash> key = key_of(step.claim, step.tensors, allows_tf32,
-                                         [&](const Word& word) { return frame.integer(word); });
+std::shared_ptr<const CudnnRoutine> Cudnn::routine_for(const ClaimCall& step,
+                                                       const std::uint64_t* sizes) {
+  const bool allows_tf32 = step.operands[0].dtype == f32 && settings().tf32;
+  const auto for_each_tensor = [&](const auto& take) {
+    const std::uint64_t* next = sizes;
+    for (const auto* tensors : {&step.operands, &step.results}) {
+      for (const StridedTensor& tensor : *tensors) {
+        const std::span extents(next, tensor.extents.size());
+        const std::span strides(next + extents.size(), tensor.strides.size());
+        take(tensor.dtype, extents, strides);
+        next += extents.size() + strides.size();
+      }
+    }
+  };
+  const std::optional<Hash> key = key_of(step.claim, allows_tf32, for_each_tensor);
   if (!key) return nullptr;
   return routines_.get(*key, [&] {
     schedulers::SizedClaim problem{step.claim, {}, allows_tf32};
-    for (const PreparedClaim::Tensor& given : step.tensors) {
-      auto& tensor = problem.tensors.emplace_back(schedulers::SizedClaim::Tensor{given.dtype});
-      for (const Word& extent : given.extents) tensor.extents.push_back(frame.integer(extent));
-      for (const Word& stride : given.strides) tensor.strides.push_back(frame.integer(stride));
-    }
+    for_each_tensor([&](DType dtype, const auto& extents, const auto& strides) {
+      problem.tensors.push_back({dtype, std::vector<std::int64_t>(extents.begin(), extents.end()),
+                                 std::vector<std::int64_t>(strides.begin(), strides.end())});
+    });
     try {
       return make_cudnn_routine(Lease(*this).handle, std::move(problem));
     } catch (const std::exception& error) {

@@ -5,7 +5,7 @@
 #include "targets/cache/memory_cache.h"
 #include "targets/cuda/driver/driver.h"
 #include "targets/cuda/libraries/cudnn_routine.h"
-#include "targets/run/prepared_plan.h"
+#include "targets/plan/plan.h"
 
 namespace sinter::targets::cuda {
 
@@ -21,8 +21,10 @@ class Cudnn {
  public:
   /// Builds the routine for `problem` and keeps it, or gives the reason why cuDNN has none.
   std::optional<std::string> prepare(const schedulers::SizedClaim& problem);
-  /// Null if any tensor is empty, in which case the results are all zeros.
-  std::shared_ptr<const CudnnRoutine> routine_for(const PreparedClaim& step, const Frame& frame);
+  /// `sizes` are the extents and then the strides of each tensor. Null if any tensor is empty, in
+  /// which case the results are all zeros.
+  std::shared_ptr<const CudnnRoutine> routine_for(const ClaimCall& step,
+                                                  const std::uint64_t* sizes);
   void enqueue(const CudnnCall& call, CUstream stream);
 
  private:

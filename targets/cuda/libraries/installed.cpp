@@ -5,6 +5,7 @@
 #include "graph/types/symbolic.h"
 #include "targets/cache/code_generator.h"
 #include "targets/cuda/gpu.h"
+#include "targets/program/matmul_terms.h"
 
 namespace sinter::targets::cuda {
 namespace {
@@ -24,18 +25,18 @@ Product sample_of(const schedulers::LibraryMatmul& matmul) {
                            ir::estimate(operand.row_stride), ir::estimate(operand.column_stride),
                            ir::estimate(operand.batch_stride)};
   };
-  return {.dtype = matmul.dtype,
-          .batches = ir::estimate(matmul.batches),
-          .rows = ir::estimate(matmul.rows),
-          .columns = ir::estimate(matmul.columns),
-          .depth = ir::estimate(matmul.depth),
-          .left = matrix(matmul.left),
-          .right = matrix(matmul.right),
-          .result = start,
-          .result_stride = ir::estimate(matmul.columns),
-          .bias = matmul.bias == passes::none ? 0 : start,
-          .addend = matmul.addend == passes::none ? 0 : start,
-          .activation = matmul.activation};
+  return {{.element = element_of(matmul.dtype),
+           .batches = ir::estimate(matmul.batches),
+           .rows = ir::estimate(matmul.rows),
+           .columns = ir::estimate(matmul.columns),
+           .depth = ir::estimate(matmul.depth),
+           .left = matrix(matmul.left),
+           .right = matrix(matmul.right),
+           .result = start,
+           .result_stride = ir::estimate(matmul.columns),
+           .bias = matmul.bias == passes::none ? 0 : start,
+           .addend = matmul.addend == passes::none ? 0 : start,
+           .activation = activation_of(matmul.activation)}};
 }
 
 }  // namespace
@@ -67,7 +68,10 @@ InstalledLibraries::Objection InstalledLibraries::objection_to(
   const Context::Scope scope(gpu.context);
   try {
     gpu.matmul.load();
-    for (const Product& part : parts_of(whole)) gpu.matmul.prepare(part);
+    runtime::cuda::for_each_part(whole, [&](const Product& part) {
+      gpu.matmul.prepare(part);
+      return 0;
+    });
   } catch (const Error& error) {
     return objection_of("cuBLASLt", cublas_version_, error.what());
   }

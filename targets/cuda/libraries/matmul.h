@@ -6,12 +6,13 @@
 #include "targets/cache/memory_cache.h"
 #include "targets/cuda/compatibility.h"
 #include "targets/cuda/driver/driver.h"
-#include "targets/cuda/libraries/product.h"
+#include "targets/runtime/cuda/product.h"
 
 struct cublasLtContext;
 
 namespace sinter::targets::cuda {
 
+using runtime::cuda::Product;
 struct Cublas;
 
 /// Opens the best cuBLASLt that suits `platform`, and gives its version. Throws, naming the cause,
@@ -21,9 +22,6 @@ std::size_t open_cublas(const Platform& platform);
 /// cuBLASLt on one GPU, whose context must be current in each call. Safe to use from many threads.
 class MatmulLibrary {
  public:
-  /// What NVIDIA advises for its recent GPUs.
-  static constexpr std::size_t workspace_bytes = std::size_t{32} << 20;
-
   explicit MatmulLibrary(const Platform& platform) : platform_(platform) {}
 
   /// Must come before the others. Starting the library is slow, so only a plan that needs it does.
@@ -34,17 +32,16 @@ class MatmulLibrary {
   void enqueue(const Product& product, CUstream stream);
 
  private:
-  struct Problem;
-  class Solution;
+  struct Solution;
   static constexpr std::size_t max_solutions = 4096;
 
-  std::shared_ptr<const Solution> solution_for(const Product& product);
+  std::shared_ptr<Solution> solution_for(const Product& product);
 
   Platform platform_;
   std::mutex mutex_;
   const Cublas* cublas_ = nullptr;
   cublasLtContext* handle_ = nullptr;
-  MemoryCache<const Solution> solutions_{max_solutions};
+  MemoryCache<Solution> solutions_{max_solutions};
 };
 
 }  // namespace sinter::targets::cuda

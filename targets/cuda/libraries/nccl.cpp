@@ -103,8 +103,7 @@ GpuExchanges::~GpuExchanges() {
   if (!pending_.empty()) context_.clean_up([&] { await({}); });
 }
 
-void GpuExchanges::start(const PreparedCollective& step, const Frame& frame) {
-  const ir::Exchange exchange = step.exchange_in(frame);
+void GpuExchanges::start(const ir::Exchange& exchange, const void* source, void* destination) {
   if (exchange.count == 0) {
     pending_.emplace_back(context_.stream());
     return;
@@ -117,7 +116,7 @@ void GpuExchanges::start(const PreparedCollective& step, const Frame& frame) {
   }
   const std::lock_guard lock(link.mutex);
   Event(context_.stream()).hold_back(link.stream);
-  link.enqueue(exchange, frame.pointer(step.source), frame.pointer(step.destination));
+  link.enqueue(exchange, source, destination);
   pending_.emplace_back(link.stream);
 }
 

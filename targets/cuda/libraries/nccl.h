@@ -2,8 +2,9 @@
 
 #include <list>
 
+#include "graph/exchange.h"
 #include "targets/cuda/driver/context.h"
-#include "targets/run/prepared_plan.h"
+#include "targets/plan/plan.h"
 
 namespace sinter::targets::cuda {
 
@@ -18,7 +19,7 @@ class GpuExchanges {
   ~GpuExchanges();
 
   /// It follows all that the context's stream holds now.
-  void start(const PreparedCollective& step, const Frame& frame);
+  void start(const ir::Exchange& exchange, const void* source, void* destination);
   /// Makes the context's stream wait, not the host.
   void await(const Await& step);
 

@@ -1,4 +1,4 @@
-#include "targets/run/bad_index.h"
+#include "targets/program/bad_index.h"
 
 #include <algorithm>
 
