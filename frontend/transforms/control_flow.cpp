@@ -150,6 +150,7 @@ Tensors scan_as_loop(const FlatFunction& step, const Tensors& carries, const Ten
   Tensors initial = joined_tensors({{zeros({}, {i64, device})}, carries});
   for (const ir::TensorType& type : collected)
     initial.push_back(zeros(ir::sequence_type(type, length).shape, {type.dtype, device}));
+  if (length == 0) return part_of(initial, 1);
   const std::size_t first_result = 1 + carries.size();
   const auto body = [&](const Tensors& given) {
     const Tensor position = options.reverse ? length - 1 - given[0] : given[0];

@@ -176,12 +176,12 @@ TEST_P(ControlFlow, MistakesAreNamed) {
   Tensor x = ones({2});
   const auto same = [&] { return x; };
   EXPECT_TRUE(fails_with([&] { cond(x > 0, same, same); }, {"cond", "one boolean", "bool[2]"}));
-  EXPECT_TRUE(fails_with([&] { cond(tensor(true), same, [] { return ones({3}); }); },
-                         {"f32[2]", "f32[3]"}));
+  EXPECT_TRUE(fails_with([&] { cond(tensor(true), same, [] { return ones({3, 1}); }); },
+                         {"f32[2]", "f32[3, 1]"}));
   const auto widen = [](const Tensor& carry, const Tensor&) {
     return std::pair(concatenate({carry, carry}), carry);
   };
-  EXPECT_TRUE(fails_with([&] { scan(widen, x, x); }, {"scan", "f32[2]", "f32[4]"}));
+  EXPECT_TRUE(fails_with([&] { scan(widen, x, x); }, {"scan", "the same at each step"}));
   EXPECT_TRUE(fails_with([&] { vmap([](const Tensor& y) { return y + y.item<float>(); })(x); },
                          {"cannot read"}));
   EXPECT_TRUE(fails_with([&] { vmap(std::plus<Tensor>())(x, ones({3})); }, {"2 lanes", "got 3"}));
