@@ -5,6 +5,7 @@
 #include "frontend/core/context.h"
 #include "frontend/core/record.h"
 #include "frontend/core/walk.h"
+#include "frontend/ops/support/primitives.h"
 #include "frontend/transforms/module_access.h"
 #include "frontend/transforms/splice.h"
 #include "frontend/transforms/trees.h"
@@ -278,7 +279,14 @@ void Differentiation::gradient(const Tensor& loss, const State& gradients) const
 void Differentiation::pull_back(const State& outputs, const State& cotangents,
                                 const State& gradients) const {
   const std::vector<Tensor> values = tensors_of(outputs);
-  const std::vector<Tensor> seeds = tensors_of(cotangents);
+  const frontend::OpCall call(run_->function(), SourceLocation{});
+  // The function has only just found its sizes, so the caller could not name them.
+  std::vector<Tensor> seeds;
+  for (const Tensor& seed : tensors_of(cotangents)) {
+    seeds.push_back(seeds.size() < values.size()
+                        ? frontend::matched(seed, values[seeds.size()].shape())
+                        : seed);
+  }
   run_->check_seeds("cotangent", seeds, values);
   fill_gradients(gradients, run_->apply(passes::vjp, values, seeds, run_->markers()));
 }

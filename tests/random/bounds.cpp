@@ -343,7 +343,8 @@ std::vector<Ranges> bound_scan(const ir::Node& node, const std::vector<Ranges>& 
       const auto first = operands[i].begin() + position * count;
       arguments[i].assign(first, first + count);
     }
-    std::vector<Ranges> outputs = bound(*how.body, arguments, bindings, rules);
+    ir::Bindings within = bindings;
+    std::vector<Ranges> outputs = bound(*how.body, arguments, within, rules);
     outputs.insert(outputs.end(), arguments.begin(), arguments.begin() + how.carries);
     std::copy_n(outputs.begin(), how.carries, arguments.begin());
     for (std::size_t i = how.carries; i < results.size(); ++i)
@@ -365,8 +366,35 @@ void allow_rounding(Ranges& weights, DType half) {
   }
 }
 
+std::int64_t decided(const Ranges& scalar) {
+  if (!scalar[0].is_single()) fail("the program has a size that turns on a rounding");
+  return static_cast<std::int64_t>(scalar[0].low);
+}
+
+ir::Bindings with_sizes(ir::Bindings bindings, const std::vector<Dim>& sizes,
+                        const std::vector<Dim>& values, const ir::Bindings& from) {
+  for (std::size_t i = 0; i < sizes.size(); ++i) bindings.bind(sizes[i], from.evaluate(values[i]));
+  return bindings;
+}
+
+std::vector<Ranges> bound_loop(const ir::WhileAttributes& how, std::vector<Ranges> values,
+                               ir::Bindings& bindings, FloatRules rules) {
+  ir::Bindings within = with_sizes(bindings, how.carried_sizes, how.first_sizes, bindings);
+  while (decided(values[0]) != 0) {
+    std::ranges::move(bound(*how.body, values, within, rules), values.begin());
+    within = with_sizes(bindings, how.carried_sizes, how.next_sizes, within);
+  }
+  bindings = with_sizes(bindings, how.sizes, how.carried_sizes, within);
+  return values;
+}
+
 std::vector<Ranges> bound_call(const ir::Node& node, std::vector<Ranges> operands,
-                               const ir::Bindings& bindings, FloatRules rules) {
+                               ir::Bindings& bindings, FloatRules rules) {
+  if (node.op == Op::size)
+    bindings.bind(node.get<ir::SizeAttributes>().symbol, decided(operands[0]));
+  if (node.op == Op::size || node.op == Op::require) return {};
+  if (node.op == Op::while_loop)
+    return bound_loop(node.get<ir::WhileAttributes>(), std::move(operands), bindings, rules);
   if (node.op == Op::scan) return bound_scan(node, operands, bindings, rules);
   const std::vector<ir::Body> bodies = ir::bodies_of(node.attributes);
   if (rules == FloatRules::cuda && ir::is_half(node.type.dtype) &&
@@ -378,8 +406,12 @@ std::vector<Ranges> bound_call(const ir::Node& node, std::vector<Ranges> operand
 
   const Range predicate = operands[0][0];
   operands.erase(operands.begin());
-  std::vector<Ranges> results =
-      bound(*bodies[predicate.high == 1 ? 0 : 1], operands, bindings, rules);
+  const auto& how = node.get<ir::CondAttributes>();
+  const bool is_then = (how.sizes.empty() ? predicate.high : decided({predicate})) == 1;
+  ir::Bindings within = bindings;
+  std::vector<Ranges> results = bound(*bodies[is_then ? 0 : 1], operands, within, rules);
+  bindings =
+      with_sizes(bindings, how.sizes, is_then ? how.then_sizes : how.otherwise_sizes, within);
   if (predicate.is_single()) return results;
   const std::vector<Ranges> others = bound(*bodies[1], operands, bindings, rules);
   for (std::size_t i = 0; i < results.size(); ++i) {
@@ -404,7 +436,7 @@ Ranges ranges_of(const ir::Storage& host, DType dtype, std::int64_t elements) {
 }
 
 std::vector<Ranges> bound(const ir::Graph& graph, std::vector<Ranges> inputs,
-                          const ir::Bindings& bindings, FloatRules rules,
+                          ir::Bindings& bindings, FloatRules rules,
                           std::optional<DType> of_weights) {
   const std::vector<NodeId> last_use = ir::last_uses(graph);
   std::vector<Ranges> values(graph.size());

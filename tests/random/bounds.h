@@ -14,9 +14,10 @@ Ranges ranges_of(const ir::Storage& host, DType dtype, std::int64_t elements);
 
 /// Evaluates `graph` in interval arithmetic. Whatever a right implementation gives for inputs in
 /// these ranges lies in those of the outputs. The computed factors of its products may be rounded
-/// to `of_weights`, as those of an attention are on tensor cores.
+/// to `of_weights`, as those of an attention are on tensor cores. `bindings` gains the sizes that
+/// it defines, which must not be in doubt.
 std::vector<Ranges> bound(const ir::Graph& graph, std::vector<Ranges> inputs,
-                          const ir::Bindings& bindings, FloatRules rules,
+                          ir::Bindings& bindings, FloatRules rules,
                           std::optional<DType> of_weights = std::nullopt);
 
 }  // namespace sinter::tests

@@ -76,7 +76,8 @@ ir::Bindings bind_symbols(const Recipe& recipe, Dice* dice) {
 /// The program's outputs, then their derivatives, and last the next state.
 Tensors record_all(const Recipe& recipe, const Tensors& inputs) {
   const auto record = [&](const Tensors& given) {
-    const std::vector<Value> values = Recorder(recipe, given).record();
+    const std::vector<Value> values =
+        Recorder(recipe, [&](std::size_t number, const Wanted&) { return given[number]; }).record();
     return Tensors(values.begin(), values.end());
   };
   const auto floats_of = [](Tensors tensors) {
@@ -132,8 +133,11 @@ bool keeps_state(const Recipe& recipe) {
   return recipe.has_state && first_shape(recipe).is_constant();
 }
 
-Recorder::Recorder(const Recipe& recipe, std::optional<Tensors> inputs)
-    : Dice(0), recipe_(recipe), inputs_(std::move(inputs)) {}
+Recorder::Recorder(const Recipe& recipe, Supply supply)
+    : Dice(0),
+      recipe_(recipe),
+      supply_(std::move(supply)),
+      greatest_(bind_symbols(recipe, nullptr)) {}
 
 std::vector<Value> Recorder::record() {
   std::vector<Value> values{take({recipe_.dtype, first_shape(recipe_), recipe_.fill},
@@ -172,7 +176,15 @@ Value Recorder::weights(const Shape& shape, DType dtype, std::optional<Fill> fil
 
 Value Recorder::take(Wanted input, const char* kind) {
   constexpr std::array fills{"whole", "any", "special", "positions"};
-  const Tensor tensor = inputs_ ? (*inputs_)[wanted_.size()] : zeros(input.shape, input.dtype);
+  if (ir::has_found_symbol(input.shape)) {
+    // No caller knows this shape, so a short input is repeated to fill it.
+    Recorder& r = *this;
+    const Shape shape = std::exchange(input.shape, {61});
+    const Value x = take(std::move(input), kind);
+    const Dim count = shape.elements();
+    return LET(reshape(x[arange(count) % 61], shape), x, count, shape);
+  }
+  const Tensor tensor = supply_(wanted_.size(), input);
   const std::string code = text("{}({})", kind, fills[static_cast<int>(input.fill)]);
   wanted_.push_back(std::move(input));
   return list(tensor, code);
@@ -203,7 +215,12 @@ std::string Recorder::substituted(std::string_view code, std::string_view names,
 }
 
 std::int64_t Recorder::most(const Dim& extent) const {
-  return extent.is_constant() ? extent.value() : bind_symbols(recipe_, nullptr).evaluate(extent);
+  return greatest_.evaluate(extent);
+}
+
+void Recorder::note_size(const Dim& extent, std::int64_t most) {
+  greatest_found_size_ = std::max(greatest_found_size_, most);
+  if (!greatest_.can_evaluate(extent)) greatest_.bind(extent, std::min(most, extent.upper_bound()));
 }
 
 std::int64_t Recorder::room(const Dim& elements) const {
@@ -211,14 +228,19 @@ std::int64_t Recorder::room(const Dim& elements) const {
 }
 
 Program make_program(const Recipe& recipe, std::string& listing) {
-  Recorder survey(recipe, std::nullopt);
+  // Like the real inputs, these differ from each other, and cannot be read.
+  std::optional<Tensor> unknown;
+  Recorder survey(recipe, [&](std::size_t number, const Wanted& input) {
+    return broadcast_to(astype(*unknown + number, input.dtype), input.shape);
+  });
   try {
     trace(
-        [&](const Tensors& /*none*/) {
+        [&](const Tensors& given) {
+          unknown.emplace(given[0]);
           const std::vector<Value> outputs = survey.record();
           listing = survey.listing() + outline(recipe, outputs);
         },
-        {});
+        {{"unknown", i64, {}}});
   } catch (const Error&) {
     listing = survey.listing();
     throw;
@@ -248,7 +270,9 @@ Program make_program(const Recipe& recipe, std::string& listing) {
     return outputs;
   };
   Program program{trace(function, specs, {.state = has_state ? State(held->front()) : State()})};
-  if (!has_state && first_shape(recipe).is_constant()) program.function = function;
+  if (!has_state && first_shape(recipe).is_constant() && program.graph.found_sizes().empty())
+    program.function = function;
+  program.greatest_found_size = survey.greatest_found_size();
 
   Dice dice(recipe.data_seed);
   for (int number = 0; number < recipe.calls; ++number) {

@@ -19,8 +19,9 @@ struct Program {
 
   Graph graph;
   std::vector<Call> calls;
-  /// What was traced, for a program without symbols or state.
+  /// What was traced, for a program without symbols, found sizes or state.
   std::function<std::vector<Tensor>(const std::vector<Tensor>&)> function;
+  std::int64_t greatest_found_size = 0;
 };
 
 /// `listing` receives the program as C++, as far as it could be recorded.

@@ -2,12 +2,14 @@
 
 #include <sinter/tensor.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "graph/support/fail.h"
+#include "graph/types/symbolic.h"
 #include "tests/random/recipe.h"
 
 namespace sinter::tests {
@@ -55,8 +57,9 @@ struct Wanted {
 /// What steps record with: it supplies their choices and inputs, and lists what they do.
 class Recorder : public Dice {
  public:
-  /// Without `inputs` it only finds out which are wanted.
-  Recorder(const Recipe& recipe, std::optional<std::vector<Tensor>> inputs);
+  /// Gives input `number`.
+  using Supply = std::function<Tensor(std::size_t number, const Wanted& input)>;
+  Recorder(const Recipe& recipe, Supply supply);
 
   /// Gives the outputs, and after them the next state, if there is one.
   std::vector<Value> record();
@@ -74,9 +77,14 @@ class Recorder : public Dice {
 
   /// The greatest value that `extent` takes.
   std::int64_t most(const Dim& extent) const;
+  /// Tells it that for an extent which values have decided.
+  void note_size(const Dim& extent, std::int64_t most);
+  /// False if the program has a derivative that a loop of unknown length lacks.
+  bool may_loop() const { return recipe_.derivative != Derivative::reverse; }
   /// How many times `elements` fit in a value.
   std::int64_t room(const Dim& elements) const;
 
+  std::int64_t greatest_found_size() const { return greatest_found_size_; }
   const std::vector<Wanted>& wanted() const { return wanted_; }
   const std::string& listing() const { return listing_; }
 
@@ -88,10 +96,12 @@ class Recorder : public Dice {
   Fill some_fill();
 
   const Recipe& recipe_;
-  std::optional<std::vector<Tensor>> inputs_;
+  Supply supply_;
+  ir::Bindings greatest_;
   std::vector<Wanted> wanted_;
   std::string listing_;
   int values_ = 0;
+  std::int64_t greatest_found_size_ = 0;
 };
 
 /// Records `expression` with the Recorder `r`. The variables in it follow, for the listing.

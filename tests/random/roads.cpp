@@ -4,6 +4,7 @@
 
 #include "frontend/core/graph_access.h"
 #include "frontend/core/record.h"
+#include "graph/found_sizes.h"
 #include "graph/interpreter.h"
 #include "graph/support/fail.h"
 #include "passes/inline_composites.h"
@@ -109,7 +110,7 @@ class Expectation {
  private:
   /// Attention that is written out may round as the named operation does.
   static void include_named_attention(const ir::Graph& graph, const std::vector<Ranges>& inputs,
-                                      const ir::Bindings& bindings, std::vector<Ranges>& ranges) {
+                                      ir::Bindings bindings, std::vector<Ranges>& ranges) {
     const ir::Graph raised = passes::raise(passes::inline_calls(graph));
     const auto is_attention = [](const ir::Node& node) {
       return passes::Attention::of(node, node.operands).has_value();
@@ -122,8 +123,8 @@ class Expectation {
   }
 
   /// Leaves the next state in `values` and `inputs`.
-  void add_call(const ir::Graph& graph, const ir::Bindings& bindings,
-                std::vector<ir::StoragePtr>& values, std::vector<Ranges>& inputs) {
+  void add_call(const ir::Graph& graph, ir::Bindings bindings, std::vector<ir::StoragePtr>& values,
+                std::vector<Ranges>& inputs) {
     const std::vector<ir::StoragePtr> results = ir::interpret(graph, values, bindings);
     std::vector<Ranges> ranges = bound(graph, inputs, bindings, rules_of(default_device()));
     include_named_attention(graph, inputs, bindings, ranges);
@@ -184,6 +185,9 @@ Results run_ahead_of_time(const Program& program) {
     const std::string name = to_string(symbol);
     bounded[name] = Dim(name, symbol.lower_bound(), program.calls[0].dims.at(name).value());
   }
+  const ir::SizeLimits limits(frontend::GraphAccess::get(program.graph));
+  for (const Dim& size : limits.unbounded())
+    bounded[to_string(size)] = Dim(to_string(size), 0, program.greatest_found_size);
   const Graph graph = program.graph.with_dims(bounded);
   CProgram caller(platform_of(default_device()), {{"run", graph}});
   for (const Program::Call& call : program.calls) {
@@ -195,7 +199,7 @@ Results run_ahead_of_time(const Program& program) {
   return caller.run();
 }
 
-/// With symbols or state, it is the graph for each call's own extents.
+/// With symbols, found sizes or state, it is the graph for each call's own extents.
 Results run_lazily(const Program& program) {
   Results results;
   if (program.function) {
@@ -203,6 +207,10 @@ Results run_lazily(const Program& program) {
       results.push_back(program.function(call.arguments));
       eval(results.back());
     }
+  } else if (!program.graph.found_sizes().empty()) {
+    program.graph.reset_state();
+    for (const Program::Call& call : program.calls)
+      results.push_back(program.graph.call_with({}, call.arguments, call.dims));
   } else if (program.graph.symbols().empty()) {
     program.graph.reset_state();
     results = run(program.graph, program);

@@ -14,6 +14,7 @@
 #include "tests/random/operands.h"
 #include "tests/random/product_steps.h"
 #include "tests/random/recorder.h"
+#include "tests/random/size_steps.h"
 
 namespace sinter::tests {
 namespace {
@@ -386,7 +387,7 @@ struct Kind {
   Value (*record)(Recorder&, const Value&, const Value&);
   int weight;
 };
-constexpr std::array<Kind, 28> kinds{{
+constexpr std::array<Kind, 29> kinds{{
     {reshaping, 16},   {permuting, 16}, {slicing, 14},       {repeating, 8},
     {padding, 8},      {joining, 8},    {exact_function, 8}, {math_function, 10},
     {arithmetic, 30},  {comparing, 8},  {bit_function, 3},   {converting, 10},
@@ -394,6 +395,7 @@ constexpr std::array<Kind, 28> kinds{{
     {sorting, 2},      {gathering, 6},  {scattering, 4},     {updating, 8},
     {multiplying, 12}, {attending, 5},  {convolving, 6},     {convolving_widely, 1},
     {pooling, 3},      {resizing, 2},   {transforming, 1},   {branching, 2},
+    {selecting, 9},
 }};
 
 }  // namespace

@@ -219,6 +219,13 @@ class Cases {
           body(3, [](Graph& inner) { return std::vector{inner.add(Op::multiply, {1, 2})}; })};
       return call(g, Op::custom_vjp, {real(g, {2})}, how, 0);
     });
+    add("size and require", [&](Graph& g) {
+      const Dim found = as_found(Dim("found", 0, 4));
+      g.add(Op::size, {g.input({i64, {}}, {3})}, SizeAttributes{found});
+      g.add(Op::require, {}, RequireAttributes{found, 3});
+      const NodeId part = g.add(Op::slice, {real(g, {4})}, SliceAttributes{{1}, {1}, {found}});
+      return g.add(Op::reduce, {part}, ReduceAttributes{Reduction::sum, {0}});
+    });
     add("while_loop", [&](Graph& g) {
       const Body once = body(
           2,
