@@ -152,7 +152,7 @@ AttentionHead::Gradient AttentionHead::gradient(Evaluator& at, const Row& row,
                                                 const Value& products, const Value& of_weights,
                                                 const Value& is_seen) const {
   const Value zero = products.constant(0);
-  const Value counts = is_seen & ~equal(row.logarithm, infinity(context_.code));
+  const Value counts = both(is_seen, ~equal(row.logarithm, infinity(context_.code)));
   const Value weights =
       select(counts, weight_of(scores(at, products) - row.shift - row.logarithm), zero);
   const Value varies = stages_.mask == none ? counts : counts & at.vector(stages_.mask);

@@ -70,7 +70,8 @@ class AttentionHead {
     Value of_scores;  ///< And so of the bias.
     Value of_products;
   };
-  /// `of_weights` is the cotangent times the values. All is 0 where `is_seen` is false.
+  /// `of_weights` is the cotangent times the values. All is 0 where `is_seen`, if
+  /// it is defined, is false.
   Gradient gradient(Evaluator& at, const Row& row, const Value& products, const Value& of_weights,
                     const Value& is_seen) const;
 

@@ -63,7 +63,8 @@ struct Line {
   bool is_settled = true;
 };
 
-Range dot(const Line& row, const Line& column, DType dtype, FloatRules rules) {
+/// With `skips_zeros`, a factor of 0 leaves its term out, whatever the other factor is.
+Range dot(const Line& row, const Line& column, DType dtype, FloatRules rules, bool skips_zeros) {
   const std::size_t depth = row.ranges.size();
   if (!is_floating(dtype)) {
     WrappingTotal total(dtype, Reduction::sum);
@@ -77,6 +78,8 @@ Range dot(const Line& row, const Line& column, DType dtype, FloatRules rules) {
   for (const Line* line : {&row, &column}) {
     for (const std::size_t k : line->not_finite) {
       if (line == &column && !row.ranges[k].is_finite()) continue;
+      const Range& other = (line == &row ? column : row).ranges[k];
+      if (skips_zeros && other.is_finite() && other.low == 0 && other.high == 0) continue;
       sum.add(times(row.ranges[k], column.ranges[k]));
       if (sum.is_nan()) return sum.value();
     }
@@ -106,8 +109,12 @@ Range dot(const Line& row, const Line& column, DType dtype, FloatRules rules) {
 class NodeBounds {
  public:
   NodeBounds(const ir::Graph& graph, const ir::Node& node, const std::vector<Ranges>& values,
-             const ir::Bindings& bindings, FloatRules rules)
-      : node_(node), bindings_(bindings), rules_(rules), dtype_(node.type.dtype) {
+             const ir::Bindings& bindings, FloatRules rules, bool is_attention)
+      : node_(node),
+        bindings_(bindings),
+        rules_(rules),
+        is_attention_(is_attention),
+        dtype_(node.type.dtype) {
     for (const NodeId id : node.operands) {
       operands_.push_back(&values[id]);
       shapes_.push_back(extents_of(graph[id].type));
@@ -309,7 +316,10 @@ class NodeBounds {
       for (std::size_t i = batch * rows; i < (batch + 1) * rows; ++i) {
         const Line left(operands_[0]->data() + i * depth, 1, depth, dtype_, rules_);
         for (std::size_t j = 0; j < columns; ++j) {
-          const Range sum = dot(left, right[j], keeps_bits ? f32 : dtype_, rules_);
+          Range sum = dot(left, right[j], keeps_bits ? f32 : dtype_, rules_, false);
+          // A tile of hidden keys is not read.
+          if (is_attention_ && sum.may_be_nan)
+            sum.include(dot(left, right[j], keeps_bits ? f32 : dtype_, rules_, true));
           result_[i * columns + j] = identified(keeps_bits ? rounded_outward(sum, dtype_) : sum);
         }
       }
@@ -319,6 +329,7 @@ class NodeBounds {
   const ir::Node& node_;
   const ir::Bindings& bindings_;
   FloatRules rules_;
+  bool is_attention_;
   DType dtype_;
   /// That of the last operand.
   DType from_ = dtype_;
@@ -397,8 +408,7 @@ std::vector<Ranges> bound_call(const ir::Node& node, std::vector<Ranges> operand
     return bound_loop(node.get<ir::WhileAttributes>(), std::move(operands), bindings, rules);
   if (node.op == Op::scan) return bound_scan(node, operands, bindings, rules);
   const std::vector<ir::Body> bodies = ir::bodies_of(node.attributes);
-  if (rules == FloatRules::cuda && ir::is_half(node.type.dtype) &&
-      passes::Attention::of(node, node.operands))
+  if (passes::Attention::of(node, node.operands))
     return bound(*bodies[0], std::move(operands), bindings, rules, node.type.dtype);
   if (node.op == Op::composite || node.op == Op::checkpoint || node.op == Op::custom_vjp)
     return bound(*bodies[0], std::move(operands), bindings, rules);
@@ -437,7 +447,7 @@ Ranges ranges_of(const ir::Storage& host, DType dtype, std::int64_t elements) {
 
 std::vector<Ranges> bound(const ir::Graph& graph, std::vector<Ranges> inputs,
                           ir::Bindings& bindings, FloatRules rules,
-                          std::optional<DType> of_weights) {
+                          std::optional<DType> of_attention) {
   const std::vector<NodeId> last_use = ir::last_uses(graph);
   std::vector<Ranges> values(graph.size());
   std::map<NodeId, std::vector<Ranges>> results_of;
@@ -455,10 +465,11 @@ std::vector<Ranges> bound(const ir::Graph& graph, std::vector<Ranges> inputs,
       results_of[id] = bound_call(node, std::move(operands), bindings, rules);
       if (node.op == Op::composite) values[id] = std::move(results_of[id][0]);
     } else {
-      if (of_weights && node.op == Op::matmul) {
-        for (const NodeId factor : node.operands) allow_rounding(values[factor], *of_weights);
+      if (rules == FloatRules::cuda && of_attention && ir::is_half(*of_attention) &&
+          node.op == Op::matmul) {
+        for (const NodeId factor : node.operands) allow_rounding(values[factor], *of_attention);
       }
-      values[id] = NodeBounds(graph, node, values, bindings, rules).run();
+      values[id] = NodeBounds(graph, node, values, bindings, rules, of_attention.has_value()).run();
     }
     for (const NodeId operand : node.operands) {
       if (last_use[operand] == id) values[operand] = Ranges();

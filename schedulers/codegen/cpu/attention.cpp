@@ -74,15 +74,12 @@ class AttentionTask : AttentionTiles {
     // The fadings first hold the peaks as they were.
     each(widened(local), lanes_,
          [&](const Value& row) { store(fadings_, row, zero, load(peaks_, offset + row, zero)); });
-    each(local, 1, [&](const Value& row) {
-      const Point point = head_.at_row(band.first + row);
-      const Range band_keys = head_.keys_in_band(point, tile);
-      const Range seen{band_keys.first - tile.first, band_keys.end - tile.first};
+    each_row(band, tile, vectors, [&](const Value& row, const Point&, const auto& each_vector) {
       const Cell peak(spread(scalar(peaks_, offset + row), lanes_));
-      each(vectors, lanes_, [&](const Value& column) {
-        Evaluator at = head_.evaluator(scores_at(point, tile, column));
-        const Value scores = select(AttentionHead::lanes_in(seen, column, lanes_),
-                                    head_.scores(at, load(scores_, row, column)), head_.hidden());
+      each_vector([&](const Value& column, const Point& keys, const Value& is_seen) {
+        Evaluator at = head_.evaluator(keys);
+        Value scores = head_.scores(at, load(scores_, row, column));
+        if (is_seen.is_defined()) scores = select(is_seen, scores, head_.hidden());
         store(scores_, row, column, scores);
         peak.set(max(scores, peak.get()));
       });

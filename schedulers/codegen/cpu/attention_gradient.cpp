@@ -76,8 +76,11 @@ class AttentionGradientTask : AttentionTiles {
              into(weights_));
     multiply(cotangents_, false, values_across_, local, vectors, up_to(head_.extent(Axis::width)),
              into(slopes_));
-    each(local, 1,
-         [&](const Value& row) { take_row(row, head_.at_row(band.first + row), tile, vectors); });
+    each_row(band, tile, vectors,
+             [&](const Value& row, const Point& point, const auto& each_vector) {
+               const AttentionHead::Row known = head_.row_at(point);
+               each_vector(std::bind_front(&AttentionGradientTask::take_scores, this, row, known));
+             });
     if (stages_.value_gradient != none)
       multiply(weights_, true, cotangents_, vectors, up_to(width_), local, onto(value_sums_));
     if (stages_.key_gradient != none)
@@ -90,22 +93,14 @@ class AttentionGradientTask : AttentionTiles {
              onto(query_sums_.from(band.first)));
   }
 
-  void take_row(const Value& row, const Point& point, const Range& tile,
-                const Range& vectors) const {
-    const AttentionHead::Row known = head_.row_at(point);
-    const Range band_keys = head_.keys_in_band(point, tile);
-    const Range seen{band_keys.first - tile.first, band_keys.end - tile.first};
-    each(vectors, lanes_, [&](const Value& column) {
-      const Point keys = scores_at(point, tile, column);
-      Evaluator at = head_.evaluator(keys);
-      const AttentionHead::Gradient gradient =
-          head_.gradient(at, known, load(weights_, row, column), load(slopes_, row, column),
-                         AttentionHead::lanes_in(seen, column, lanes_));
-      store(weights_, row, column, gradient.weights);
-      store(slopes_, row, column, gradient.of_products);
-      if (stages_.bias_gradient != none)
-        head_.store(stages_.bias_gradient, keys, gradient.of_scores);
-    });
+  void take_scores(const Value& row, const AttentionHead::Row& known, const Value& column,
+                   const Point& keys, const Value& is_seen) const {
+    Evaluator at = head_.evaluator(keys);
+    const AttentionHead::Gradient gradient =
+        head_.gradient(at, known, load(weights_, row, column), load(slopes_, row, column), is_seen);
+    store(weights_, row, column, gradient.weights);
+    store(slopes_, row, column, gradient.of_products);
+    if (stages_.bias_gradient != none) head_.store(stages_.bias_gradient, keys, gradient.of_scores);
   }
 
   Matrix queries_;

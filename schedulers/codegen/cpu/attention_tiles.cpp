@@ -132,6 +132,34 @@ Point AttentionTiles::scores_at(const Point& row, const Range& tile, const Value
                     AttentionHead::lanes_in(up_to(count), column, lanes_));
 }
 
+void AttentionTiles::each_row(const Range& band, const Range& tile, const Range& vectors,
+                              const VisitRow& body) const {
+  const Value is_whole =
+      equal(head_.keys_in_band(head_.at_row(band.end - 1), tile).first, tile.first) &
+      equal(head_.keys_in_band(head_.at_row(band.first), tile).end,
+            tile.first + schedule_.tile_keys);
+  const auto rows = [&](bool sees_all) {
+    each(up_to(band.end - band.first), 1, [&](const Value& row) {
+      const Point point = head_.at_row(band.first + row, /*is_inside=*/true);
+      body(row, point, [&](const Visit& visit) {
+        if (sees_all) {
+          return each(up_to(code_.index(schedule_.tile_keys)), lanes_, [&](const Value& column) {
+            visit(column, point.vector(Axis::key, tile.first + column, lanes_, {}), {});
+          });
+        }
+        const Range keys = head_.keys_in_band(point, tile);
+        const Range seen{keys.first - tile.first, keys.end - tile.first};
+        each(vectors, lanes_, [&](const Value& column) {
+          visit(column, scores_at(point, tile, column),
+                AttentionHead::lanes_in(seen, column, lanes_));
+        });
+      });
+    });
+  };
+  code_.when(is_whole, [&] { rows(true); });
+  code_.when(~is_whole, [&] { rows(false); });
+}
+
 Value AttentionTiles::has_weights(
     const Range& rows, const Range& tile, const Range& columns,
     const std::function<Value(const Value&, const Point&)>& peak_of) const {

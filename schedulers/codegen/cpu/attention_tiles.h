@@ -51,6 +51,13 @@ class AttentionTiles {
   /// With `as_columns`, each key is a column.
   void pack_keys(ValueId stage, Axis features, const Range& keys, const Matrix& to,
                  bool as_columns) const;
+  using Visit = std::function<void(const Value& column, const Point& keys, const Value& is_seen)>;
+  using VisitRow = std::function<void(const Value& row, const Point& point,
+                                      const std::function<void(const Visit&)>& each_vector)>;
+  /// Calls `body` for each row of a band, which may then go through its `vectors` of the tile.
+  /// `is_seen` is undefined where the rows see the whole tile, as most do.
+  void each_row(const Range& band, const Range& tile, const Range& vectors,
+                const VisitRow& body) const;
   /// The vector of keys at `column` of a tile, for the row at `row`.
   Point scores_at(const Point& row, const Range& tile, const Value& column) const;
   /// Whether a band has a weight above 0 among `columns` of the tile, if each row's greatest score

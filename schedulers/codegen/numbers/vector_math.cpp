@@ -164,9 +164,16 @@ Value exp(const Value& x) {
 Value exp_of_weight(const Value& x) {
   // Vulkan's drivers may make any number of a NaN that passes through the series.
   if (x.code().is_gpu()) return exp(x);
-  constexpr double smallest = -87;
-  const auto [excess, exponent] = scaled_expm1(max(x.constant(smallest), x));
-  return select(x < smallest, x.constant(0), (excess + 1) * power_of_two(exponent));
+  // The sum has the biased exponent in its low bits. At the limit that is 0, and so is the result.
+  constexpr double limit = -88;
+  const Value offset = x.constant(0x1.8p23 + 127);
+  const Value finite = max(x.constant(limit), x);
+  const Value shifted = multiply_add(finite, x.constant(std::numbers::log2e), offset);
+  const Value n = shifted - offset;
+  const Value r = multiply_add(n, n.constant(-ln2_high), finite) - n * ln2_low;
+  // |r| <= ln(2) / 2
+  return polynomial(r, {1, 0.999999702, 0.499991506, 0.166676477, 0.0418978557, 0.00828973111}) *
+         reinterpret(bits_of(shifted) << 23, x.type());
 }
 
 Value expm1(const Value& x) {

@@ -7,7 +7,8 @@
 namespace sinter::codegen::math {
 
 Value exp(const Value& x);
-/// For f32 that is not much above 0, such as a score less the greatest. It gives no subnormals.
+/// For f32 that is not much above 0, such as a score less the greatest. It gives 0 in place of
+/// nearly all subnormals.
 Value exp_of_weight(const Value& x);
 Value expm1(const Value& x);
 Value log(const Value& x);
