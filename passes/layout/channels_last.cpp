@@ -91,9 +91,7 @@ class ChannelsLast {
     } else if (may_use_winograd && suits_winograd(found)) {
       result.inner = multiply_by_winograd(builder, found);
     } else {
-      result.inner =
-          multiply_windows(builder, found, weights_for_product(builder, found, has_channels_last),
-                           has_channels_last);
+      result.inner = multiply_windows(builder, found, has_channels_last);
     }
     result.axes.resize(found.batch.size() + found.counts.size() + 1);
     std::iota(result.axes.begin(), result.axes.end(), 0);

@@ -68,8 +68,8 @@ NodeId weights_for_product(Builder& builder, const Convolution& c, bool has_chan
   return builder.add(Op::keep, {builder.permute(cut, {0, 2, 1, 3})});
 }
 
-NodeId multiply_windows(Builder& builder, const Convolution& c, NodeId arranged,
-                        bool has_channels_last) {
+NodeId multiply_windows(Builder& builder, const Convolution& c, bool has_channels_last,
+                        NodeId arranged) {
   const WindowAxes axes(c);
   const Dim depth = c.inputs * c.sizes.elements();
   Dims rows = positions_of(c);
@@ -82,6 +82,7 @@ NodeId multiply_windows(Builder& builder, const Convolution& c, NodeId arranged,
       builder.reshape(builder.permute(windows_by_group(builder, c),
                                       join(axes.groups, axes.batch, axes.counts, along_depth)),
                       join(Dims{c.groups}, rows, Dims{depth}));
+  if (arranged == ir::no_node) arranged = weights_for_product(builder, c, has_channels_last);
   const NodeId weights = lies_in_panels(c) ? builder.permute(arranged, {0, 2, 1, 3}) : arranged;
   const auto as_matrices = [&](const Dims& leading) {
     return join(Dims{c.groups}, leading, Dims{depth, c.outputs});

@@ -10,9 +10,10 @@ namespace sinter::passes {
 ir::NodeId weights_for_product(Builder& builder, const Convolution& convolution,
                                bool has_channels_last);
 
-/// As a matrix product, whose depth follows the order in which the image lies.
-ir::NodeId multiply_windows(Builder& builder, const Convolution& convolution, ir::NodeId arranged,
-                            bool has_channels_last);
+/// As a matrix product, whose depth follows the order in which the image lies. It arranges the
+/// weights, unless it is given them so.
+ir::NodeId multiply_windows(Builder& builder, const Convolution& convolution,
+                            bool has_channels_last, ir::NodeId arranged = ir::no_node);
 
 /// As a sum over each window, where each group has one input.
 ir::NodeId sum_by_channel(Builder& builder, const Convolution& convolution);

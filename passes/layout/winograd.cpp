@@ -170,7 +170,7 @@ class PairSums {
     part.windows = moved(body, lines, last_, axis_);
     for (const ir::WindowAttributes& sweep : part.sweeps)
       part.windows = body.add(Op::window, {part.windows}, sweep);
-    return multiply_windows(body, part, weight, /*has_channels_last=*/true);
+    return multiply_windows(body, part, /*has_channels_last=*/true, weight);
   }
 
   Nodes by_winograd(Builder& body, NodeId image, const Nodes& weights) const {

@@ -17,7 +17,9 @@ ir::CompositeAttributes define_gelu(ir::GeluParameters how, const ir::TensorType
   BodyBuilder body;
   const NodeId x = body.cast(body.input(type), ir::compute_dtype(type.dtype));
   const auto number = [&](double value) { return body.full(body.type(x), value); };
+  // A C library knows its weights file by a digest of such nodes, so their order must stay.
   const NodeId half = body.add(Op::multiply, {number(0.5), x});
+  const NodeId one = number(1);
   NodeId gate = ir::no_node;
   if (how.form == ir::GeluParameters::Form::erf) {
     gate = body.add(Op::erf, {body.add(Op::multiply, {x, number(1 / std::numbers::sqrt2)})});
@@ -26,12 +28,13 @@ ir::CompositeAttributes define_gelu(ir::GeluParameters how, const ir::TensorType
     const NodeId bounded =
         body.add(Op::minimum, {body.add(Op::maximum, {x, number(-10)}), number(10)});
     const double slope = std::sqrt(2 / std::numbers::pi);
-    const NodeId square = body.add(Op::multiply, {bounded, bounded});
     const NodeId factor = body.add(
-        Op::add, {number(slope), body.add(Op::multiply, {number(slope * 0.044715), square})});
+        Op::add,
+        {number(slope), body.add(Op::multiply, {number(slope * 0.044715),
+                                                body.add(Op::multiply, {bounded, bounded})})});
     gate = body.add(Op::tanh, {body.add(Op::multiply, {bounded, factor})});
   }
-  const NodeId result = body.add(Op::multiply, {half, body.add(Op::add, {number(1), gate})});
+  const NodeId result = body.add(Op::multiply, {half, body.add(Op::add, {one, gate})});
   return {"gelu", body.finish({body.cast(result, type.dtype)}), how};
 }
 

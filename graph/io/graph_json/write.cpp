@@ -37,7 +37,9 @@ std::string encode(Arithmetic auto number) {
   return text("{}", number);
 }
 std::string encode(const Dim& dim) {
-  return dim.is_constant() ? to_string(dim) : text("\"{}\"", dim);
+  // Some tools read every number as a double.
+  return dim.is_constant() && dim.value() < std::int64_t{1} << 53 ? to_string(dim)
+                                                                  : text("\"{}\"", dim);
 }
 std::string encode(DType dtype) {
   return text("\"{}\"", dtype);

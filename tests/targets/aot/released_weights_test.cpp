@@ -1,3 +1,5 @@
+#include <array>
+#include <fstream>
 #include "tests/targets/aot/c_program.h"
 
 namespace sinter::tests {
@@ -35,6 +37,27 @@ TEST(ReleasedWeights, FitALibraryThatIsCompiledToday) {
 
   const DefaultDevice reference(Device::reference());
   EXPECT_TRUE(is_close(actual, classifier_from(1)({x.to(Device::reference())})[0], {1e-5, 1e-5}));
+}
+
+// The digests are those that the first release writes.
+TEST(ReleasedWeights, OperationsOnStoredValuesAloneKeepTheirDigests) {
+  const DefaultDevice cpu(Device::cpu());
+  const TemporaryFolder folder;
+  const auto digest_for = [&](const Shape& shape, const std::function<Tensor()>& stored) {
+    const Graph graph = trace([&](const Tensor& x) { return x + stored(); }, {{"x", f32, shape}});
+    write_library(graph, folder.path(), "model",
+                  {.cpu = Cpu::baseline, .weights = WeightsMode::file});
+    std::array<std::uint64_t, 4> header{};
+    std::ifstream(folder / "model.weights")
+        .read(reinterpret_cast<char*>(header.data()), sizeof header);
+    return header[3];
+  };
+  const Tensor vector = small_integers({8});
+  const Tensor image = small_integers({1, 8, 8, 8});
+  const Tensor filters = small_integers({16, 8, 3, 3});
+  EXPECT_EQ(digest_for({8}, [&] { return gelu(vector); }), 0x288cf51c816d6daeU);
+  EXPECT_EQ(digest_for({8}, [&] { return gelu(vector, GeluForm::tanh); }), 0xf7a7e7d62e0d717fU);
+  EXPECT_EQ(digest_for({1, 16, 6, 6}, [&] { return conv2d(image, filters); }), 0x9964df312edd8010U);
 }
 
 }  // namespace
