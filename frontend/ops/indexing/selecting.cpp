@@ -1,4 +1,5 @@
 #include <sinter/ops.h>
+#include <limits>
 
 #include "frontend/core/found_sizes.h"
 #include "frontend/ops/support/positions.h"
@@ -11,14 +12,30 @@ namespace {
 
 using namespace frontend;
 
+/// Positions take half the memory where they and `spare` more fit in i32.
+DType dtype_for_positions(const Dim& count, const Dim& spare) {
+  return (count + spare).upper_bound() <= std::numeric_limits<std::int32_t>::max() ? i32 : i64;
+}
+
+Tensor running(ir::Reduction kind, const Tensor& vector) {
+  return record(ir::Op::cumulative, {vector}, ir::CumulativeAttributes{kind});
+}
+
+/// `size` zeros, with each position of the vector `is_wanted` that holds written at its entry of
+/// `places`, which differ.
+Tensor positions_at(const Tensor& is_wanted, const Tensor& places, const Dim& size, DType dtype) {
+  const Tensor own = as_dtype(iota(is_wanted.shape(0)), dtype);
+  // What is not wanted goes to a place of its own past the end, so all writes are independent.
+  const Tensor all = where(is_wanted & (places < size), as_dtype(places, dtype), own + size);
+  const Tensor room = zeros({size + own.shape(0)}, {dtype, is_wanted.device()});
+  return narrow(put(room, all, own, 0, Repeats::none), 0, 0, size);
+}
+
 /// Where the vector `flags` holds: the first `size` positions, and then zeros.
 Tensor positions_of(const Tensor& flags, const Dim& size) {
-  const Tensor own = iota(flags.shape(0));
-  const Tensor rank = cumsum(flags, 0) - 1;
-  // What is not wanted goes to a place of its own past the end, so all writes are independent.
-  const Tensor places = where(flags & (rank < size), rank, own + size);
-  const Tensor room = zeros({size + flags.shape(0)}, {i64, flags.device()});
-  return narrow(put(room, places, own, 0, Repeats::none), 0, 0, size);
+  const DType dtype = dtype_for_positions(flags.shape(0), size);
+  const Tensor rank = running(ir::Reduction::sum, as_dtype(flags, dtype)) - 1;
+  return as_dtype(positions_at(flags, rank, size, dtype), i64);
 }
 
 void check_mask(const Tensor& mask) {
@@ -129,7 +146,13 @@ Tensor compress(const Operand& condition, const Operand& x) {
 Tensor repeat(const Operand& x, const Tensor& counts, int axis, const Dim& total) {
   const OpCall call("repeat", x);
   const Tensor each = counts_for(x, counts, axis);
-  const Tensor owners = searchsorted(cumsum(each, 0), iota(total), Side::right);
+  const Dim count = each.shape(0);
+  const Tensor filled = maximum(each, 0);
+  const Tensor firsts =
+      positions_at(each > 0, cumsum(filled, 0) - filled, total, dtype_for_positions(count, total));
+  // A total beyond the counts' sum is a bad index.
+  const Tensor owners =
+      where(iota(total) < sum(filled), as_dtype(running(ir::Reduction::max, firsts), i64), count);
   return take(x, owners + zeros_provided(all(each >= 0)), axis);
 }
 
