@@ -71,6 +71,8 @@ def find_groups(build: Path) -> dict[Group, dict[Unit, list[Path]]]:
         flags = [word for word in words[1 : words.index("-o")] if not word.startswith(DROPPED)]
         strings = tuple(flag for flag in flags if re.match('-D.*="', flag))
         file = Path(entry["file"])
+        if file.is_relative_to(build):
+            continue  # It is generated.
         path = os.path.relpath(file, ROOT)
         headers = next(names for folder, names in HEADERS.items() if path.startswith(folder))
         group = Group(tuple(headers), tuple(flag for flag in flags if flag not in strings))

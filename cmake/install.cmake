@@ -8,7 +8,6 @@ file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_
 set_property(TARGET sinter_cli PROPERTY INSTALL_RPATH $ORIGIN/${libraries_from_programs})
 install(TARGETS sinter_cli EXPORT sinter RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
 install(TARGETS sinter_codegen LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
-install(FILES ${sinter_vulkan_object} DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(IMPORTED_RUNTIME_ARTIFACTS sinter_halide LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES ${sinter_halide_dir}/include/Halide.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sinter/halide)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/sinter DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -251,6 +251,8 @@ class CommandLine {
              "x86-64 (the default, which picks among the next three at run time), baseline, avx2, "
              "avx512, aarch64 or wasm32",
              [&](const std::string& name) { library.cpu = parse_cpu(name); });
+    add_word("--os", "SYSTEM", "linux (the default), windows or macos",
+             [&](const std::string& name) { library.os = parse_os(name); });
     add_word("--weights", "WHERE", "embed (the default), or file for NAME.weights",
              [&](const std::string& mode) {
                if (mode != "embed" && mode != "file") throw Error("expected embed or file");

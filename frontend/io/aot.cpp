@@ -16,6 +16,7 @@ using schedulers::Architecture;
 
 constexpr std::array<std::string_view, 6> cpu_names{"x86-64", "baseline", "avx2",
                                                     "avx512", "aarch64",  "wasm32"};
+constexpr std::array<std::string_view, 3> os_names{"linux", "windows", "macos"};
 /// The size of GPU that reductions are split for: that of an H100. Any other runs the same code.
 constexpr int planned_multiprocessors = 132;
 
@@ -31,7 +32,17 @@ std::vector<Architecture> architectures_of(Cpu cpu) {
   return {Architecture::x86_64, Architecture::x86_64_avx2, Architecture::x86_64_avx512};
 }
 
-void choose_device(const LibraryOptions& options, targets::aot::LibraryRequest& request) {
+schedulers::System system_of(Os os) {
+  switch (os) {
+    case Os::windows: return schedulers::System::windows;
+    case Os::macos: return schedulers::System::macos;
+    case Os::gnu_linux: break;
+  }
+  return schedulers::System::gnu_linux;
+}
+
+targets::aot::Platform platform_of(const LibraryOptions& options) {
+  targets::aot::Platform platform{.system = system_of(options.os)};
   if (options.threads && (*options.threads < 1 || *options.threads > max_threads)) {
     fail("expected 1 to {} threads, got {}", max_threads, *options.threads);
   }
@@ -43,15 +54,16 @@ void choose_device(const LibraryOptions& options, targets::aot::LibraryRequest& 
       if (options.cpu == Cpu::aarch64 || options.cpu == Cpu::wasm32) {
         fail("a library for a GPU needs an x86-64 host, not {}", options.cpu);
       }
-      request.architectures = {options.device.kind() == Device::Kind::cuda ? Architecture::cuda
-                                                                           : Architecture::vulkan};
-      request.workers = planned_multiprocessors;
+      platform.architectures = {options.device.kind() == Device::Kind::cuda ? Architecture::cuda
+                                                                            : Architecture::vulkan};
+      platform.workers = planned_multiprocessors;
       break;
     case Device::Kind::cpu:
-      request.architectures = architectures_of(options.cpu);
-      request.workers = options.threads.value_or(
+      platform.architectures = architectures_of(options.cpu);
+      platform.workers = options.threads.value_or(
           options.cpu == Cpu::wasm32 ? 1 : targets::describe(Device::cpu()).workers);
   }
+  return platform;
 }
 
 }  // namespace
@@ -71,6 +83,17 @@ std::string to_string(Cpu cpu) {
   return std::string(cpu_names.at(static_cast<std::size_t>(cpu)));
 }
 
+Os parse_os(std::string_view name) {
+  const auto* found = std::find(os_names.begin(), os_names.end(), name);
+  if (found == os_names.end())
+    fail("expected the operating system linux, windows or macos, got \"{}\"", name);
+  return static_cast<Os>(found - os_names.begin());
+}
+
+std::string to_string(Os os) {
+  return std::string(os_names.at(static_cast<std::size_t>(os)));
+}
+
 LibraryFiles write_library(const Graph& graph, const std::filesystem::path& folder,
                            const std::string& name, const LibraryOptions& options) {
   return write_library(std::vector{EntryPoint{"run", graph}}, folder, name, options);
@@ -82,10 +105,10 @@ LibraryFiles write_library(const std::vector<EntryPoint>& entry_points,
   LibraryFiles files{folder / (name + ".h"), folder / ("lib" + name + ".a")};
   if (options.weights == WeightsMode::file) files.weights = folder / (name + ".weights");
   targets::aot::LibraryRequest request{.name = name,
+                                       .platform = platform_of(options),
                                        .header = files.header,
                                        .archive = files.archive,
                                        .weights = files.weights.value_or("")};
-  choose_device(options, request);
   for (const EntryPoint& entry : entry_points) {
     request.graphs.push_back({entry.name, &frontend::GraphAccess::get(entry.graph)});
   }

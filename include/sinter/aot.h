@@ -27,6 +27,18 @@ enum class Cpu : std::uint8_t {
 SINTER_API Cpu parse_cpu(std::string_view name);
 SINTER_API std::string to_string(Cpu cpu);
 
+/// The operating system that a library for a CPU is made for. Libraries for a GPU are for Linux,
+/// and wasm32 needs none.
+enum class Os : std::uint8_t {
+  gnu_linux,  ///< Or any other that links ELF objects. Compilers define `linux` as a macro.
+  windows,    ///< On x86-64.
+  macos,
+};
+
+/// Reads "linux", "windows" or "macos". Throws for anything else.
+SINTER_API Os parse_os(std::string_view name);
+SINTER_API std::string to_string(Os os);
+
 enum class WeightsMode : std::uint8_t {
   embed,  ///< In the library.
   file,   ///< In NAME.weights, which the program maps or reads.
@@ -47,6 +59,7 @@ struct LibraryOptions {
   /// uses, or 1 for wasm32.
   std::optional<int> threads = std::nullopt;
   WeightsMode weights = WeightsMode::embed;
+  Os os = Os::gnu_linux;
 };
 
 struct LibraryFiles {
@@ -62,7 +75,8 @@ struct LibraryFiles {
 
 /// Compiles `graph` into NAME.h and libNAME.a in `folder`, which is made if need be, for a C
 /// program to call as NAME_run. `name` is a C identifier, and every symbolic dimension needs an
-/// upper bound. Needs no compiler or linker. A failure leaves earlier files as they were.
+/// upper bound, even one that values decide. Needs no compiler or linker. A failure leaves earlier
+/// files as they were.
 SINTER_API LibraryFiles write_library(const Graph& graph, const std::filesystem::path& folder,
                                       const std::string& name, const LibraryOptions& options = {});
 

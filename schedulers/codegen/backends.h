@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "schedulers/rules/driver_source.h"
 #include "schedulers/rules/kernel_source.h"
+#include "schedulers/rules/library_source.h"
 
 namespace sinter::codegen {
 
@@ -11,6 +11,7 @@ namespace sinter::codegen {
 std::string compile_for_cpu(const schedulers::KernelSource& source);
 std::string compile_for_cuda(const schedulers::KernelSource& source);
 std::string compile_for_vulkan(const schedulers::KernelSource& source);
-std::string compile_driver(const schedulers::driver::Source& source);
+std::string compile_entry_points(const schedulers::EntryPointsSource& source);
+std::string compile_copy_kernel();
 
 }  // namespace sinter::codegen

@@ -69,6 +69,9 @@ class Code {
   bool is_expression() const { return dialect_ == Dialect::expression; }
   /// Whether this is PTX with the instructions of compute capability 8.0.
   bool has_bf16_instructions() const { return capability_ >= 80; }
+  /// Whether the C library's sine and cosine are right for any angle. MinGW's are not.
+  bool has_library_sines() const { return has_library_sines_; }
+  void shun_library_sines() { has_library_sines_ = false; }
   Value let(const Expr& expr);
   /// An i64 constant, the type of all indices.
   Value index(std::int64_t value) {
@@ -131,6 +134,7 @@ class Code {
 
   Dialect dialect_;
   int capability_;
+  bool has_library_sines_ = true;
   std::vector<Block> blocks_;
   /// In an expression: what each cell holds.
   std::map<std::string, Expr> cells_;

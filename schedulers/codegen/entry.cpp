@@ -27,8 +27,12 @@ extern "C" __attribute__((visibility("default"))) bool sinter_generate(
     const sinter::schedulers::CodeSource* source, std::string* output) {
   using namespace sinter;
   try {
-    if (const auto* driver = std::get_if<const schedulers::driver::Source*>(source)) {
-      *output = codegen::compile_driver(**driver);
+    if (const auto* points = std::get_if<const schedulers::EntryPointsSource*>(source)) {
+      *output = codegen::compile_entry_points(**points);
+      return true;
+    }
+    if (std::holds_alternative<const schedulers::CopyKernelSource*>(*source)) {
+      *output = codegen::compile_copy_kernel();
       return true;
     }
     if (const auto* request = std::get_if<const schedulers::LoopNestRequest*>(source)) {

@@ -6,8 +6,8 @@
 #include <variant>
 #include <vector>
 
-#include "schedulers/rules/driver_source.h"
 #include "schedulers/rules/kernel_source.h"
+#include "schedulers/rules/library_source.h"
 
 /// The code generator is a module of its own, loaded on the first cache miss, because it brings
 /// Halide and LLVM with it. This is all that it shares with the library.
@@ -33,8 +33,9 @@ struct FuncsRequest {
   void* values = nullptr;         ///< The same of `Halide::Expr`, for `Program::reported`.
 };
 
-using CodeSource = std::variant<const KernelSource*, const driver::Source*, const LoopNestRequest*,
-                                const FuncsRequest*>;
+using CodeSource =
+    std::variant<const KernelSource*, const EntryPointsSource*, const CopyKernelSource*,
+                 const LoopNestRequest*, const FuncsRequest*>;
 
 /// Sets `*output` to the code and returns true, or to a message and returns false. Safe to call
 /// from many threads; each needs a stack of 64 MiB.
@@ -42,7 +43,7 @@ using CodeSource = std::variant<const KernelSource*, const driver::Source*, cons
 /// A kernel's arguments are the buffers' addresses and then the scalars' bits, zero-extended, eight
 /// bytes each. For CUDA its code is PTX, and each argument is a parameter; for Vulkan it is SPIR-V,
 /// and they are a uniform block. For a CPU it is a relocatable object that imports only from libc
-/// and libm, and defines a `CpuKernel`. A driver is a relocatable object too.
+/// and libm, and defines a `CpuKernel`. Entry points are a relocatable object too.
 using Generate = bool (*)(const CodeSource* source, std::string* output);
 
 /// Runs the tasks from `begin` up to `end`. `scratch` is aligned to 64 bytes.

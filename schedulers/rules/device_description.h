@@ -17,6 +17,9 @@ enum class Architecture : std::uint8_t {
   vulkan,         ///< SPIR-V for Vulkan 1.2.
 };
 
+/// Whose conventions for calls and for object files a processor's code follows.
+enum class System : std::uint8_t { gnu_linux, windows, macos };
+
 class Libraries;
 
 /// All that the schedulers know of a device.
@@ -39,9 +42,8 @@ struct DeviceDescription {
   int capability = 70;
   /// On CUDA: whether there is a cuDNN.
   bool has_cudnn = false;
-  /// On CUDA: whether whoever runs the plan knows epilogues of cuBLASLt and tables of arguments, as
-  /// an ahead-of-time library does not.
-  bool has_full_runtime = false;
+  /// Whether whoever runs the plan joins launches in an `ArgumentTable`.
+  bool joins_launches = false;
   /// Whether a run can get memory once a value has decided a size. A C library cannot, so its plan
   /// has room for the greatest sizes.
   bool allocates = true;

@@ -67,12 +67,14 @@ struct KernelSource {
   UserCode user;
   /// If it has a program, that replaces the kernel's instructions.
   StagedCode stages = {};
+  /// For a CPU.
+  System system = System::gnu_linux;
 };
 
 inline void hash_into(Hasher& hasher, const KernelSource& source) {
   hasher.add_all(source.architecture, source.kernel, source.schedule,
                  std::string_view(source.symbol), source.user.code, source.user.arguments,
-                 source.user.ranks, source.user.operands, source.stages.digest);
+                 source.user.ranks, source.user.operands, source.stages.digest, source.system);
 }
 
 }  // namespace sinter::schedulers

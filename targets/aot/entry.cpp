@@ -1,11 +1,13 @@
 #include "targets/aot/entry.h"
 
+#include <algorithm>
 #include <set>
 #include <unordered_map>
 
 #include "graph/found_sizes.h"
 #include "graph/support/fail.h"
 #include "passes/split_preparation.h"
+#include "targets/plan/late_sizes.h"
 #include "targets/target.h"
 
 namespace sinter::targets::aot {
@@ -22,15 +24,24 @@ void list_parameters(Entry& entry) {
     for (const Dim& extent : entry.input_type(i).shape) ir::collect_symbols(extent, entry.symbols);
   }
   for (const Dim& symbol : ir::given_symbols_of(graph)) ir::collect_symbols(symbol, entry.symbols);
-  for (int i = 0; i < std::ssize(graph.outputs); ++i) {
-    if (!graph.outputs[i].replaces) entry.outputs.push_back(i);
-  }
   for (const Dim& symbol : entry.symbols) {
     if (symbol.upper_bound() != Dim::unbounded) continue;
     fail(
         "the dimension {0} has no upper bound, so no arena would be large enough; give it one with "
         "`--dim {0}=LOW..HIGH` or Graph::with_dims",
         symbol);
+  }
+}
+
+void list_outputs(Entry& entry) {
+  const LateSizes sizes(entry.graph, /*allocates=*/false);
+  for (int i = 0; i < std::ssize(entry.graph.outputs); ++i) {
+    if (entry.graph.outputs[i].replaces) continue;
+    const ir::TensorType& type = entry.output_type(i);
+    const Dim bytes = sizes.room_for(type.bytes()).value();
+    const auto is_found = [](const Dim& extent) { return ir::has_found_symbol(extent); };
+    entry.outputs.push_back({i, bytes, (bytes + (size_of(type.dtype) - 1)) / size_of(type.dtype),
+                             std::ranges::any_of(type.shape, is_found)});
   }
 }
 
@@ -55,6 +66,11 @@ void prepare_weights(Entry& entry, passes::Layout layout) {
 
 }  // namespace
 
+int Entry::parameters() const {
+  return static_cast<int>(symbols.size() + inputs.size() + outputs.size() +
+                          std::ranges::count(outputs, true, &Output::has_found_extents));
+}
+
 std::vector<Entry> make_entries(const std::vector<NamedGraph>& graphs, passes::Layout layout) {
   std::set<std::string> state_names;
   for (const NamedGraph& named : graphs) {
@@ -67,6 +83,7 @@ std::vector<Entry> make_entries(const std::vector<NamedGraph>& graphs, passes::L
   for (const NamedGraph& named : graphs) {
     Entry& entry = entries.emplace_back(Entry{.name = named.name, .graph = *named.graph});
     list_parameters(entry);
+    list_outputs(entry);
     for (ir::Input& input : entry.graph.inputs) {
       if (input.kind == InputKind::parameter && state_names.contains(input.name)) {
         input.kind = InputKind::state;

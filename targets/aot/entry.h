@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/found_sizes.h"
 #include "passes/layout/channels_last.h"
 
 namespace sinter::targets::aot {
@@ -17,18 +18,30 @@ struct Place {
 
 /// One of a library's functions.
 struct Entry {
+  struct Output {
+    int number = 0;  ///< Among those of `graph`.
+    /// What the caller must give, in terms of the call's sizes.
+    Dim room_bytes;
+    Dim room_elements;
+    /// Values decide some, so the function takes a place for them after the output itself.
+    bool has_found_extents = false;
+  };
+
   std::string name;
   /// With its weights prepared. Each stored input that it needs has a value on the host.
   ir::Graph graph;
+  ir::SizeLimits limits{graph};
   /// The function's parameters, in order: symbols, inputs of `graph`, and outputs of `graph`.
   std::vector<Dim> symbols;
   std::vector<int> inputs;
-  std::vector<int> outputs;
+  std::vector<Output> outputs;
   /// A digest of how the weights were prepared, or empty.
   std::string preparation;
   /// For each input of `graph`, once the tensors are laid out; nothing for one that is not stored.
   std::vector<std::optional<Place>> places;
 
+  /// Without the context.
+  int parameters() const;
   const ir::TensorType& input_type(int input) const { return graph[graph.inputs[input].node].type; }
   const ir::TensorType& output_type(int output) const {
     return graph[graph.outputs[output].node].type;

@@ -10,8 +10,6 @@
 namespace sinter::targets::aot {
 namespace {
 
-using schedulers::Architecture;
-
 constexpr const char* cpu_context = R"(
 /* Does a share of a kernel. */
 typedef int (*@_task)(void* closure, int index);
@@ -19,7 +17,7 @@ typedef int (*@_task)(void* closure, int index);
 /* Start from all zeros, and set what you need. Calls may run at once if each has its own arena, and
    its own state if it has any. They allocate nothing, take no lock and make no system call. */
 typedef struct @_context {
-  /* @_ARENA_BYTES, aligned to 64. It keeps nothing between calls. */
+  /* @_ARENA_BYTES, or what the call needs, aligned to 64. It keeps nothing between calls. */
   void* arena;
   /* @_STATE_BYTES, aligned to 8 at least, and set up by @_state_init. */
   void* state;
@@ -43,7 +41,8 @@ constexpr const char* cuda_context = R"(
    CUDA context, which the runtime API makes at its first cudaMalloc. Calls only queue their work.
    They may run at once if each has its own arena, and its own state if it has any. */
 typedef struct @_context {
-  /* Device memory: @_ARENA_BYTES, aligned to 256. It keeps nothing between calls. */
+  /* Device memory: @_ARENA_BYTES, or what the call needs, aligned to 256. It keeps nothing
+     between calls. */
   void* arena;
   /* Device memory: @_STATE_BYTES, aligned to 16 at least, and set up by @_state_init. The first
      call with a copy of such a block waits for the stream, to check it. */
@@ -150,31 +149,17 @@ std::string c_type(DType dtype) {
   return text("{}int{}_t", is_signed_integer(dtype) ? "" : "u", 8 * size_of(dtype));
 }
 
-const char* describe_processor(const schedulers::driver::Source& driver) {
-  if (driver.architectures.size() > 1) return "x86-64, with AVX2 or AVX-512 where present";
-  switch (driver.architectures[0]) {
-    case Architecture::x86_64: return "x86-64";
-    case Architecture::x86_64_avx2: return "x86-64 with AVX2";
-    case Architecture::x86_64_avx512: return "x86-64 with AVX-512";
-    case Architecture::aarch64: return "aarch64";
-    case Architecture::wasm32: return "wasm32 with SIMD";
-    case Architecture::vulkan: return "Vulkan, on an x86-64 host";
-    case Architecture::cuda: break;
-  }
-  return "CUDA, on an x86-64 host";
-}
-
 class HeaderWriter {
  public:
   explicit HeaderWriter(const LibraryParts& library)
       : library_(library),
-        name_(library.driver.name),
-        is_gpu_(library.driver.is_gpu()),
-        is_vulkan_(library.driver.is_vulkan()) {}
+        name_(library.name),
+        is_gpu_(library.platform.is_gpu()),
+        is_vulkan_(library.platform.is_vulkan()) {}
 
   std::string write(const std::vector<Entry>& entries) {
     add_opening();
-    add_fixed(is_vulkan_ ? vulkan_context_text(library_.driver.vulkan_needs)
+    add_fixed(is_vulkan_ ? vulkan_context_text(library_.vulkan_needs)
               : is_gpu_  ? cuda_context
                          : cpu_context);
     add_state();
@@ -196,11 +181,11 @@ class HeaderWriter {
   }
 
   void add_opening() {
-    const char* libraries = is_vulkan_                   ? "-lvulkan"
-                            : library_.driver.has_matmul ? "-lcuda -lcublasLt"
-                                                         : "-lcuda";
+    const char* libraries = is_vulkan_            ? "-lvulkan"
+                            : library_.has_matmul ? "-lcuda -lcublasLt"
+                                                  : "-lcuda";
     add_fixed(text("/* Written by Sinter, for {}. Link with lib@.a and {}.\n",
-                   describe_processor(library_.driver), is_gpu_ ? libraries : "-lm"));
+                   library_.platform.description(), is_gpu_ ? libraries : "-lm"));
     add_fixed(library_.embeds_weights ? "   The weights are embedded.\n"
                                       : "   The weights are in @.weights.\n");
     add_fixed(R"(
@@ -224,7 +209,7 @@ extern "C" {
 )");
     header_ += macro("ARENA_BYTES", library_.arena_bytes);
     header_ += macro("STATE_BYTES", library_.stored.state_bytes);
-    if (!is_gpu_) header_ += macro("THREADS", library_.driver.workers);
+    if (!is_gpu_) header_ += macro("THREADS", library_.platform.workers);
   }
 
   void add_state() {
@@ -242,6 +227,8 @@ extern "C" {
     std::string comment;
     std::string macros;
     std::string parameters = text("{}{}_context* context", is_gpu_ ? "" : "const ", name_);
+    std::string sizes;
+    constexpr const char* on_host = ", in host memory";
     Identifiers identifiers;
     const auto add = [&](const std::string& type, const std::string& identifier,
                          const std::string& description) {
@@ -252,28 +239,44 @@ extern "C" {
     for (const Dim& symbol : entry.symbols) {
       const std::string identifier = identifiers.make("dim_", to_string(symbol));
       add("int64_t", identifier, text("from {} to {}", symbol.lower_bound(), symbol.upper_bound()));
+      sizes += text("int64_t {}, ", identifier);
       macros += macro(text("{}_MIN_{}", entry.name, symbol), symbol.lower_bound());
       macros += macro(text("{}_MAX_{}", entry.name, symbol), symbol.upper_bound());
     }
     const auto add_tensor = [&](bool is_input, const std::string& name, const ir::TensorType& type,
+                                const Dim& elements, const std::string& remark,
                                 bool stays_on_host) {
       const std::string identifier = identifiers.make(is_input ? "in_" : "out_", name);
       add(is_vulkan_ && !stays_on_host ? name_ + "_address"
                                        : (is_input ? "const " : "") + c_type(type.dtype) + "*",
-          identifier, to_string(type) + (stays_on_host ? ", in host memory" : ""));
-      macros += macro(text("{}_ELEMENTS_{}", entry.name, identifier),
-                      type.shape.elements().upper_bound());
+          identifier, to_string(type) + remark);
+      macros += macro(text("{}_ELEMENTS_{}", entry.name, identifier), elements.upper_bound());
+      return identifier;
     };
     for (const int input : entry.inputs) {
       const ir::Input& declared = entry.graph.inputs[input];
       const bool stays_on_host = is_gpu_ && declared.kind == ir::InputKind::scalar;
-      add_tensor(true, declared.name, entry.input_type(input), stays_on_host);
+      const ir::TensorType& type = entry.input_type(input);
+      add_tensor(true, declared.name, type, type.shape.elements(), stays_on_host ? on_host : "",
+                 stays_on_host);
     }
-    for (const int output : entry.outputs) {
-      add_tensor(false, entry.graph.outputs[output].name, entry.output_type(output), false);
+    for (const Entry::Output& output : entry.outputs) {
+      const std::string& name = entry.graph.outputs[output.number].name;
+      const ir::TensorType& type = entry.output_type(output.number);
+      const std::string room =
+          output.has_found_extents ? text(", with room for {} elements", output.room_elements) : "";
+      const std::string tensor = add_tensor(false, name, type, output.room_elements, room, false);
+      if (!output.has_found_extents) continue;
+      add("int64_t*", identifiers.make("extents_", name),
+          text("int64_t[{}], for the extents of {}, which values decide{}", type.shape.size(),
+               tensor, is_gpu_ ? on_host : ""));
     }
     if (!comment.empty()) comment += "   ELEMENTS is the most that a tensor can have. */\n";
     header_ += text("\n{}int {}_{}({});\n{}", comment, name_, entry.name, parameters, macros);
+    header_ += text(
+        "/* The arena that a call of these sizes needs. It is at most {0}_ARENA_BYTES. */\n"
+        "int {0}_{1}({2}int64_t* bytes);\n",
+        name_, arena_function_of(entry.name), sizes);
   }
 
   void add_statuses() {
@@ -297,9 +300,8 @@ static inline const char* @_message(int status) {
       for (const auto& [code, message] : vulkan_messages()) add_case(code, message);
     }
     for (const auto& [result, message] : cuda_errors) {
-      if (!library_.driver.is_cuda()) break;
-      add_case(result * schedulers::driver::detail_factor + static_cast<int>(Failure::cuda_failed),
-               message);
+      if (!library_.platform.is_cuda()) break;
+      add_case(runtime::status_of(Failure::cuda_failed, result), message);
     }
     add_fixed("    default: break;\n  }\n  switch (@_KIND(status)) {\n");
     for (const FailureText& each : failures) add_case(static_cast<int>(each.failure), each.message);

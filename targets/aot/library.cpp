@@ -11,10 +11,7 @@
 #include "schedulers/rules/device_rules.h"
 #include "targets/aot/c_text.h"
 #include "targets/aot/header.h"
-#include "targets/aot/support_object.h"
-#include "targets/aot/vulkan_parts.h"
-#include "targets/cache/code_generator.h"
-#include "targets/cache/kernel_code.h"
+#include "targets/aot/objects.h"
 #include "targets/cpu/host_cpu.h"
 #include "targets/plan/build_plan.h"
 
@@ -40,6 +37,10 @@ void check_names(const LibraryRequest& request) {
     }
     if (!taken.insert(named.name).second) fail("more than one entry point is named {}", named.name);
   }
+  for (const NamedGraph& named : request.graphs) {
+    if (const std::string own = arena_function_of(named.name); taken.contains(own))
+      fail("an entry point cannot be named {}: that tells the arena of {}", own, named.name);
+  }
 }
 
 passes::Layout layout_for(schedulers::Architecture architecture) {
@@ -51,12 +52,12 @@ class LibraryWriter {
  public:
   explicit LibraryWriter(const LibraryRequest& request)
       : request_(request),
-        entries_(make_entries(request.graphs, layout_for(request.architectures.at(0)))),
-        driver_(library_.driver) {
-    driver_ = {request.name, request.architectures, request.workers};
-    library_.stored = lay_out_stored_tensors(entries_);
-    library_.embeds_weights = request.weights.empty();
-  }
+        platform_(request.platform),
+        entries_(make_entries(request.graphs, layout_for(platform_.architectures.at(0)))),
+        library_{.name = request.name,
+                 .platform = platform_,
+                 .embeds_weights = request.weights.empty(),
+                 .stored = lay_out_stored_tensors(entries_)} {}
 
   LibrarySizes write() {
     const StoredTensors& stored = library_.stored;
@@ -64,7 +65,7 @@ class LibraryWriter {
       fail("{} bytes of weights are too many to embed; keep them in a file", stored.weights.size());
     }
     write_programs();
-    const Pieces archive = make_archive(compile());
+    const Pieces archive = make_archive(make_objects(library_, sources_), platform_.system);
     Pieces header;
     header.add(make_header(library_, entries_));
     write_files(header, archive);
@@ -73,39 +74,38 @@ class LibraryWriter {
 
  private:
   void write_programs() {
-    for (const Entry& entry : entries_) {
-      schedulers::driver::Function function{
-          text("{}_{}", driver_.name, entry.name), static_cast<int>(entry.symbols.size()),
-          static_cast<int>(entry.inputs.size() + entry.outputs.size())};
-      const int first_index_status = index_statuses(library_, entry);
-      for (const schedulers::Architecture architecture : driver_.architectures) {
-        schedulers::DeviceDescription device{architecture, driver_.workers};
-        if (driver_.is_cuda()) device.shared_bytes = schedulers::cuda_shared_bytes;
-        // A library is planned for no GPU in particular.
-        const Workers match = device.is_gpu() ? Workers::any : Workers::same;
-        BuiltPlan built =
-            build_plan(entry.graph, device, {.winners = stored_winners(device, match)});
-        function.programs.push_back(
-            entry_program(library_, entry, built.plan, add_kernels(built), first_index_status));
-      }
-      driver_.functions.push_back(std::move(function));
-    }
-    driver_.functions.push_back(
-        {.symbol = driver_.name + "_state_init",
-         .programs = std::vector(driver_.architectures.size(), state_init_program(library_))});
-    driver_.functions.push_back(
-        {.symbol = driver_.name + "_bad_index",
-         .pointers = 2,
-         .programs = std::vector(driver_.architectures.size(), bad_index_program(library_))});
-    driver_.lost_state_program = lost_state_program(library_);
-    if (!driver_.is_gpu()) return;
-    ProgramWriter program(driver_, 0);
-    require_weights(program, library_);
-    driver_.weights_program = program.finish();
-    driver_.device_weights_bytes = library_.stored.shared_bytes;
+    for (const Entry& entry : entries_) add_entry(entry);
+    library_.functions.push_back(
+        {.name = "state_init", .programs = {state_init_program(library_)}});
+    library_.functions.push_back({.name = "bad_index", .programs = {bad_index_program(library_)}});
+    library_.mark_state_lost = lost_state_program();
+    if (platform_.is_gpu()) library_.check_weights = weights_program(library_);
   }
 
-  /// The number that each of the plan's kernels has in the driver.
+  void add_entry(const Entry& entry) {
+    Function function{.name = entry.name, .sizes = static_cast<int>(entry.symbols.size())};
+    const int first_index_status = index_statuses(library_, entry);
+    std::vector<Dim> arenas;
+    for (const Architecture architecture : platform_.architectures) {
+      schedulers::DeviceDescription device{
+          .architecture = architecture, .workers = platform_.workers, .allocates = false};
+      if (platform_.is_cuda()) device.shared_bytes = schedulers::cuda_shared_bytes;
+      // A library is planned for no GPU in particular.
+      const Workers match = device.is_gpu() ? Workers::any : Workers::same;
+      BuiltPlan built = build_plan(entry.graph, device, {.winners = stored_winners(device, match)});
+      EntryProgram written =
+          entry_program(library_, entry, built.plan, add_kernels(built), first_index_status);
+      function.programs.push_back(std::move(written.program));
+      arenas.push_back(written.arena_bytes);
+    }
+    library_.functions.push_back({.name = arena_function_of(entry.name),
+                                  .takes_context = false,
+                                  .sizes = function.sizes,
+                                  .programs = {arena_bytes_program(library_, entry, arenas)}});
+    library_.functions.push_back(std::move(function));
+  }
+
+  /// The number that each of the plan's kernels has in the library.
   std::vector<int> add_kernels(BuiltPlan& built) {
     std::vector<int> numbers;
     for (std::size_t i = 0; i < built.sources.size(); ++i) {
@@ -114,44 +114,13 @@ class LibraryWriter {
       numbers.push_back(found->second);
       if (!is_new) continue;
       schedulers::KernelSource& source = sources_.emplace_back(std::move(built.sources[i]));
+      source.system = platform_.system;
       // Each GPU kernel is a module of its own, so it can be the one that a process caches.
-      if (!driver_.is_gpu()) source.symbol = driver_.internal(to_string(hash));
-      driver_.kernels.push_back({source.symbol});
+      if (!platform_.is_gpu())
+        source.symbol = text("{}_internal_{}", library_.name, to_string(hash));
+      library_.kernels.push_back({source.symbol});
     }
     return numbers;
-  }
-
-  std::vector<ObjectFile> compile() {
-    std::vector<std::string> code(sources_.size());
-    DiskCache disk(settings().cache_dir);
-    get_kernels(code.size(), [&](std::size_t i) {
-      code[i] = *kernel_code(disk, hash_of(sources_[i]), &sources_[i]);
-    });
-    std::vector<ObjectFile> objects(1, {.name = "driver.o"});
-    for (std::size_t i = 0; i < code.size(); ++i) {
-      if (driver_.is_gpu()) {
-        driver_.kernels[i].code = std::move(code[i]);
-      } else {
-        objects.push_back({text("kernel{}.o", i), {sources_[i].symbol}});
-        objects.back().contents.add(std::move(code[i]));
-      }
-    }
-    if (driver_.is_vulkan()) note_vulkan_needs(driver_);
-    run_on_large_stacks(
-        1, [&](std::size_t) { objects[0].contents.add(code_generator().generate(&driver_)); });
-    for (const auto& function : driver_.functions) objects[0].symbols.push_back(function.symbol);
-    for (const char* function : {"_load", "_unload"}) {
-      if (driver_.is_gpu()) objects[0].symbols.push_back(driver_.name + function);
-    }
-    if (driver_.is_vulkan()) {
-      for (const char* function : {"_allocate", "_free", "_upload", "_download"})
-        objects[0].symbols.push_back(driver_.name + function);
-      objects.push_back(vulkan_runtime_object());
-    }
-    const bool is_wasm = driver_.host() == schedulers::Architecture::wasm32;
-    objects.push_back((is_wasm ? wasm_support_object : elf_support_object)(
-        driver_, library_.embeds_weights ? library_.stored.weights : Pieces()));
-    return objects;
   }
 
   void write_files(const Pieces& header, const Pieces& archive) const {
@@ -174,9 +143,9 @@ class LibraryWriter {
   }
 
   const LibraryRequest& request_;
+  const Platform& platform_;
   std::vector<Entry> entries_;
   LibraryParts library_;
-  schedulers::driver::Source& driver_;
   std::vector<schedulers::KernelSource> sources_;
   std::unordered_map<Hash, int> kernel_numbers_;
 };
@@ -185,6 +154,7 @@ class LibraryWriter {
 
 LibrarySizes write_library(const LibraryRequest& request) {
   check_names(request);
+  request.platform.check();
   const DefaultFloatMode float_mode;
   return LibraryWriter(request).write();
 }

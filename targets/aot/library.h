@@ -5,17 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "schedulers/rules/device_description.h"
 #include "targets/aot/entry.h"
+#include "targets/aot/platform.h"
 
 namespace sinter::targets::aot {
 
 struct LibraryRequest {
   std::string name;
   std::vector<NamedGraph> graphs;
-  /// As `schedulers::driver::Source` has them.
-  std::vector<schedulers::Architecture> architectures;
-  int workers = 1;
+  Platform platform;
   std::filesystem::path header;
   std::filesystem::path archive;
   /// Empty to embed the weights.

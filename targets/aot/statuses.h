@@ -5,11 +5,11 @@
 #include <string>
 
 #include "graph/support/fail.h"
-#include "schedulers/rules/driver_source.h"
+#include "targets/runtime/program.h"
 
 namespace sinter::targets::aot {
 
-using schedulers::driver::Failure;
+using runtime::Failure;
 
 /// The codes that a library's programs return, and their messages.
 class Statuses {
@@ -22,7 +22,7 @@ class Statuses {
   /// The first of `count` codes, each `detail_factor` above the one before.
   int reserve(Failure failure, std::int64_t count) {
     if (count > most_details - details_) fail("the graphs have too many nodes for one library");
-    const int first = details_ * schedulers::driver::detail_factor + static_cast<int>(failure);
+    const int first = runtime::status_of(failure, details_);
     details_ += static_cast<int>(count);
     return first;
   }
@@ -31,9 +31,9 @@ class Statuses {
   const std::map<int, std::string>& messages() const { return messages_; }
 
  private:
-  static constexpr int most_details = INT32_MAX / schedulers::driver::detail_factor;
+  static constexpr int most_details = INT32_MAX / runtime::detail_factor;
 
-  /// The driver's own codes have the detail 0.
+  /// The runtime's own codes have the detail 0.
   int details_ = 1;
   std::map<std::string, int> codes_;
   std::map<int, std::string> messages_;

@@ -1,22 +1,20 @@
 #include "targets/aot/vulkan_parts.h"
 
-#include <filesystem>
-
-#include "graph/io/file.h"
 #include "graph/support/fail.h"
 #include "graph/support/spirv.h"
-#include "targets/cache/code_generator.h"
 
 namespace sinter::targets::aot {
 namespace {
 
-namespace runtime = schedulers::vulkan_runtime;
+using runtime::library::VulkanNeeds;
+using Trouble = runtime::library::VulkanTrouble;
 
 constexpr const char* context_text = R"(
 /* Start from all zeros, and set what you need. Each function submits its work, and waits for it.
    A context, with its copies, takes one call at a time. */
 typedef struct @_context {
-  /* Device memory: @_ARENA_BYTES, aligned to 16. It keeps nothing between calls. */
+  /* Device memory: @_ARENA_BYTES, or what the call needs, aligned to 16. It keeps nothing between
+     calls. */
   @_address arena;
   /* Device memory: @_STATE_BYTES, aligned to 16, and set up by @_state_init. */
   @_address state;
@@ -51,9 +49,9 @@ int @_state_init(@_context* context);
 
 }  // namespace
 
-void note_vulkan_needs(schedulers::driver::Source& driver) {
-  runtime::Needs& needs = driver.vulkan_needs;
-  for (schedulers::driver::Kernel& kernel : driver.kernels) {
+void note_vulkan_needs(LibraryParts& library) {
+  VulkanNeeds& needs = library.vulkan_needs;
+  for (Kernel& kernel : library.kernels) {
     const SpirvSummary summary = summarize_spirv(kernel.code);
     kernel.can_be_split = summary.takes_first_block;
     needs.bytes |= summary.uses_bytes;
@@ -63,18 +61,7 @@ void note_vulkan_needs(schedulers::driver::Source& driver) {
   }
 }
 
-ObjectFile vulkan_runtime_object() {
-  ObjectFile object{.name = "vulkan.o"};
-  for (const char* function : {"open", "close", "add_kernel", "launch", "copy", "finish",
-                               "allocate", "free", "upload", "download"}) {
-    object.symbols.push_back(runtime::prefix + std::string(function));
-  }
-  object.contents.add(ir::read_file(
-      std::filesystem::path(code_generator().path()).replace_filename(runtime::object_name)));
-  return object;
-}
-
-std::string vulkan_context_text(const runtime::Needs& needs) {
+std::string vulkan_context_text(const VulkanNeeds& needs) {
   return text(R"(
 /* A VkDeviceAddress. */
 typedef uint64_t @_address;
@@ -100,20 +87,17 @@ std::vector<std::pair<int, const char*>> vulkan_messages() {
       {3, "the Vulkan driver failed to start, or found no device"},
       {4, "the Vulkan device was lost"},
       {9, "no Vulkan driver is installed"},
-      {runtime::lacks_basics,
+      {Trouble::lacks_basics,
        "the device lacks Vulkan 1.2, buffer addresses, i64, NaN in f32, or workgroups of 256"},
-      {runtime::lacks_bytes, "the device lacks 8-bit storage, which bool, i8 and u8 need"},
-      {runtime::lacks_halves, "the device lacks 16-bit storage, which f16, bf16, i16 and u16 need"},
-      {runtime::lacks_f64, "the device lacks f64"},
-      {runtime::lacks_shared_memory, "the device has too little shared memory"},
-      {runtime::too_many_blocks, "a kernel needs more workgroups than the device allows"},
-      {runtime::not_allocated, "the address to free is not one that was allocated"},
-      {runtime::loops_cut,
+      {Trouble::lacks_bytes, "the device lacks 8-bit storage, which bool, i8 and u8 need"},
+      {Trouble::lacks_halves, "the device lacks 16-bit storage, which f16, bf16, i16 and u16 need"},
+      {Trouble::lacks_f64, "the device lacks f64"},
+      {Trouble::lacks_shared_memory, "the device has too little shared memory"},
+      {Trouble::too_many_blocks, "a kernel needs more workgroups than the device allows"},
+      {Trouble::not_allocated, "the address to free is not one that was allocated"},
+      {Trouble::loops_cut,
        "a kernel's loops are too long for Mesa's lavapipe, which cut them short"}};
-  for (auto& [code, message] : messages) {
-    code = code * schedulers::driver::detail_factor +
-           static_cast<int>(schedulers::driver::Failure::vulkan_failed);
-  }
+  for (auto& [code, message] : messages) code = runtime::status_of(Failure::vulkan_failed, code);
   return messages;
 }
 

@@ -1,6 +1,5 @@
 #include "targets/cpu/host_cpu.h"
 
-#include <cpuid.h>
 #include <oneapi/tbb/info.h>
 
 #include <algorithm>
@@ -8,36 +7,16 @@
 
 #include "graph/support/settings.h"
 #include "targets/cpu/container_limits.h"
+#include "targets/runtime/cpu_level.h"
 
 namespace sinter::targets {
 namespace {
 
-bool has_f16c() {
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
-}
-
-/// In rising order.
-enum class CpuLevel : std::uint8_t { baseline, avx2, avx512 };
+using runtime::CpuLevel;
 
 CpuLevel allowed_level() {
   const std::string& name = fixed_settings().cpu;
   return name == "avx512" ? CpuLevel::avx512 : name == "avx2" ? CpuLevel::avx2 : CpuLevel::baseline;
-}
-
-/// The built-in also checks that the operating system saves the wide registers.
-CpuLevel detect_level() {
-  __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_f16c()) {
-    return CpuLevel::baseline;
-  }
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
-                          __builtin_cpu_supports("avx512bw") &&
-                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  return has_avx512 ? CpuLevel::avx512 : CpuLevel::avx2;
 }
 
 schedulers::Architecture architecture_of(CpuLevel level) {
@@ -66,7 +45,7 @@ int usable_processors(const ContainerLimits& limits) {
 
 schedulers::DeviceDescription describe_host() {
   static const schedulers::DeviceDescription description{
-      .architecture = architecture_of(std::min(detect_level(), allowed_level())),
+      .architecture = architecture_of(std::min(runtime::detect_cpu_level(), allowed_level())),
       .workers = fixed_settings().threads.value_or(usable_processors(container_limits())),
       .cache_bytes = last_cache_bytes(),
       .winograd = fixed_settings().winograd};

@@ -12,6 +12,7 @@
 #include "graph/support/fork.h"
 #include "targets/cpu/enqueue.h"
 #include "targets/cpu/host_cpu.h"
+#include "targets/runtime/shared_tasks.h"
 
 namespace sinter::targets {
 namespace {
@@ -69,16 +70,7 @@ class Team::Shared : public std::enable_shared_from_this<Shared> {
 
   int run(const Job& job, int workers) {
     job_ = job;
-    workers_ = workers;
-    const std::int64_t share = job.tasks / workers;
-    const std::int64_t extra = job.tasks % workers;
-    least_chunk_ = std::max<std::int64_t>(share / 16, 1);
-    std::int64_t begin = 0;
-    for (int worker = 0; worker < workers; ++worker) {
-      seats_[worker].next.store(begin, std::memory_order_relaxed);
-      begin += share + (worker < extra ? 1 : 0);
-      seats_[worker].end = begin;
-    }
+    tasks_ = {seats_.data(), workers, job.tasks};
     ++epoch_;
     for (int worker = 1; worker < workers; ++worker) invite(worker);
     work(0);
@@ -90,10 +82,7 @@ class Team::Shared : public std::enable_shared_from_this<Shared> {
   void dismiss() { is_dismissed_.store(true, std::memory_order_relaxed); }
 
  private:
-  struct alignas(64) Seat {
-    /// The tasks of this worker's share that no one has begun.
-    std::atomic<std::int64_t> next = 0;
-    std::int64_t end = 0;
+  struct alignas(64) Seat : runtime::TaskRange {
     std::atomic<bool> is_taken = false;
   };
 
@@ -122,7 +111,7 @@ class Team::Shared : public std::enable_shared_from_this<Shared> {
     std::uint64_t finished = 0;
     while (const std::uint64_t epoch = wait_for_job(worker, finished)) {
       ++inside_;
-      if (epoch_ == epoch && worker < workers_) work(worker);
+      if (epoch_ == epoch && worker < tasks_.workers()) work(worker);
       --inside_;
       finished = epoch;
     }
@@ -146,29 +135,17 @@ class Team::Shared : public std::enable_shared_from_this<Shared> {
     return epoch != 0 && !seats_[worker].is_taken.exchange(true) ? epoch : 0;
   }
 
-  /// A worker's own share comes first, so that it meets the same data from one kernel to the next.
-  /// Chunks halve: calls are few, and the last ones are short.
   void work(int worker) {
     std::byte* scratch = job_.scratch + worker * job_.scratch_bytes;
-    for (int turn = 0; turn < workers_; ++turn) {
-      Seat& seat = seats_[(worker + turn) % workers_];
-      std::int64_t begin = seat.next.load(std::memory_order_relaxed);
-      while (begin < seat.end) {
-        const std::int64_t left = seat.end - begin;
-        const std::int64_t end = begin + (left < 2 * least_chunk_ ? left : (left + 1) / 2);
-        if (!seat.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
-        if (const int code = job_.kernel(job_.arguments, scratch, begin, end)) {
-          failure_.store(code, std::memory_order_relaxed);
-        }
-        begin = seat.next.load(std::memory_order_relaxed);
-      }
-    }
+    tasks_.work(worker, [&](std::int64_t begin, std::int64_t end) {
+      if (const int code = job_.kernel(job_.arguments, scratch, begin, end))
+        failure_.store(code, std::memory_order_relaxed);
+    });
     fence_stores();
   }
 
   Job job_;
-  int workers_ = 0;
-  std::int64_t least_chunk_ = 1;
+  runtime::SharedTasks<Seat> tasks_;
   std::vector<Seat> seats_;
   std::atomic<int> failure_ = 0;
   alignas(64) std::atomic<std::uint64_t> epoch_ = 0;

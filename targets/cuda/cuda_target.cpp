@@ -139,7 +139,7 @@ schedulers::DeviceDescription describe_gpu(int index) {
           .has_matmul_library = libraries.has_cublas(),
           .capability = capability_of(usable_device(index)),
           .has_cudnn = libraries.has_cudnn(),
-          .has_full_runtime = true,
+          .joins_launches = true,
           .libraries = &libraries};
 }
 

@@ -6,6 +6,7 @@
 #include "schedulers/codegen/entry.h"
 #include "targets/counters.h"
 #include "targets/run/small_array.h"
+#include "targets/runtime/cuda/launch.h"
 
 namespace sinter::targets::cuda {
 namespace {
@@ -45,10 +46,16 @@ std::string machine_code(const Context& context, const std::string& ptx, DiskCac
   return code;
 }
 
-void point_to_words(const Launch& launch, SmallArray<void*>& parameters) {
-  // The driver only reads them.
-  auto* words = const_cast<std::uint64_t*>(launch.words.data());
-  for (std::size_t i = 0; i < parameters.view().size(); ++i) parameters[i] = words + i;
+static_assert(std::string_view(runtime::cuda::kernel_symbol) == schedulers::kernel_symbol);
+
+runtime::cuda::KernelCall call_of(const Launch& launch) {
+  return {.function = launch.kernel->function(),
+          .blocks = launch.blocks,
+          .threads = launch.threads,
+          .shared_bytes = launch.shared_bytes,
+          .words = launch.words.data(),
+          .parameters = launch.is_table ? 1 : static_cast<std::uint32_t>(launch.words.size()),
+          .starts_early = launch.kernel->starts_early()};
 }
 
 }  // namespace
@@ -79,15 +86,8 @@ PtxKernel::PtxKernel(const Context& context, const std::string& ptx, DiskCache& 
 }
 
 void Launch::enqueue(CUstream stream) const {
-  SmallArray<void*> parameters(is_table ? 1 : words.size());
-  point_to_words(*this, parameters);
-  CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
-  early.value.programmaticStreamSerializationAllowed = 1;
-  const CUlaunchConfig config{
-      static_cast<unsigned>(blocks),   1, 1, threads, 1, 1, shared_bytes, stream, &early,
-      kernel->starts_early() ? 1U : 0U};
   try {
-    driver().cuLaunchKernelEx(&config, kernel->function(), parameters.data(), nullptr);
+    runtime::cuda::launch(driver().cuLaunchKernelEx, call_of(*this), stream);
   } catch (const Error& error) {
     fail("{} (for {} blocks of {} threads, with {} bytes of shared memory and {} parameters)",
          error.what(), blocks, threads, shared_bytes, words.size());
@@ -95,11 +95,18 @@ void Launch::enqueue(CUstream stream) const {
 }
 
 void Launch::put_in(CUgraphExec graph, CUgraphNode node) const {
-  SmallArray<void*> parameters(is_table ? 1 : words.size());
-  point_to_words(*this, parameters);
+  const runtime::cuda::KernelCall call = call_of(*this);
+  SmallArray<void*> parameters(call.parameters);
   const CUDA_KERNEL_NODE_PARAMS settings{
-      kernel->function(), static_cast<unsigned>(blocks), 1, 1, threads, 1, 1, shared_bytes,
-      parameters.data()};
+      kernel->function(),
+      static_cast<unsigned>(blocks),
+      1,
+      1,
+      threads,
+      1,
+      1,
+      shared_bytes,
+      runtime::cuda::point_to_parameters(call, parameters.data())};
   driver().cuGraphExecKernelNodeSetParams(graph, node, &settings);
 }
 

@@ -110,7 +110,7 @@ Plan Planner::plan(const ir::Graph& graph, std::vector<ir::Requirement> open,
   }
   Plan plan = writer.finish();
   // The tuner replaces single launches.
-  if (device.has_full_runtime && fuses_ && !keeps_sites_) use_tables(plan);
+  if (device.joins_launches && fuses_ && !keeps_sites_) use_tables(plan);
   return plan;
 }
 

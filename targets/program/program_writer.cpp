@@ -194,8 +194,9 @@ void ProgramWriter::aim(std::size_t jump, std::size_t destination) {
       static_cast<std::int32_t>(destination) - static_cast<std::int32_t>(jump);
 }
 
-void ProgramWriter::when(const Operand& condition, const Body& then, const Body& otherwise) {
-  const std::size_t past_then = add_jump(Kind::jump_if_equal, condition, {});
+void ProgramWriter::when_different(const Operand& a, const Operand& b, const Body& then,
+                                   const Body& otherwise) {
+  const std::size_t past_then = add_jump(Kind::jump_if_equal, a, b);
   in_new_scope(then);
   if (!otherwise) return aim(past_then, section_->size());
   const std::size_t past_otherwise = add_jump(Kind::jump_if_equal, {}, {});

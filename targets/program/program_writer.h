@@ -75,8 +75,11 @@ class ProgramWriter {
   /// Gives the slot of a variable, which the caller is about to write.
   std::uint32_t define(const Dim& symbol);
 
-  /// Runs `then` if `condition` is not 0, and else `otherwise`.
-  void when(const Operand& condition, const Body& then, const Body& otherwise = {});
+  void when_different(const Operand& a, const Operand& b, const Body& then,
+                      const Body& otherwise = {});
+  void when(const Operand& condition, const Body& then, const Body& otherwise = {}) {
+    when_different(condition, constant(0), then, otherwise);
+  }
   /// Runs `body` for as long as the first of what `test` gives is less than the second. `changed`
   /// are the variables that it defines.
   void repeat_while_less(const std::vector<Dim>& changed,

@@ -94,7 +94,7 @@ enum class Failure : uint8_t {
   out_of_memory,
   cuda_failed,    ///< The detail is a CUresult.
   cublas_failed,  ///< The detail is a cublasStatus_t.
-  vulkan_failed,  ///< The detail is a VkResult without its sign, or a `vulkan::Trouble`.
+  vulkan_failed,  ///< The detail is a VkResult without its sign, or a `VulkanTrouble`.
 };
 inline constexpr uint32_t detail_factor = 256;
 

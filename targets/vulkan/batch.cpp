@@ -23,7 +23,7 @@ std::span<std::uint64_t> Batch::add_dispatch(const Pipeline& pipeline, std::uint
         "split",
         blocks, context_.device, limits.maxComputeWorkGroupCount[0]);
   }
-  if (words * sizeof(std::uint64_t) > Context::max_argument_bytes)
+  if (words * sizeof(std::uint64_t) > runtime::vulkan::max_argument_bytes)
     fail("a kernel has {} arguments, which is too many for Vulkan", words);
   const std::size_t step =
       std::max<std::size_t>(limits.minUniformBufferOffsetAlignment / sizeof(std::uint64_t), 1);

@@ -7,6 +7,8 @@
 namespace sinter::targets::vulkan {
 namespace {
 
+static_assert(runtime::vulkan::extra_words == schedulers::vulkan_extra_words);
+
 void check_needs(const Context& context, const SpirvSummary& needs) {
   const Hardware& hardware = context.hardware;
   const VkPhysicalDeviceLimits& limits = hardware.properties.limits;
@@ -52,27 +54,15 @@ Pipeline::Pipeline(const Context& context, const std::string& spirv, DiskCache& 
 
   std::vector<std::uint32_t> words(spirv.size() / sizeof(std::uint32_t));
   std::memcpy(words.data(), spirv.data(), spirv.size());
-  const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                      .codeSize = spirv.size(),
-                                      .pCode = words.data()};
   const VkPipelineCacheCreateInfo start{.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
                                         .initialDataSize = stored.size(),
                                         .pInitialData = stored.data()};
-  VkComputePipelineCreateInfo info{
-      .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
-      .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
-                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
-                .pName = "main"},
-      .layout = context.layout};
   VkPipelineCache cache = VK_NULL_HANDLE;
-  VkResult result = api.vkCreateShaderModule(context.handle, &code, nullptr, &info.stage.module);
+  VkResult result = api.vkCreatePipelineCache(context.handle, &start, nullptr, &cache);
   if (result == VK_SUCCESS)
-    result = api.vkCreatePipelineCache(context.handle, &start, nullptr, &cache);
-  if (result == VK_SUCCESS)
-    result = api.vkCreateComputePipelines(context.handle, cache, 1, &info, nullptr, &handle_);
+    result = context.make_pipeline(words.data(), spirv.size(), cache, handle_);
   if (result == VK_SUCCESS && stored.empty()) disk.write(key, contents_of(context, cache));
   api.vkDestroyPipelineCache(context.handle, cache, nullptr);
-  api.vkDestroyShaderModule(context.handle, info.stage.module, nullptr);
   check(result, "load a kernel");
 }
 

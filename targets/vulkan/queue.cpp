@@ -21,18 +21,8 @@ Queue::Queue(const Context& context, const MemoryPool& tensors)
       device_tables_(context, MemoryPool::Kind::device, table_chunk_bytes) {
   const Api& api = context.api;
   api.vkGetDeviceQueue(context.handle, context.hardware.queue_family, 0, &handle_);
-  const VkCommandPoolCreateInfo commands{VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, nullptr,
-                                         VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
-                                         context.hardware.queue_family};
-  check(api.vkCreateCommandPool(context.handle, &commands, nullptr, &command_pool_),
-        "open the device");
-  const VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC, max_recordings};
-  const VkDescriptorPoolCreateInfo descriptors{
-      .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-      .maxSets = max_recordings,
-      .poolSizeCount = 1,
-      .pPoolSizes = &size};
-  check(api.vkCreateDescriptorPool(context.handle, &descriptors, nullptr, &descriptor_pool_),
+  check(context.make_pools(context.hardware.queue_family, max_recordings, command_pool_,
+                           descriptor_pool_),
         "open the device");
   const VkSemaphoreTypeCreateInfo counting{VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO, nullptr,
                                            VK_SEMAPHORE_TYPE_TIMELINE};
@@ -122,13 +112,8 @@ Queue::Recordings::iterator Queue::make_room() {
     return std::prev(recordings_.end());
   }
   Recording recording;
-  const VkCommandBufferAllocateInfo buffer{VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, nullptr,
-                                           command_pool_, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
-  check(context_.api.vkAllocateCommandBuffers(context_.handle, &buffer, &recording.buffer),
-        "record commands");
-  const VkDescriptorSetAllocateInfo set{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr,
-                                        descriptor_pool_, 1, &context_.arguments_layout};
-  check(context_.api.vkAllocateDescriptorSets(context_.handle, &set, &recording.arguments),
+  check(context_.make_recording(command_pool_, descriptor_pool_, recording.buffer,
+                                recording.arguments),
         "record commands");
   return recordings_.insert(recordings_.end(), std::move(recording));
 }
@@ -138,7 +123,7 @@ void Queue::fill(Recording& recording, const Batch& batch, VkQueryPool timestamp
   recording = {recording.buffer, recording.arguments};
   if (const std::size_t bytes = batch.table.size() * sizeof(std::uint64_t); bytes > 0) {
     recording.host_table = host_tables_.take(bytes);
-    recording.device_table = device_tables_.take(bytes + Context::max_argument_bytes);
+    recording.device_table = device_tables_.take(bytes + runtime::vulkan::max_argument_bytes);
   }
   for (const Command& command : batch.commands) {
     if (command.pipeline != nullptr)

@@ -6,20 +6,16 @@ namespace {
 constexpr VkPipelineStageFlags work_stages =
     VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
 
-class Recorder {
+class Recorder : runtime::vulkan::Dispatcher<Api> {
  public:
   Recorder(const Context& context, const Recording& recording)
-      : context_(context), api_(context.api), recording_(recording), buffer_(recording.buffer) {}
+      : Dispatcher(context, recording.buffer, recording.arguments),
+        context_(context),
+        recording_(recording) {}
 
   void upload_table(VkDeviceSize bytes) const {
     const Region table = recording_.device_table->region();
-    const VkDescriptorBufferInfo range{table.buffer, table.offset, Context::max_argument_bytes};
-    const VkWriteDescriptorSet write{.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-                                     .dstSet = recording_.arguments,
-                                     .descriptorCount = 1,
-                                     .descriptorType = VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC,
-                                     .pBufferInfo = &range};
-    api_.vkUpdateDescriptorSets(context_.handle, 1, &write, 0, nullptr);
+    context_.set_table(recording_.arguments, table.buffer, table.offset);
     copy({.count = bytes, .source = recording_.host_table->region(), .destination = table});
   }
 
@@ -44,39 +40,18 @@ class Recorder {
 
   void copy(const Command& command) const {
     const VkBufferCopy region{command.source.offset, command.destination.offset, command.count};
-    api_.vkCmdCopyBuffer(buffer_, command.source.buffer, command.destination.buffer, 1, &region);
+    context_.api.vkCmdCopyBuffer(recording_.buffer, command.source.buffer,
+                                 command.destination.buffer, 1, &region);
   }
 
   void dispatch(const Command& command) {
-    if (std::exchange(bound_, command.pipeline) != command.pipeline) {
-      api_.vkCmdBindPipeline(buffer_, VK_PIPELINE_BIND_POINT_COMPUTE, command.pipeline->handle());
-    }
-    api_.vkCmdBindDescriptorSets(buffer_, VK_PIPELINE_BIND_POINT_COMPUTE, context_.layout, 0, 1,
-                                 &recording_.arguments, 1, &command.table_offset);
-    const std::uint64_t most = context_.hardware.properties.limits.maxComputeWorkGroupCount[0];
-    const std::uint64_t end = command.first_block + command.count;
-    for (std::uint64_t first = command.first_block; first < end; first += most) {
-      if (std::exchange(first_block_, first) != first) {
-        api_.vkCmdPushConstants(buffer_, context_.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                                sizeof first, &first);
-      }
-      api_.vkCmdDispatch(buffer_, static_cast<std::uint32_t>(std::min(most, end - first)), 1, 1);
-    }
+    Dispatcher::dispatch(command.pipeline->handle(), command.table_offset, command.first_block,
+                         command.count);
   }
 
  private:
-  void barrier(VkPipelineStageFlags from, VkAccessFlags written, VkPipelineStageFlags to,
-               VkAccessFlags used) const {
-    const VkMemoryBarrier memory{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, written, used};
-    api_.vkCmdPipelineBarrier(buffer_, from, to, 0, 1, &memory, 0, nullptr, 0, nullptr);
-  }
-
   const Context& context_;
-  const Api& api_;
   const Recording& recording_;
-  VkCommandBuffer buffer_;
-  const Pipeline* bound_ = nullptr;
-  std::optional<std::uint64_t> first_block_;
 };
 
 }  // namespace

@@ -16,7 +16,7 @@ inline constexpr schedulers::DeviceDescription recent_gpu{
     .shared_bytes = 48 << 10,
     .capability = 90,
     .has_cudnn = true,
-    .has_full_runtime = true};
+    .joins_launches = true};
 
 /// How `graph` would run on such a GPU. It needs none.
 inline targets::BuiltPlan plan_for_gpu(const Graph& graph) {

@@ -19,6 +19,7 @@ namespace {
 
 Halide::Internal::Stmt body_of(const schedulers::KernelSource& source) {
   Code code(Dialect::cpu);
+  if (source.system == schedulers::System::windows) code.shun_library_sines();
   KernelContext context{code, source.kernel};
   int next = 0;
   const auto next_argument = [&] {
@@ -53,17 +54,14 @@ Halide::Internal::Stmt loops_for_cpu(const schedulers::KernelSource& source) {
 }
 
 std::string compile_for_cpu(const schedulers::KernelSource& source) {
-  const std::vector parameters{
-      cpu::parameter("arguments", Halide::Handle()), cpu::parameter("scratch", Halide::Int(64)),
-      cpu::parameter("begin", Halide::Int(64)), cpu::parameter("end", Halide::Int(64))};
   const bool is_template = source.user.code.empty() && !source.stages.program;
-  Halide::Target target = cpu::target_for(source.architecture);
+  Halide::Target target = cpu::target_for(source.architecture, source.system);
   target.set_feature(Halide::Target::NoAsserts, is_template);
   Halide::Module module(source.symbol, target);
   if (is_template) module.set_any_strict_float(true);
   const Halide::Internal::Stmt body =
       is_template ? body_of(source) : cpu::add_user_pipeline(module, source);
-  module.append(Halide::Internal::LoweredFunc(source.symbol, parameters, body,
+  module.append(Halide::Internal::LoweredFunc(source.symbol, cpu::kernel_parameters(), body,
                                               Halide::LinkageType::External));
   return cpu::compile_object(module);
 }

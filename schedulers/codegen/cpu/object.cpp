@@ -28,10 +28,13 @@ class MemoryFile {
 
 }  // namespace
 
-Halide::Target target_for(schedulers::Architecture architecture) {
+Halide::Target target_for(schedulers::Architecture architecture, schedulers::System system) {
   using Halide::Target;
   using schedulers::Architecture;
-  Target target(Target::Linux, Target::X86, 64);
+  const Target::OS os = system == schedulers::System::windows ? Target::Windows
+                        : system == schedulers::System::macos ? Target::OSX
+                                                              : Target::Linux;
+  Target target(os, Target::X86, 64);
   switch (architecture) {
     case Architecture::x86_64_avx512:
       target.set_features({Target::AVX512, Target::AVX512_Skylake});
@@ -39,7 +42,7 @@ Halide::Target target_for(schedulers::Architecture architecture) {
     case Architecture::x86_64_avx2:
       target.set_features({Target::SSE41, Target::AVX, Target::AVX2, Target::FMA, Target::F16C});
       break;
-    case Architecture::aarch64: target = Target(Target::Linux, Target::ARM, 64); break;
+    case Architecture::aarch64: target = Target(os, Target::ARM, 64); break;
     case Architecture::wasm32:
       target = Target(Target::WebAssemblyRuntime, Target::WebAssembly, 32, {Target::WasmSimd128});
       break;

@@ -39,8 +39,8 @@ class FindSharedLoop final : public hi::IRVisitor {
 /// library's, and error messages by a status.
 class RemoveRuntime final : public hi::IRMutator {
  public:
-  RemoveRuntime(bool has_heap, ScratchSlots slots)
-      : has_heap_(has_heap), slots_(std::move(slots)) {}
+  RemoveRuntime(const Halide::Target& target, ScratchSlots slots)
+      : target_(target), slots_(std::move(slots)) {}
 
   using IRMutator::mutate;
   hi::Stmt mutate(const hi::Stmt& statement) override {
@@ -100,7 +100,8 @@ class RemoveRuntime final : public hi::IRMutator {
         block->memory_type != Halide::MemoryType::Heap) {
       return IRMutator::visit(block);
     }
-    if (!has_heap_)
+    // WebAssembly checks signatures, and Halide cannot call a function that returns nothing.
+    if (target_.arch == Halide::Target::WebAssembly)
       throw std::runtime_error("on wasm32, " + block->name +
                                " must have a fixed size of at most 16 KiB");
     // As much as the widest vector, which Halide takes its allocations to be aligned to.
@@ -109,16 +110,20 @@ class RemoveRuntime final : public hi::IRMutator {
     const Expr bytes = (bytes_of(block) / alignment + 2) * alignment;
     const Expr pointer = hi::Variable::make(Halide::Handle(), block->name);
     replaced_.insert(block->name);
+    const bool is_windows = target_.os == Halide::Target::Windows;
+    std::vector<Expr> request{
+        hi::make_const(size, alignment),
+        Halide::select(block->condition, bytes, hi::make_const(size, alignment))};
+    if (is_windows) std::swap(request[0], request[1]);
     return hi::LetStmt::make(
         block->name,
-        hi::Call::make(Halide::Handle(), "aligned_alloc",
-                       {hi::make_const(size, alignment),
-                        Halide::select(block->condition, bytes, hi::make_const(size, alignment))},
+        hi::Call::make(Halide::Handle(), is_windows ? "_aligned_malloc" : "aligned_alloc", request,
                        hi::Call::Extern),
         hi::Block::make(
             {hi::AssertStmt::make(Halide::reinterpret<std::uint64_t>(pointer) != 0, 1),
              mutate(block->body),
-             hi::Evaluate::make(hi::Call::make(Int(32), "free", {pointer}, hi::Call::Extern))}));
+             hi::Evaluate::make(hi::Call::make(Int(32), is_windows ? "_aligned_free" : "free",
+                                               {pointer}, hi::Call::Extern))}));
   }
 
   hi::Stmt visit(const hi::Free* block) override {
@@ -129,7 +134,7 @@ class RemoveRuntime final : public hi::IRMutator {
     return call->name.starts_with("halide_error") ? Expr(1) : IRMutator::visit(call);
   }
 
-  bool has_heap_;
+  Halide::Target target_;
   ScratchSlots slots_;
   bool has_started_ = false;
   const hi::For* shared_ = nullptr;
@@ -155,9 +160,7 @@ std::string lower_into(Halide::Module& module, const schedulers::KernelSource& s
           ? stencil_pipeline(source, slots)
           : Halide::deserialize_pipeline(
                 std::vector<std::uint8_t>(user.code.begin(), user.code.end()), {});
-  // WebAssembly checks signatures, and Halide cannot call a function that returns nothing.
-  RemoveRuntime remove_runtime(module.target().arch != Halide::Target::WebAssembly,
-                               std::move(slots));
+  RemoveRuntime remove_runtime(module.target(), std::move(slots));
   pipeline.add_custom_lowering_pass(&remove_runtime, [] {});
   std::string name = source.symbol + "_pipeline";
   const Halide::Module lowered =

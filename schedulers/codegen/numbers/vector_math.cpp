@@ -309,6 +309,8 @@ Value library(const std::string& function, const std::vector<Value>& arguments) 
   if (is_portable(arguments[0]))
     return without_library(function, arguments.front(), arguments.back());
   const Value& first = arguments[0];
+  if (!first.code().has_library_sines() && (function == "sin" || function == "cos"))
+    return portable::sine(first, function == "cos" ? 1 : 0);
   const DType dtype = first.type().bits() == 32 ? f32 : f64;
   std::vector<Value> wide;
   wide.reserve(arguments.size());

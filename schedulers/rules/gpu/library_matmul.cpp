@@ -54,8 +54,8 @@ bool add_epilogue(const passes::LoweredGroup& group, LibraryMatmul& matmul) {
 
 }  // namespace
 
-std::variant<LibraryMatmul, passes::Refusal> match_library_matmul(const passes::LoweredGroup& group,
-                                                                  const DeviceDescription& device) {
+std::variant<LibraryMatmul, passes::Refusal> match_library_matmul(
+    const passes::LoweredGroup& group) {
   const passes::Kernel& kernel = group.kernel;
   const passes::ValueId dot = passes::find_dot(kernel);
   passes::Refusal no_epilogue{"the matrix product runs in cuBLASLt, which has no such epilogue"};
@@ -75,8 +75,7 @@ std::variant<LibraryMatmul, passes::Refusal> match_library_matmul(const passes::
                        *left,
                        *right,
                        kernel.stores[0].buffer};
-  if (kernel.stores[0].value != dot && !(device.has_full_runtime && add_epilogue(group, matmul)))
-    return no_epilogue;
+  if (kernel.stores[0].value != dot && !add_epilogue(group, matmul)) return no_epilogue;
   return matmul;
 }
 

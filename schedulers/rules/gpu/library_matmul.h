@@ -42,7 +42,7 @@ struct LibraryMatmul {
 };
 
 /// `group` must hold a matrix product.
-std::variant<LibraryMatmul, passes::Refusal> match_library_matmul(const passes::LoweredGroup& group,
-                                                                  const DeviceDescription& device);
+std::variant<LibraryMatmul, passes::Refusal> match_library_matmul(
+    const passes::LoweredGroup& group);
 
 }  // namespace sinter::schedulers

@@ -49,7 +49,7 @@ class GpuRules final : public DeviceRules {
       return passes::Refusal{"it would break up an axis of the matrix product"};
     if (passes::has_stacked_sums(group.kernel)) return refuse_stacked_sums(group, device_);
     if (is_for_library(group)) {
-      auto match = match_library_matmul(group, device_);
+      auto match = match_library_matmul(group);
       if (auto* refusal = std::get_if<passes::Refusal>(&match)) return std::move(*refusal);
       // A product that the library takes only bare is faster there, with a kernel after it.
       const LibraryMatmul& matmul = std::get<LibraryMatmul>(match);
@@ -69,7 +69,7 @@ class GpuRules final : public DeviceRules {
                                                         Choices& choices) const override {
     Libraries::Objection objection;
     if (is_for_library(group)) {
-      LibraryMatmul matmul = std::get<LibraryMatmul>(match_library_matmul(group, device_));
+      LibraryMatmul matmul = std::get<LibraryMatmul>(match_library_matmul(group));
       objection = objection_to(matmul);
       if (!objection) return matmul;
     }

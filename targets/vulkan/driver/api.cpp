@@ -2,6 +2,7 @@
 
 #include "graph/support/fail.h"
 #include "targets/run/shared_library.h"
+#include "targets/runtime/vulkan/device.h"
 
 namespace sinter::targets::vulkan {
 namespace {
@@ -10,15 +11,9 @@ Api open_loader() {
   const SharedLibrary loader("the Vulkan loader", {"libvulkan.so.1"});
   const auto find =
       reinterpret_cast<PFN_vkGetInstanceProcAddr>(loader.symbol("vkGetInstanceProcAddr"));
-  const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
-                                      .pEngineName = "Sinter",
-                                      .apiVersion = VK_API_VERSION_1_2};
-  const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-                                  .pApplicationInfo = &application};
+  const auto create = reinterpret_cast<PFN_vkCreateInstance>(find(nullptr, "vkCreateInstance"));
   Api api;
-  check(reinterpret_cast<PFN_vkCreateInstance>(find(nullptr, "vkCreateInstance"))(&info, nullptr,
-                                                                                  &api.instance),
-        "start Vulkan");
+  check(runtime::vulkan::make_instance(create, api.instance), "start Vulkan");
 #define SINTER_FIND(name)                                             \
   api.name = reinterpret_cast<PFN_##name>(find(api.instance, #name)); \
   if (api.name == nullptr) fail("the Vulkan loader is older than 1.2: it lacks {}", #name);

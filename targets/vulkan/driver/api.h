@@ -1,9 +1,8 @@
 #pragma once
 
-#define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
-#include "targets/vulkan/driver/functions.h"
+#include "targets/runtime/vulkan/functions.h"
 
 namespace sinter::targets::vulkan {
 

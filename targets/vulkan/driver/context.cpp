@@ -35,45 +35,10 @@ void wait_for_devices() {
 
 }  // namespace
 
-Context::Context(Hardware given, Device device) : hardware(std::move(given)), device(device) {
-  VkPhysicalDeviceVulkan12Features newer{
-      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
-      .storageBuffer8BitAccess = hardware.has_bytes,
-      .timelineSemaphore = VK_TRUE,
-      .bufferDeviceAddress = VK_TRUE};
-  const VkPhysicalDeviceVulkan11Features older{
-      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES,
-      .pNext = &newer,
-      .storageBuffer16BitAccess = hardware.has_halves};
-  const VkPhysicalDeviceFeatures features{.shaderFloat64 = hardware.has_f64,
-                                          .shaderInt64 = VK_TRUE};
-  const float priority = 1;
-  const VkDeviceQueueCreateInfo queue{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-                                      .queueFamilyIndex = hardware.queue_family,
-                                      .queueCount = 1,
-                                      .pQueuePriorities = &priority};
-  const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                .pNext = &older,
-                                .queueCreateInfoCount = 1,
-                                .pQueueCreateInfos = &queue,
-                                .pEnabledFeatures = &features};
-  check(api.vkCreateDevice(hardware.handle, &info, nullptr, &handle), "open the device");
-
-  const VkDescriptorSetLayoutBinding binding{0, VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC, 1,
-                                             VK_SHADER_STAGE_COMPUTE_BIT};
-  const VkDescriptorSetLayoutCreateInfo set{
-      .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-      .bindingCount = 1,
-      .pBindings = &binding};
-  check(api.vkCreateDescriptorSetLayout(handle, &set, nullptr, &arguments_layout),
-        "open the device");
-  const VkPushConstantRange first_block{VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(std::uint64_t)};
-  const VkPipelineLayoutCreateInfo pipeline{.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-                                            .setLayoutCount = 1,
-                                            .pSetLayouts = &arguments_layout,
-                                            .pushConstantRangeCount = 1,
-                                            .pPushConstantRanges = &first_block};
-  check(api.vkCreatePipelineLayout(handle, &pipeline, nullptr, &layout), "open the device");
+Context::Context(const Hardware& given, Device device)
+    : HardwareOwner{given}, LogicalDevice{hardware.api, hardware}, device(device) {
+  check(open(), "open the device");
+  check(make_layouts(), "open the device");
 }
 
 bool has_exit_begun() {

@@ -4,30 +4,6 @@
 #include "targets/run/size_class.h"
 
 namespace sinter::targets::vulkan {
-namespace {
-
-constexpr VkMemoryPropertyFlags mappable =
-    VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-
-/// Drivers list the best first among types with the same flags, and each kind has a type.
-std::uint32_t choose_type(const VkPhysicalDeviceMemoryProperties& memory, std::uint32_t allowed,
-                          MemoryPool::Kind kind) {
-  // The host reads memory that it does not cache very slowly.
-  const auto choices =
-      kind == MemoryPool::Kind::host
-          ? std::array<VkMemoryPropertyFlags, 2>{mappable | VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
-                                                 mappable}
-          : std::array<VkMemoryPropertyFlags, 2>{VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0};
-  for (const VkMemoryPropertyFlags wanted : choices) {
-    for (std::uint32_t type = 0; type < memory.memoryTypeCount; ++type) {
-      if ((allowed >> type & 1) != 0 && (memory.memoryTypes[type].propertyFlags & wanted) == wanted)
-        return type;
-    }
-  }
-  fail("the Vulkan driver offers no memory for buffers");
-}
-
-}  // namespace
 
 bool MemoryPool::has_room_for(std::size_t bytes) const {
   const std::lock_guard lock(mutex_);
@@ -91,15 +67,18 @@ void MemoryPool::release(const std::function<void()>& wait) {
     }
   }
   wait();
-  for (const Chunk& chunk : unused) destroy(chunk);
+  for (const Chunk& chunk : unused) context_.free(chunk);
 }
 
 bool MemoryPool::add_chunk(std::size_t bytes) {
   if (has_exit_begun())
     fail("cannot allocate memory on {} while the program exits", context_.device);
-  Chunk chunk{.bytes = bytes};
-  if (const VkResult result = allocate(chunk); result != VK_SUCCESS) {
-    destroy(chunk);
+  Chunk chunk{{}, bytes};
+  const VkResult result = context_.allocate(
+      bytes, kind_ == Kind::host ? runtime::vulkan::for_staging : runtime::vulkan::for_tensors,
+      reserved_bytes_, chunk);
+  if (result != VK_SUCCESS) {
+    context_.free(chunk);
     const bool is_full = result == VK_ERROR_OUT_OF_DEVICE_MEMORY ||
                          result == VK_ERROR_OUT_OF_HOST_MEMORY ||
                          result == VK_ERROR_TOO_MANY_OBJECTS;
@@ -109,45 +88,6 @@ bool MemoryPool::add_chunk(std::size_t bytes) {
   reserved_bytes_ += bytes;
   mark_free(chunks_.emplace(chunk.address, chunk).first->second, 0, bytes);
   return true;
-}
-
-VkResult MemoryPool::allocate(Chunk& chunk) const {
-  const Api& api = context_.api;
-  const VkPhysicalDeviceMemoryProperties& types = context_.hardware.memory;
-  const VkBufferCreateInfo buffer{
-      .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-      .size = chunk.bytes,
-      .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-               VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
-               VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
-  VkResult result = api.vkCreateBuffer(context_.handle, &buffer, nullptr, &chunk.buffer);
-  if (result != VK_SUCCESS) return result;
-  VkMemoryRequirements needs{};
-  api.vkGetBufferMemoryRequirements(context_.handle, chunk.buffer, &needs);
-  const std::uint32_t type = choose_type(types, needs.memoryTypeBits, kind_);
-  // Some drivers promise more than their heap has, and fail only when it is used.
-  if (reserved_bytes_ + needs.size > types.memoryHeaps[types.memoryTypes[type].heapIndex].size)
-    return VK_ERROR_OUT_OF_DEVICE_MEMORY;
-
-  const VkMemoryAllocateFlagsInfo flags{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-                                        .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
-  const VkMemoryAllocateInfo memory{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size,
-                                    type};
-  result = api.vkAllocateMemory(context_.handle, &memory, nullptr, &chunk.memory);
-  if (result == VK_SUCCESS)
-    result = api.vkBindBufferMemory(context_.handle, chunk.buffer, chunk.memory, 0);
-  if (result != VK_SUCCESS) return result;
-  const VkBufferDeviceAddressInfo which{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
-                                        .buffer = chunk.buffer};
-  chunk.address = api.vkGetBufferDeviceAddress(context_.handle, &which);
-  if (kind_ == Kind::device) return VK_SUCCESS;
-  return api.vkMapMemory(context_.handle, chunk.memory, 0, VK_WHOLE_SIZE, 0,
-                         reinterpret_cast<void**>(&chunk.mapped));
-}
-
-void MemoryPool::destroy(const Chunk& chunk) const {
-  context_.api.vkDestroyBuffer(context_.handle, chunk.buffer, nullptr);
-  context_.api.vkFreeMemory(context_.handle, chunk.memory, nullptr);
 }
 
 void MemoryPool::mark_free(Chunk& chunk, std::size_t offset, std::size_t bytes) {

@@ -38,7 +38,7 @@ class MemoryPool {
 
     std::uint64_t address() const { return chunk_.address + offset_; }
     Region region() const { return {chunk_.buffer, offset_}; }
-    std::byte* mapped() const { return chunk_.mapped + offset_; }
+    std::byte* mapped() const { return static_cast<std::byte*>(chunk_.mapped) + offset_; }
     std::size_t bytes() const { return bytes_; }
 
    private:
@@ -74,18 +74,12 @@ class MemoryPool {
   std::uint64_t generation() const { return generation_; }
 
  private:
-  struct Chunk {
-    VkBuffer buffer = VK_NULL_HANDLE;
-    VkDeviceMemory memory = VK_NULL_HANDLE;
-    std::uint64_t address = 0;
-    std::byte* mapped = nullptr;
+  struct Chunk : runtime::vulkan::Memory {
     std::size_t bytes = 0;
     std::map<std::size_t, std::size_t> free;  ///< Offsets and sizes.
   };
 
   bool add_chunk(std::size_t bytes);
-  VkResult allocate(Chunk& chunk) const;
-  void destroy(const Chunk& chunk) const;
   void mark_free(Chunk& chunk, std::size_t offset, std::size_t bytes);
   void mark_taken(Chunk& chunk, std::size_t offset);
   void give_back(Chunk& chunk, std::size_t offset, std::size_t bytes);

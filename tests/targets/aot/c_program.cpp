@@ -2,7 +2,9 @@
 
 #include <cstring>
 
+#include "frontend/core/graph_access.h"
 #include "frontend/core/record.h"
+#include "graph/found_sizes.h"
 #include "graph/io/stored_tensor.h"
 #include "graph/support/fail.h"
 
@@ -18,7 +20,8 @@ process.exitCode = wasi.start(
 
 constexpr const char* host_memory = R"(
 static void* allocate(size_t bytes, size_t alignment) {
-  char* block = aligned_alloc(256, (bytes + alignment + 256) / 256 * 256);
+  char* block = malloc(bytes + alignment + 256);
+  block += -(uintptr_t)block % 256;
   return bytes == 0 ? NULL : memset(block + alignment % 256, 0xff, bytes);
 }
 typedef void* Place;
@@ -30,7 +33,16 @@ static int in_turn(void* user, int count, model_task task, void* closure) {
   while (count-- > 0) task(closure, count);
   return 0;
 }
-static void start(model_context* context) { context->parallel_for = in_turn; }
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+static void start(model_context* context) {
+#ifdef _WIN32
+  for (int stream = 0; stream < 3; ++stream) _setmode(stream, _O_BINARY);
+#endif
+  context->parallel_for = in_turn;
+}
 static void finish(model_context* context) { (void)context; }
 )";
 
@@ -102,10 +114,18 @@ void give(Place tensor, size_t bytes) {
 static void check(int status) {
   if (status != 0) { fputs(model_message(status), stderr); exit(1); }
 }
+enum { guard_bytes = 64 };
+Place after(Place start, size_t bytes) { return (Place)((uintptr_t)start + bytes); }
+/* `allocate` has filled it with ones. */
+void check_guard(Place start, size_t bytes) {
+  unsigned char guard[guard_bytes];
+  fetch(guard, after(start, bytes), guard_bytes);
+  for (int i = 0; i < guard_bytes; ++i) if (guard[i] != 0xff) { fputs("overrun", stderr); exit(5); }
+}
 int main(void) {
   model_context context = {0};
   start(&context);
-  context.arena = allocate(model_ARENA_BYTES, ARENA_ALIGNMENT);
+  const Place arena = context.arena = allocate(model_ARENA_BYTES + guard_bytes, ARENA_ALIGNMENT);
   context.state = allocate(model_STATE_BYTES, 8);
   check(model_state_init(&context));
 )";
@@ -116,6 +136,11 @@ bool succeeds(const std::string& command) {
 
 std::int64_t bytes_of(const TensorSpec& spec) {
   return ir::TensorType{spec.dtype, spec.shape}.bytes().value();
+}
+
+bool has_found_extents(const TensorSpec& spec) {
+  return std::ranges::any_of(spec.shape,
+                             [](const Dim& each) { return ir::has_found_symbol(each); });
 }
 
 }  // namespace
@@ -140,6 +165,20 @@ Platform Platform::wasm32() {
       .launcher = text("node --no-turbo-fast-api-calls --no-warnings -e \"{}\"", wasi_launcher)};
 }
 
+Platform Platform::windows() {
+  const std::string wine = "env WINEPREFIX='" SINTER_WINE_PREFIX
+                           "' WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= wine";
+  return {.name = "windows",
+          .options = {.cpu = Cpu::baseline, .threads = 3, .os = Os::windows},
+          .compiler = "x86_64-w64-mingw32-gcc",
+          .launcher = wine,
+          // Wine talks while it makes its folder, and other tests may be waiting for that too.
+          .preparation = text("flock -o '{0}.lock' sh -c \"test -e '{0}.made' || "
+                              "({1} wineboot --init && touch '{0}.made')\"",
+                              SINTER_WINE_PREFIX, wine),
+          .program = "main.exe"};
+}
+
 Platform Platform::cuda() {
   return {.name = "cuda",
           .options = {.device = Device::cuda()},
@@ -154,10 +193,10 @@ Platform Platform::vulkan() {
 std::string Platform::missing() const {
   if (is_gpu()) return is_available(options.device) ? "" : name + " is not available";
   for (const std::string& command : {compiler, launcher}) {
-    const std::string program = command.substr(0, command.find(' '));
-    if (!program.empty() && !succeeds("command -v " + program))
-      return program + " is not installed";
+    const std::string first = command.substr(0, command.find(' '));
+    if (!first.empty() && !succeeds("command -v " + first)) return first + " is not installed";
   }
+  if (!preparation.empty() && !succeeds(preparation)) return "this has failed: " + preparation;
   return "";
 }
 
@@ -165,11 +204,11 @@ Outcome build_and_run(const Platform& platform, const TemporaryFolder& folder,
                       const std::string& source, const std::string& arguments) {
   ir::write_file(folder / "main.c", source + "\n", ir::Durability::unflushed);
   const Outcome built = run_in(
-      folder.path(), text("{} -std=c11 -Wall -Wextra -Wpedantic -Werror main.c lib*.a {} -o main",
-                          platform.compiler, platform.libraries));
+      folder.path(), text("{} -std=c11 -Wall -Wextra -Wpedantic -Werror main.c lib*.a {} -o {}",
+                          platform.compiler, platform.libraries, platform.program));
   if (built.status != 0 || !built.errors.empty())
     fail("cannot build a C program: {}", built.errors);
-  return run_in(folder.path(), text("{} ./main {}", platform.launcher, arguments));
+  return run_in(folder.path(), text("{} ./{} {}", platform.launcher, platform.program, arguments));
 }
 
 CProgram::CProgram(Platform platform, const std::vector<EntryPoint>& entry_points)
@@ -178,44 +217,72 @@ CProgram::CProgram(Platform platform, const std::vector<EntryPoint>& entry_point
   for (const EntryPoint& entry : entry_points) graphs_.emplace(entry.name, entry.graph);
 }
 
-void CProgram::call(const std::string& function,
-                    const std::vector<std::pair<std::string, int>>& sizes, const Tensors& inputs) {
-  std::string arguments = "&context";
-  std::map<std::string, Dim> dims;
+CProgram::CallText CProgram::text_of_call(const std::string& function, const Sizes& sizes,
+                                          const Tensors& inputs) {
+  const Graph& graph = graphs_.at(function);
+  std::string numbers;
+  ir::Bindings bindings;
   for (const auto& [name, size] : sizes) {
-    arguments += text(", {}", size);
-    dims[name] = size;
+    numbers += text("{}, ", size);
+    for (const Dim& symbol : graph.symbols()) {
+      if (to_string(symbol) == name) bindings.bind(symbol, size);
+    }
   }
-  std::string before;
-  std::string after;
+  // The arena ends where the whole one does.
+  CallText call{
+      text("int64_t needed; check(model_{}_arena_bytes({}&needed)); "
+           "context.arena = after(arena, model_ARENA_BYTES - needed); ",
+           function, numbers)};
+  std::string arguments = "&context, " + numbers;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const ir::StoredTensor stored{{inputs[i].dtype(), inputs[i].shape()},
                                   frontend::storage_of(inputs[i].to(Device::cpu()))};
     inputs_ += stored.bytes();
-    before +=
+    call.before +=
         text("Place in{} = take({}, {}); ", i, stored.bytes().size(), size_of(inputs[i].dtype()));
-    arguments += text(", in{}", i);
+    arguments += text("in{}, ", i);
   }
-  outputs_.push_back(graphs_.at(function).with_dims(dims).outputs());
-  for (int i = 0; const TensorSpec& spec : outputs_.back()) {
-    before += text("Place out{} = allocate({}, {}); ", i, bytes_of(spec), size_of(spec.dtype));
-    arguments += text(", out{}", i);
-    after += text("give(out{}, {}); ", i++, bytes_of(spec));
+  const ir::SizeLimits limits(frontend::GraphAccess::get(graph));
+  for (TensorSpec spec : graph.outputs()) {
+    const std::string out = text("out{}", call.outputs.size());
+    const std::size_t element = size_of(spec.dtype);
+    arguments += out + ", ";
+    if (!has_found_extents(spec)) {
+      spec.shape = bindings.evaluate(spec.shape);
+      call.before += text("Place {} = allocate({}, {}); ", out, bytes_of(spec), element);
+      call.giving += text("give({}, {}); ", out, bytes_of(spec));
+    } else {
+      const std::int64_t room =
+          bindings.evaluate(limits.greatest(spec.shape.elements() * element).value());
+      call.before += text("Place {0} = allocate({1} + guard_bytes, {2}); int64_t {0}_shape[{3}]; ",
+                          out, room, element, spec.shape.size());
+      arguments += out + "_shape, ";
+      call.checking += text("check_guard({}, {}); ", out, room);
+      call.giving +=
+          text("fwrite({0}_shape, sizeof {0}_shape, 1, stdout); give({0}, {1}", out, element);
+      for (std::size_t axis = 0; axis < spec.shape.size(); ++axis)
+        call.giving += text(" * {}_shape[{}]", out, axis);
+      call.giving += "); ";
+    }
+    call.outputs.push_back(spec);
   }
-  statements_ += text("  {{ {}check(model_{}({})); {}}}\n", before, function, arguments, after);
+  call.status = text("model_{}({})", function, arguments.substr(0, arguments.size() - 2));
+  return call;
+}
+
+void CProgram::call(const std::string& function, const Sizes& sizes, const Tensors& inputs) {
+  const CallText call = text_of_call(function, sizes, inputs);
+  outputs_.push_back(call.outputs);
+  statements_ +=
+      text("  {{ {}check({}); {}{}}}\n", call.before, call.status, call.checking, call.giving);
 }
 
 void CProgram::call_in_vain(const std::string& function, const Tensors& inputs) {
-  call(function, {}, inputs);
-  outputs_.pop_back();
-  const std::size_t start = statements_.rfind("check(model_");
-  const std::size_t end = statements_.find(';', start);
-  const std::string status = statements_.substr(start + 5, end - start - 5);
-  statements_.resize(start);
+  const CallText call = text_of_call(function, {}, inputs);
   statements_ += text(
-      "char why[500]; fprintf(stderr, \"%s\\n\", model_explain(&context, {}, why, sizeof why)); "
-      "}}\n",
-      status);
+      "  {{ {}char why[500]; fprintf(stderr, \"%s\\n\", model_explain(&context, {}, why, sizeof "
+      "why)); {}}}\n",
+      call.before, call.status, call.checking);
 }
 
 void CProgram::reset_state() {
@@ -226,7 +293,8 @@ std::vector<Tensors> CProgram::run() const {
   ir::write_file(folder_ / "inputs", inputs_, ir::Durability::unflushed);
   const std::string source = text(
       "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n#include \"model.h\"\n"
-      "#define ARENA_ALIGNMENT {}\n{}{}{}  finish(&context);\n}}\n",
+      "#define ARENA_ALIGNMENT {}\n{}{}{}  check_guard(arena, model_ARENA_BYTES);\n  "
+      "finish(&context);\n}}\n",
       platform_.is_gpu() ? 256 : 64,
       platform_.name == "vulkan" ? vulkan_memory
       : platform_.is_gpu()       ? cuda_memory
@@ -241,7 +309,13 @@ std::vector<Tensors> CProgram::run() const {
   std::size_t position = 0;
   for (const std::vector<TensorSpec>& specs : outputs_) {
     Tensors& outputs = results.emplace_back();
-    for (const TensorSpec& spec : specs) {
+    for (TensorSpec spec : specs) {
+      for (std::size_t axis = 0, rank = has_found_extents(spec) ? spec.shape.size() : 0;
+           axis < rank; ++axis) {
+        std::int64_t extent = 0;
+        position += outcome.output.copy(reinterpret_cast<char*>(&extent), sizeof extent, position);
+        spec.shape[axis] = extent;
+      }
       const ir::StoragePtr storage = ir::allocate_host(bytes_of(spec));
       position +=
           outcome.output.copy(static_cast<char*>(storage->address()), storage->bytes(), position);

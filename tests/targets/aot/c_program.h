@@ -20,10 +20,14 @@ struct Platform {
   std::string libraries = "-lm";
   /// What comes before the program on its command line.
   std::string launcher;
+  /// A command that must have succeeded before the launcher is used.
+  std::string preparation;
+  std::string program = "main";
 
   static Platform native(Cpu cpu = Cpu::x86_64);
   static Platform aarch64();
   static Platform wasm32();
+  static Platform windows();
   static Platform cuda();
   static Platform vulkan();
 
@@ -42,14 +46,16 @@ Outcome build_and_run(const Platform& platform, const TemporaryFolder& folder,
                       const std::string& source, const std::string& arguments = "");
 
 /// A C program that makes a series of calls to a library, each on buffers of its own that have no
-/// more alignment than the library asks for.
+/// more alignment than the library asks for, and in no more arena than it asks for. It fails if a
+/// call writes past either.
 class CProgram {
  public:
   CProgram(Platform platform, const std::vector<EntryPoint>& entry_points);
 
-  /// `sizes` are those of the function's symbols, by name and in order.
-  void call(const std::string& function, const std::vector<std::pair<std::string, int>>& sizes,
-            const Tensors& inputs);
+  /// Those of a function's symbols, by name and in order.
+  using Sizes = std::vector<std::pair<std::string, int>>;
+
+  void call(const std::string& function, const Sizes& sizes, const Tensors& inputs);
   /// The same for a call that must fail, and gives no outputs. Its message joins `failures`.
   void call_in_vain(const std::string& function, const Tensors& inputs);
   void reset_state();
@@ -67,6 +73,16 @@ class CProgram {
   Platform& platform() { return platform_; }
 
  private:
+  /// In C, apart from the last.
+  struct CallText {
+    std::string before;
+    std::string status = {};
+    std::string checking = {};
+    std::string giving = {};
+    std::vector<TensorSpec> outputs = {};
+  };
+  CallText text_of_call(const std::string& function, const Sizes& sizes, const Tensors& inputs);
+
   Platform platform_;
   TemporaryFolder folder_;
   LibraryFiles files_;
@@ -97,7 +113,7 @@ class PlatformTest : public ::testing::TestWithParam<Platform> {
   INSTANTIATE_TEST_SUITE_P(                                                          \
       Platforms, Suite,                                                              \
       ::testing::Values(Platform::native(), Platform::aarch64(), Platform::wasm32(), \
-                        Platform::cuda(), Platform::vulkan()),                       \
+                        Platform::windows(), Platform::cuda(), Platform::vulkan()),  \
       [](const auto& test) { return test.param.name; })
 
 }  // namespace sinter::tests

@@ -174,6 +174,29 @@ TEST_F(Library, AnswersEachMistakeWithAMessage) {
                   "not a status of this library"));
 }
 
+TEST_F(Library, TellsTheArenaThatACallNeedsAndUsesNoMore) {
+  const Graph graph = perceptron();
+  write(graph, {.threads = 1});
+  EXPECT_THAT(run(R"(
+    int main(void) {
+      int64_t least = 0, greatest = 0;
+      if (model_run_arena_bytes(1, &least) || model_run_arena_bytes(most, &greatest)) return 1;
+      printf("%d %d\n", least < greatest, greatest <= model_ARENA_BYTES);
+      show(model_run_arena_bytes(most + 1, &least));
+      show(model_run_arena_bytes(1, NULL));
+      /* What lies behind so small an arena is the caller's. */
+      const model_context context = {.arena = arena};
+      float* behind = (float*)(arena + least);
+      fill();
+      show(model_run(&context, 1, x, behind));
+      printf("%d\n", (int)behind[0]);
+      show(model_run(&context, most, x, behind));
+    })"),
+              ElementsAre("1 1", "4 batch is not from 1 to 256",
+                          "1 the place for the bytes is a null pointer", "0 success",
+                          first_result(graph), HasSubstr("3 an output")));
+}
+
 TEST_F(Library, ChecksItsStateAndTheSizesThatAnOperationNeeds) {
   Tensor total = ones({2});
   const Dim start("start", 0, 10);
@@ -381,6 +404,7 @@ TEST_F(Library, IsRefusedWithTheCauseAndLeavesEarlierFiles) {
   EXPECT_TRUE(refuses({}, {}, "at least one entry point"));
   EXPECT_TRUE(refuses({{"context", graph}}, {}, "cannot be named context"));
   EXPECT_TRUE(refuses({{"a", graph}, {"a", graph}}, {}, "more than one entry point is named a"));
+  EXPECT_TRUE(refuses({{"a_arena_bytes", graph}, {"a", graph}}, {}, "tells the arena of a"));
   EXPECT_TRUE(refuses({{"run", graph}}, {.threads = 0}, "threads"));
   EXPECT_TRUE(
       refuses({{"run", graph}}, {.device = Device::reference()}, "choose cpu, cuda or vulkan"));
@@ -398,6 +422,7 @@ TEST_F(Library, IsRefusedWithTheCauseAndLeavesEarlierFiles) {
 }
 
 TEST_F(Library, ForCudaNeedsOnlyTheDriverAndCublasLt) {
+  if (!SINTER_HAS_CUDA) GTEST_SKIP() << "built without CUDA";
   write(perceptron(), {.device = Device::cuda()});
   output_of("cc -shared -nostdlib -Wl,--whole-archive libmodel.a -o model.so");
   EXPECT_THAT(lines_of(output_of("nm -uj model.so | grep -v '^cu[A-Z]\\|^cublasLt'")),

@@ -8,7 +8,8 @@ namespace {
 class OpTableAheadOfTime : public PlatformTest {};
 INSTANTIATE_TEST_SUITE_P(Platforms, OpTableAheadOfTime,
                          ::testing::Values(Platform::aarch64(), Platform::wasm32(),
-                                           Platform::cuda(), Platform::vulkan()),
+                                           Platform::windows(), Platform::cuda(),
+                                           Platform::vulkan()),
                          [](const auto& test) { return test.param.name; });
 
 struct Row {
