@@ -63,7 +63,8 @@ struct Line {
   bool is_settled = true;
 };
 
-Range dot(const Line& row, const Line& column, DType dtype, FloatRules rules) {
+/// With `skips_zeros`, a factor of 0 leaves its term out, whatever the other factor is.
+Range dot(const Line& row, const Line& column, DType dtype, FloatRules rules, bool skips_zeros) {
   const std::size_t depth = row.ranges.size();
   if (!is_floating(dtype)) {
     WrappingTotal total(dtype, Reduction::sum);
@@ -77,6 +78,8 @@ Range dot(const Line& row, const Line& column, DType dtype, FloatRules rules) {
   for (const Line* line : {&row, &column}) {
     for (const std::size_t k : line->not_finite) {
       if (line == &column && !row.ranges[k].is_finite()) continue;
+      const Range& other = (line == &row ? column : row).ranges[k];
+      if (skips_zeros && other.is_finite() && other.low == 0 && other.high == 0) continue;
       sum.add(times(row.ranges[k], column.ranges[k]));
       if (sum.is_nan()) return sum.value();
     }
@@ -106,8 +109,12 @@ Range dot(const Line& row, const Line& column, DType dtype, FloatRules rules) {
 class NodeBounds {
  public:
   NodeBounds(const ir::Graph& graph, const ir::Node& node, const std::vector<Ranges>& values,
-             const ir::Bindings& bindings, FloatRules rules)
-      : node_(node), bindings_(bindings), rules_(rules), dtype_(node.type.dtype) {
+             const ir::Bindings& bindings, FloatRules rules, bool is_attention)
+      : node_(node),
+        bindings_(bindings),
+        rules_(rules),
+        is_attention_(is_attention),
+        dtype_(node.type.dtype) {
     for (const NodeId id : node.operands) {
       operands_.push_back(&values[id]);
       shapes_.push_back(extents_of(graph[id].type));
@@ -309,7 +316,10 @@ class NodeBounds {
       for (std::size_t i = batch * rows; i < (batch + 1) * rows; ++i) {
         const Line left(operands_[0]->data() + i * depth, 1, depth, dtype_, rules_);
         for (std::size_t j = 0; j < columns; ++j) {
-          const Range sum = dot(left, right[j], keeps_bits ? f32 : dtype_, rules_);
+          Range sum = dot(left, right[j], keeps_bits ? f32 : dtype_, rules_, false);
+          // A tile of hidden keys is not read.
+          if (is_attention_ && sum.may_be_nan)
+            sum.include(dot(left, right[j], keeps_bits ? f32 : dtype_, rules_, true));
           result_[i * columns + j] = identified(keeps_bits ? rounded_outward(sum, dtype_) : sum);
         }
       }
@@ -319,6 +329,7 @@ class NodeBounds {
   const ir::Node& node_;
   const ir::Bindings& bindings_;
   FloatRules rules_;
+  bool is_attention_;
   DType dtype_;
   /// That of the last operand.
   DType from_ = dtype_;
@@ -343,7 +354,8 @@ std::vector<Ranges> bound_scan(const ir::Node& node, const std::vector<Ranges>& 
       const auto first = operands[i].begin() + position * count;
       arguments[i].assign(first, first + count);
     }
-    std::vector<Ranges> outputs = bound(*how.body, arguments, bindings, rules);
+    ir::Bindings within = bindings;
+    std::vector<Ranges> outputs = bound(*how.body, arguments, within, rules);
     outputs.insert(outputs.end(), arguments.begin(), arguments.begin() + how.carries);
     std::copy_n(outputs.begin(), how.carries, arguments.begin());
     for (std::size_t i = how.carries; i < results.size(); ++i)
@@ -365,12 +377,38 @@ void allow_rounding(Ranges& weights, DType half) {
   }
 }
 
+std::int64_t decided(const Ranges& scalar) {
+  if (!scalar[0].is_single()) fail("the program has a size that turns on a rounding");
+  return static_cast<std::int64_t>(scalar[0].low);
+}
+
+ir::Bindings with_sizes(ir::Bindings bindings, const std::vector<Dim>& sizes,
+                        const std::vector<Dim>& values, const ir::Bindings& from) {
+  for (std::size_t i = 0; i < sizes.size(); ++i) bindings.bind(sizes[i], from.evaluate(values[i]));
+  return bindings;
+}
+
+std::vector<Ranges> bound_loop(const ir::WhileAttributes& how, std::vector<Ranges> values,
+                               ir::Bindings& bindings, FloatRules rules) {
+  ir::Bindings within = with_sizes(bindings, how.carried_sizes, how.first_sizes, bindings);
+  while (decided(values[0]) != 0) {
+    std::ranges::move(bound(*how.body, values, within, rules), values.begin());
+    within = with_sizes(bindings, how.carried_sizes, how.next_sizes, within);
+  }
+  bindings = with_sizes(bindings, how.sizes, how.carried_sizes, within);
+  return values;
+}
+
 std::vector<Ranges> bound_call(const ir::Node& node, std::vector<Ranges> operands,
-                               const ir::Bindings& bindings, FloatRules rules) {
+                               ir::Bindings& bindings, FloatRules rules) {
+  if (node.op == Op::size)
+    bindings.bind(node.get<ir::SizeAttributes>().symbol, decided(operands[0]));
+  if (node.op == Op::size || node.op == Op::require) return {};
+  if (node.op == Op::while_loop)
+    return bound_loop(node.get<ir::WhileAttributes>(), std::move(operands), bindings, rules);
   if (node.op == Op::scan) return bound_scan(node, operands, bindings, rules);
   const std::vector<ir::Body> bodies = ir::bodies_of(node.attributes);
-  if (rules == FloatRules::cuda && ir::is_half(node.type.dtype) &&
-      passes::Attention::of(node, node.operands))
+  if (passes::Attention::of(node, node.operands))
     return bound(*bodies[0], std::move(operands), bindings, rules, node.type.dtype);
   if (node.op == Op::composite || node.op == Op::checkpoint || node.op == Op::custom_vjp)
     return bound(*bodies[0], std::move(operands), bindings, rules);
@@ -378,8 +416,12 @@ std::vector<Ranges> bound_call(const ir::Node& node, std::vector<Ranges> operand
 
   const Range predicate = operands[0][0];
   operands.erase(operands.begin());
-  std::vector<Ranges> results =
-      bound(*bodies[predicate.high == 1 ? 0 : 1], operands, bindings, rules);
+  const auto& how = node.get<ir::CondAttributes>();
+  const bool is_then = (how.sizes.empty() ? predicate.high : decided({predicate})) == 1;
+  ir::Bindings within = bindings;
+  std::vector<Ranges> results = bound(*bodies[is_then ? 0 : 1], operands, within, rules);
+  bindings =
+      with_sizes(bindings, how.sizes, is_then ? how.then_sizes : how.otherwise_sizes, within);
   if (predicate.is_single()) return results;
   const std::vector<Ranges> others = bound(*bodies[1], operands, bindings, rules);
   for (std::size_t i = 0; i < results.size(); ++i) {
@@ -404,8 +446,8 @@ Ranges ranges_of(const ir::Storage& host, DType dtype, std::int64_t elements) {
 }
 
 std::vector<Ranges> bound(const ir::Graph& graph, std::vector<Ranges> inputs,
-                          const ir::Bindings& bindings, FloatRules rules,
-                          std::optional<DType> of_weights) {
+                          ir::Bindings& bindings, FloatRules rules,
+                          std::optional<DType> of_attention) {
   const std::vector<NodeId> last_use = ir::last_uses(graph);
   std::vector<Ranges> values(graph.size());
   std::map<NodeId, std::vector<Ranges>> results_of;
@@ -423,10 +465,11 @@ std::vector<Ranges> bound(const ir::Graph& graph, std::vector<Ranges> inputs,
       results_of[id] = bound_call(node, std::move(operands), bindings, rules);
       if (node.op == Op::composite) values[id] = std::move(results_of[id][0]);
     } else {
-      if (of_weights && node.op == Op::matmul) {
-        for (const NodeId factor : node.operands) allow_rounding(values[factor], *of_weights);
+      if (rules == FloatRules::cuda && of_attention && ir::is_half(*of_attention) &&
+          node.op == Op::matmul) {
+        for (const NodeId factor : node.operands) allow_rounding(values[factor], *of_attention);
       }
-      values[id] = NodeBounds(graph, node, values, bindings, rules).run();
+      values[id] = NodeBounds(graph, node, values, bindings, rules, of_attention.has_value()).run();
     }
     for (const NodeId operand : node.operands) {
       if (last_use[operand] == id) values[operand] = Ranges();
