@@ -10,7 +10,7 @@ if(SINTER_CORE_ONLY)
   list(FILTER sinter_sources EXCLUDE REGEX
        "^frontend/(nn|optim|train|onnx|quantize|distributed|ops/signal|ops/losses)/")
   list(FILTER sinter_sources EXCLUDE REGEX "^(targets|frontend/io)/aot")
-  list(FILTER sinter_sources EXCLUDE REGEX "/(transforms/tune|tuner/(tuner|trial|kernel_search))[.]")
+  list(FILTER sinter_sources EXCLUDE REGEX "/(transforms/tune[.]|tuner/)")
   list(FILTER sinter_sources EXCLUDE REGEX "^frontend/viewer/(view|dot|explain|timing)[.]")
 endif()
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "graph/device_traits.h"
 #include "graph/support/fail.h"
 #include "graph/support/fork.h"
 #include "graph/support/settings.h"
@@ -54,8 +55,7 @@ MemoryAccount& host_memory_account() {
 }
 
 MemoryAccount& memory_account(Device device) {
-  if (device.kind() == Device::Kind::cpu || device.kind() == Device::Kind::reference)
-    return host_memory_account();
+  if (traits_of(device).is_on_host) return host_memory_account();
   static auto& mutex = *new Mutex;
   static auto& accounts = *new std::map<std::pair<Device::Kind, int>, MemoryAccount>;
   const std::lock_guard lock(mutex);

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <sinter/device.h>
-
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+
+#include "graph/device_traits.h"
 
 namespace sinter::ir {
 
@@ -20,6 +20,12 @@ struct Packing {
   std::function<void(const void* packed, void* plain)> unpack;
 };
 
+/// Where memory lies on a device. Only that device knows what the handle means.
+struct Location {
+  void* handle = nullptr;
+  std::size_t offset = 0;
+};
+
 /// A block of memory on some device, which a subclass owns. Its contents never change while more
 /// than one handle to it exists.
 ///
@@ -31,26 +37,33 @@ class Storage {
   /// An address that is valid while this lives. It does not keep the storage alive.
   using Loan = std::shared_ptr<void>;
 
+  /// For memory that has an address in this process, which is then its handle too.
   Storage(Device device, void* address, std::size_t bytes, Access access = Access::writable)
       : device_(device),
+        location_{address, 0},
         address_(address),
         bytes_(bytes),
         access_(access),
         is_replaceable_(bytes >= least_replaced && access == Access::writable && is_on_host()) {}
+  /// For memory that has none.
+  Storage(Device device, const Location& location, std::size_t bytes)
+      : Storage(device, nullptr, bytes) {
+    location_ = location;
+  }
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   virtual ~Storage() = default;
 
   Device device() const { return device_; }
-  /// The cpu and reference devices both use host memory, and can share it.
-  bool is_on_host() const {
-    return device_.kind() == Device::Kind::cpu || device_.kind() == Device::Kind::reference;
-  }
+  bool is_on_host() const { return traits_of(device_).is_on_host; }
   std::size_t bytes() const { return bytes_; }
+  /// For its device.
+  const Location& location() const { return location_; }
 
-  /// An address in the device's own space, aligned at least for the elements stored. Eight bytes
-  /// can be read there even when `bytes()` is 0, because masked-off lanes read element 0. It is
-  /// valid while the storage lives, so a packed form is a second copy from then on.
+  /// Null if it has none. Otherwise it is in the device's own space, aligned at least for the
+  /// elements stored. Eight bytes can be read there even when `bytes()` is 0, because masked-off
+  /// lanes read element 0. It is valid while the storage lives, so a packed form is a second copy
+  /// from then on.
   void* address() const { return is_replaceable_ ? lasting_address() : address_; }
   /// For its maker, before it is handed on.
   void* address_to_fill() { return address_; }
@@ -86,6 +99,7 @@ class Storage {
   void forget_unused_form() const;
 
   Device device_;
+  Location location_;
   void* address_;
   std::size_t bytes_;
   Access access_;

@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
+#include <regex>
 #include <set>
 #include <string>
 #include <string_view>
@@ -21,6 +22,59 @@ constexpr std::array<std::string_view, 5> layers{"graph/", "passes/", "scheduler
 std::size_t layer_of(std::string_view path) {
   const auto holds = [&](std::string_view layer) { return path.starts_with(layer); };
   return std::find_if(layers.begin(), layers.end(), holds) - layers.begin();
+}
+
+/// The same within targets/. Those in one row know nothing of each other. "" is the registry, whose
+/// files lie in targets/ itself.
+const std::vector<std::set<std::string>> target_layers{
+    {"runtime"}, {"host"},        {"winners"},    {"plan"},  {"program"},
+    {"profile"}, {"run"},         {"collective"}, {"cache"}, {"cpu", "cuda", "reference", "vulkan"},
+    {""},        {"aot", "tuner"}};
+
+std::string target_folder_of(const std::string& path) {
+  const std::size_t start = path.find('/') + 1;
+  const std::size_t end = path.find('/', start);
+  return end == std::string::npos ? "" : path.substr(start, end - start);
+}
+
+std::size_t target_layer_of(const std::string& folder) {
+  return std::ranges::find_if(target_layers,
+                              [&](const auto& row) { return row.contains(folder); }) -
+         target_layers.begin();
+}
+
+std::string_view broken_rule_of_targets(const std::string& file, const std::string& header) {
+  const bool is_inside = file.starts_with("targets/");
+  const std::string own = is_inside ? target_folder_of(file) : "frontend";
+  if (is_inside && target_layer_of(own) == target_layers.size())
+    return "each folder of targets/ has a place in their order";
+  if (own == "runtime") {
+    static const std::set<std::string> freestanding{"stdint.h", "cpuid.h"};
+    // These serve only GPUs, whose runtimes are compiled for the host.
+    static const std::set<std::string> for_gpus{"stdlib.h",
+                                                "new",
+                                                "cuda.h",
+                                                "cublasLt.h",
+                                                "vulkan/vulkan_core.h",
+                                                "schedulers/rules/submission.h"};
+    const bool is_for_gpus = std::regex_search(file, std::regex("cuda|vulkan|gpu"));
+    return header.starts_with("targets/runtime/") || freestanding.contains(header) ||
+                   (is_for_gpus && for_gpus.contains(header))
+               ? ""
+               : "the runtime is freestanding";
+  }
+  if (!header.starts_with("targets/") || target_folder_of(header) == own) return "";
+  const std::size_t used = target_layer_of(target_folder_of(header));
+  if (is_inside && used >= target_layer_of(own)) return "no folder of targets/ uses a later one";
+  if (used == target_layer_of("cpu") && !own.empty()) return "only the registry knows the devices";
+  return "";
+}
+
+/// Whether it tests which device it has, where it should ask what that can do.
+bool asks_for_a_kind(const std::string& line) {
+  if (line.find("Device::") == std::string::npos) return false;
+  static const std::regex test(R"(Device::Kind::\w|[!=]= Device::|Device::\w+\(\) [!=]=)");
+  return std::regex_search(line, test);
 }
 
 /// The public headers that every layer may use.
@@ -67,6 +121,7 @@ std::string_view broken_rule(const std::string& file, const std::string& header)
     for (const char* folder : {"tests/", "examples/", "benchmarks/"}) {
       if (header.starts_with(folder)) return "the library does not use its users";
     }
+    return broken_rule_of_targets(file, header);
   }
   return "";
 }
@@ -100,7 +155,35 @@ TEST(Layering, EveryIncludeKeepsTheRules) {
   EXPECT_GT(checked, 100);
 }
 
+TEST(Layering, OnlyDevicesAndTheirRegistryNameAKind) {
+  const fs::path root = SINTER_SOURCE_DIR;
+  for (const char* folder : {"graph", "passes", "schedulers", "targets", "frontend"}) {
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(root / folder)) {
+      const std::string file = entry.path().lexically_relative(root);
+      const std::size_t layer = target_layer_of(target_folder_of(file));
+      if (!entry.is_regular_file() || file == "graph/device_traits.h" ||
+          (file.starts_with("targets/") &&
+           (layer == target_layer_of("cpu") || layer == target_layer_of("")))) {
+        continue;
+      }
+      std::ifstream stream(entry.path());
+      for (std::string line; std::getline(stream, line);)
+        EXPECT_FALSE(asks_for_a_kind(line)) << file << ": " << line;
+    }
+  }
+  EXPECT_TRUE(asks_for_a_kind("if (device.kind() == Device::Kind::cuda)"));
+  EXPECT_TRUE(asks_for_a_kind("if (device != Device::cpu())"));
+}
+
 TEST(Layering, EachRuleCatchesABreach) {
+  EXPECT_NE(broken_rule("targets/plan/a.cpp", "targets/target.h"), "");
+  EXPECT_NE(broken_rule("targets/cache/a.cpp", "targets/cpu/b.h"), "");
+  EXPECT_NE(broken_rule("targets/cuda/a.cpp", "targets/vulkan/b.h"), "");
+  EXPECT_NE(broken_rule("targets/aot/a.cpp", "targets/cuda/b.h"), "");
+  EXPECT_NE(broken_rule("frontend/a.cpp", "targets/vulkan/b.h"), "");
+  EXPECT_NE(broken_rule("targets/unlisted/a.cpp", "vector"), "");
+  EXPECT_NE(broken_rule("targets/runtime/a.h", "vector"), "");
+  EXPECT_NE(broken_rule("targets/runtime/a.h", "stdlib.h"), "");
   EXPECT_NE(broken_rule("graph/a.cpp", "passes/b.h"), "");
   EXPECT_NE(broken_rule("graph/a.cpp", "../passes/b.h"), "");
   EXPECT_NE(broken_rule("graph/a.cpp", "tests/support/b.h"), "");

@@ -1,6 +1,5 @@
 #include <sinter/runtime.h>
 
-#include <algorithm>
 #include <atomic>
 
 #include "graph/support/fail.h"
@@ -59,19 +58,13 @@ bool is_available(Device device) {
 
 std::vector<DeviceInfo> list_devices() {
   std::vector<DeviceInfo> devices;
-  const auto add = [&](Device device) {
+  for (const Device device : targets::all_devices()) {
     try {
-      devices.push_back({device, true, targets::summary_of(device)});
+      devices.push_back({device, true, targets::family_of(device).summary(device.index())});
     } catch (const Error& error) {
       devices.push_back({device, false, error.what()});
     }
-  };
-  add(Device::cpu());
-  for (const Device::Kind kind : {Device::Kind::cuda, Device::Kind::vulkan}) {
-    for (int index = 0; index < std::max(targets::count_gpus(kind), 1); ++index)
-      add(Device(kind, index));
   }
-  add(Device::reference());
   return devices;
 }
 

@@ -5,7 +5,6 @@
 #include "frontend/core/evaluate.h"
 #include "frontend/core/lazy_node.h"
 #include "graph/support/fail.h"
-#include "targets/cuda/cuda_target.h"
 #include "targets/target.h"
 
 namespace sinter {
@@ -44,7 +43,7 @@ Stream Stream::current(Device device) {
 }
 
 Stream Stream::from_cuda(void* stream, Device device) {
-  if (device.kind() != Device::Kind::cuda)
+  if (!ir::traits_of(device).borrows_streams)
     fail("Stream::from_cuda: expected a CUDA device, got {}", device);
   return {device, targets::target_for(device).borrow_stream(stream)};
 }
@@ -69,7 +68,7 @@ StreamScope::~StreamScope() {
 }
 
 void use_cuda_context(void* context) try {
-  targets::cuda::adopt_context(context);
+  targets::family_of(Device::cuda()).adopt_context(context);
 } catch (const Error& error) {
   fail("use_cuda_context: {}", error.what());
 }

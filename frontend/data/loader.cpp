@@ -14,9 +14,9 @@
 #include "graph/support/fail.h"
 #include "graph/support/fork.h"
 #include "graph/support/settings.h"
-#include "targets/cpu/container_limits.h"
-#include "targets/cpu/enqueue.h"
-#include "targets/cpu/host_cpu.h"
+#include "targets/host/container_limits.h"
+#include "targets/host/enqueue.h"
+#include "targets/host/host_cpu.h"
 #include "targets/target.h"
 
 namespace sinter::data {

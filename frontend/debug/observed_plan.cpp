@@ -13,8 +13,8 @@
 #include "graph/support/intern.h"
 #include "graph/support/log.h"
 #include "targets/cache/compiling_target.h"
-#include "targets/counters.h"
-#include "targets/cpu/host_cpu.h"
+#include "targets/host/counters.h"
+#include "targets/host/host_cpu.h"
 
 namespace sinter::debug {
 namespace {

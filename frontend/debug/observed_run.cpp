@@ -25,7 +25,7 @@ std::vector<ir::StoragePtr> run_timed(const ObservedPlan& plan, const ir::Graph&
 
 std::vector<ir::StoragePtr> run_planned(Device device, const ir::Graph& graph, Arguments arguments,
                                         const ir::Bindings& bindings, const Settings& wanted) {
-  if (device.kind() == Device::Kind::reference)
+  if (!ir::traits_of(device).has_plans)
     return executable_for(device, graph)->run(graph, arguments, bindings);
   const std::shared_ptr<const ObservedPlan> plan = observed_plan(device, graph, wanted);
   if (!wanted.profile.empty()) Recording::open_until_exit();

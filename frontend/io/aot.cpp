@@ -46,22 +46,18 @@ targets::aot::Platform platform_of(const LibraryOptions& options) {
   if (options.threads && (*options.threads < 1 || *options.threads > max_threads)) {
     fail("expected 1 to {} threads, got {}", max_threads, *options.threads);
   }
-  switch (options.device.kind()) {
-    case Device::Kind::reference:
-      fail("the reference device has no kernels; choose cpu, cuda or vulkan");
-    case Device::Kind::cuda:
-    case Device::Kind::vulkan:
-      if (options.cpu == Cpu::aarch64 || options.cpu == Cpu::wasm32) {
-        fail("a library for a GPU needs an x86-64 host, not {}", options.cpu);
-      }
-      platform.architectures = {options.device.kind() == Device::Kind::cuda ? Architecture::cuda
-                                                                            : Architecture::vulkan};
-      platform.workers = planned_multiprocessors;
-      break;
-    case Device::Kind::cpu:
-      platform.architectures = architectures_of(options.cpu);
-      platform.workers = options.threads.value_or(
-          options.cpu == Cpu::wasm32 ? 1 : targets::describe(Device::cpu()).workers);
+  if (!ir::traits_of(options.device).has_plans)
+    fail("the {} device has no kernels; choose cpu, cuda or vulkan", options.device);
+  if (const auto architecture = targets::family_of(options.device).library_architecture) {
+    if (options.cpu == Cpu::aarch64 || options.cpu == Cpu::wasm32) {
+      fail("a library for a GPU needs an x86-64 host, not {}", options.cpu);
+    }
+    platform.architectures = {*architecture};
+    platform.workers = planned_multiprocessors;
+  } else {
+    platform.architectures = architectures_of(options.cpu);
+    platform.workers = options.threads.value_or(
+        options.cpu == Cpu::wasm32 ? 1 : targets::describe(options.device).workers);
   }
   return platform;
 }

@@ -44,7 +44,7 @@ ir::Graph graph_at_stage(const ir::Graph& traced, const SaveGraphOptions& option
                          ir::GraphNotes& notes) {
   if (options.stage == GraphStage::traced) return traced;
   const Device device = options.device.value_or(
-      default_device() == Device::reference() ? Device::cpu() : default_device());
+      ir::traits_of(default_device()).has_plans ? default_device() : Device::cpu());
   notes.device = to_string(device);
   if (options.stage == GraphStage::optimized) {
     notes.stage = ir::Stage::optimized;

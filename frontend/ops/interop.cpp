@@ -54,8 +54,11 @@ DType dtype_from(DLDataType given) {
 }
 
 Device device_from(DLDevice given) {
-  if (given.device_type == kDLCPU || given.device_type == kDLCUDAHost) return Device::cpu();
-  if (given.device_type == kDLCUDA) return Device::cuda(given.device_id);
+  const int type = given.device_type == kDLCUDAHost ? kDLCPU : given.device_type;
+  for (const ir::DeviceTraits& traits : ir::device_traits) {
+    if (type != 0 && traits.dlpack_type == type)
+      return Device(traits.kind, traits.is_numbered ? given.device_id : 0);
+  }
   fail("from_dlpack: the device type {} is not supported", static_cast<int>(given.device_type));
 }
 
@@ -124,7 +127,8 @@ Managed* hand_over(const Tensor& x) {
   auto exported = std::make_unique<Exported>();
   exported->storage = frontend::storage_of(x);
   const ir::Storage& storage = *exported->storage;
-  if (storage.device().kind() == Device::Kind::vulkan) {
+  const ir::DeviceTraits& traits = ir::traits_of(storage.device());
+  if (traits.dlpack_type == 0) {
     fail("to_dlpack: the memory of {} cannot be shared; move the tensor with to()",
          storage.device());
   }
@@ -134,8 +138,8 @@ Managed* hand_over(const Tensor& x) {
   exported->strides.assign(x.rank(), 1);
   for (int axis = x.rank() - 1; axis > 0; --axis)
     exported->strides[axis - 1] = exported->strides[axis] * exported->extents[axis];
-  const DLDevice device =
-      storage.is_on_host() ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, storage.device().index()};
+  const DLDevice device{static_cast<DLDeviceType>(traits.dlpack_type),
+                        traits.is_numbered ? storage.device().index() : 0};
   Managed& managed = exported->managed;
   managed.dl_tensor = {
       storage.address(),        device, x.rank(), dlpack_type(x.dtype()), exported->extents.data(),
@@ -157,11 +161,12 @@ Tensor wrap_memory(const void* data, DType dtype, const Shape& shape, WrapOption
     if (options.release) options.release();
     return nothing;
   }
-  if (device.kind() == Device::Kind::vulkan)
-    fail("wrap_memory: {} cannot use the memory of another Vulkan device", device);
+  if (ir::traits_of(device).dlpack_type == 0)
+    fail("wrap_memory: {} cannot use memory that it has not allocated", device);
   if (data == nullptr) fail("wrap_memory: expected {} bytes, got a null pointer", bytes);
   // Kernels count on this much.
-  const std::size_t alignment = device.kind() == Device::Kind::cuda ? 16 : size_of(dtype);
+  const std::size_t alignment =
+      std::max<std::size_t>(ir::traits_of(device).alignment, size_of(dtype));
   if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0) {
     Tensor copy = frontend::from_storage(
         {dtype, shape}, target.copy_of({static_cast<const std::byte*>(data), bytes}), device);

@@ -10,7 +10,8 @@
 #include "graph/support/fork.h"
 #include "passes/fixed_values.h"
 #include "passes/remove_dead_code.h"
-#include "targets/cpu/weight_packing.h"
+#include "passes/split_preparation.h"
+#include "targets/host/weight_packing.h"
 #include "targets/plan/preparation.h"
 
 namespace sinter::frontend {
@@ -68,7 +69,8 @@ ir::StoragePtr shared_panels(const ir::StoragePtr& source, const passes::PackedW
 }  // namespace
 
 void Program::prepare(std::span<const Tensor> stored) {
-  std::optional<passes::PreparedGraph> split = targets::split_preparation_for(device_, *graph_);
+  std::optional<passes::PreparedGraph> split =
+      passes::split_preparation(*graph_, targets::layout_for(device_));
   if (!split) return;
   std::vector<Hash> weights;
   weights.reserve(split->weights.size());

@@ -7,7 +7,7 @@
 #include "frontend/debug/observed_run.h"
 #include "frontend/viewer/labels.h"
 #include "graph/support/fail.h"
-#include "targets/cpu/host_cpu.h"
+#include "targets/host/host_cpu.h"
 #include "targets/profile/step_timer.h"
 #include "targets/tuner/tuner.h"
 

@@ -11,6 +11,7 @@
 #include "graph/support/fail.h"
 #include "graph/support/settings.h"
 #include "passes/fixed_values.h"
+#include "passes/split_preparation.h"
 #include "targets/plan/preparation.h"
 #include "targets/target.h"
 
@@ -81,13 +82,14 @@ void add_neighbours(const targets::FusionReport& report, const std::vector<int>&
 
 Device device_to_plan_for(const std::optional<Device>& chosen) {
   if (chosen) return *chosen;
-  return default_device() == Device::reference() ? Device::cpu() : default_device();
+  return ir::traits_of(default_device()).has_plans ? default_device() : Device::cpu();
 }
 
 Inspection::Inspection(const Graph& inspected, const ExplainOptions& options)
     : device(device_to_plan_for(options.device)), bindings(bind_symbols(inspected, options.dims)) {
   const ir::Graph& traced = frontend::GraphAccess::get(inspected);
-  const std::optional<passes::PreparedGraph> split = targets::split_preparation_for(device, traced);
+  const std::optional<passes::PreparedGraph> split =
+      passes::split_preparation(traced, targets::layout_for(device));
   const ir::Graph& rest = split ? split->rest : traced;
   std::vector<ir::StoragePtr> stored;
   stored.reserve(traced.inputs.size());

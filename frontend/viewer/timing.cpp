@@ -10,7 +10,6 @@
 #include "graph/support/fail.h"
 #include "graph/support/settings.h"
 #include "targets/target.h"
-#include "targets/vulkan/vulkan_target.h"
 
 namespace sinter::viewer {
 namespace {
@@ -55,11 +54,6 @@ double best_seconds(const std::function<Tensor()>& record) {
   return best;
 }
 
-bool is_gpu(Device device) {
-  if (device.kind() == Device::Kind::vulkan) return targets::vulkan::is_real_gpu(device.index());
-  return targets::describe(device).is_gpu();
-}
-
 Tensor stored_ones(const Shape& shape, DType dtype, Device device) {
   Tensor values = astype(ones(shape).to(device), dtype);
   eval({values});
@@ -68,7 +62,7 @@ Tensor stored_ones(const Shape& shape, DType dtype, Device device) {
 
 /// Of adding 1 to more numbers than a cache holds.
 double measure_bandwidth(Device device) {
-  const std::int64_t count = is_gpu(device) ? 1 << 26 : 1 << 25;
+  const std::int64_t count = targets::is_accelerator(device) ? 1 << 26 : 1 << 25;
   const Tensor values = stored_ones({count}, f32, device);
   return 2.0 * sizeof(float) * static_cast<double>(count) /
          best_seconds([&] { return values + 1; });
@@ -76,7 +70,7 @@ double measure_bandwidth(Device device) {
 
 /// Of a product of large square matrices.
 double measure_arithmetic(Device device, DType dtype) {
-  const std::int64_t side = is_gpu(device) ? 4096 : 768;
+  const std::int64_t side = targets::is_accelerator(device) ? 4096 : 768;
   const Tensor matrix = stored_ones({side, side}, dtype, device);
   return 2.0 * static_cast<double>(side * side * side) /
          best_seconds([&] { return matmul(matrix, matrix); });

@@ -220,10 +220,11 @@ void save_view(const Graph& graph, const std::filesystem::path& path, const View
   ir::AtomicFile file(path);
   const Inspection inspection(graph, with_sizes_of_arguments(graph, options));
   Origins origins;
-  Json page{{"title", options.title.empty() ? path.stem().string() : options.title},
-            {"device", to_string(inspection.device)},
-            {"deviceSummary", targets::summary_of(inspection.device)},
-            {"sizes", graph.symbols().empty() ? "" : inspection.bindings.describe()}};
+  Json page{
+      {"title", options.title.empty() ? path.stem().string() : options.title},
+      {"device", to_string(inspection.device)},
+      {"deviceSummary", targets::family_of(inspection.device).summary(inspection.device.index())},
+      {"sizes", graph.symbols().empty() ? "" : inspection.bindings.describe()}};
   page["traced"] = graph_json(frontend::GraphAccess::get(graph), origins, {}, /*with_bodies=*/true);
   page["optimized"] = graph_json(inspection.graph(), origins, {}, /*with_bodies=*/true);
   page["arena"] = arena_json(inspection);

@@ -12,7 +12,7 @@
 #include "targets/aot/c_text.h"
 #include "targets/aot/header.h"
 #include "targets/aot/objects.h"
-#include "targets/cpu/host_cpu.h"
+#include "targets/host/host_cpu.h"
 #include "targets/plan/build_plan.h"
 
 namespace sinter::targets::aot {
@@ -43,7 +43,7 @@ void check_names(const LibraryRequest& request) {
   }
 }
 
-passes::Layout layout_for(schedulers::Architecture architecture) {
+passes::Layout layout_on(schedulers::Architecture architecture) {
   return schedulers::rules_for({.architecture = architecture, .winograd = settings().winograd})
       ->layout();
 }
@@ -53,7 +53,7 @@ class LibraryWriter {
   explicit LibraryWriter(const LibraryRequest& request)
       : request_(request),
         platform_(request.platform),
-        entries_(make_entries(request.graphs, layout_for(platform_.architectures.at(0)))),
+        entries_(make_entries(request.graphs, layout_on(platform_.architectures.at(0)))),
         library_{.name = request.name,
                  .platform = platform_,
                  .embeds_weights = request.weights.empty(),

@@ -15,7 +15,7 @@
 
 #include "graph/support/fail.h"
 #include "targets/cache/modules.h"
-#include "targets/cpu/host_cpu.h"
+#include "targets/host/host_cpu.h"
 
 namespace sinter::targets {
 namespace {

@@ -4,14 +4,14 @@
 
 #include "graph/support/fail.h"
 #include "graph/support/fork.h"
+#include "targets/cache/captured_runs.h"
 #include "targets/cache/code_generator.h"
 #include "targets/cache/kernel_code.h"
 #include "targets/cache/modules.h"
 #include "targets/cache/plan_format.h"
-#include "targets/counters.h"
-#include "targets/cpu/host_cpu.h"
+#include "targets/host/counters.h"
+#include "targets/host/host_cpu.h"
 #include "targets/plan/build_plan.h"
-#include "targets/tuner/captured_runs.h"
 
 namespace sinter::targets {
 namespace {

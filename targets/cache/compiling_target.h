@@ -10,7 +10,7 @@
 #include "targets/cache/disk_cache.h"
 #include "targets/cache/memory_cache.h"
 #include "targets/plan/plan.h"
-#include "targets/target.h"
+#include "targets/run/device_family.h"
 
 namespace sinter::targets {
 

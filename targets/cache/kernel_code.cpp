@@ -1,7 +1,7 @@
 #include "targets/cache/kernel_code.h"
 
 #include "targets/cache/code_generator.h"
-#include "targets/counters.h"
+#include "targets/host/counters.h"
 
 namespace sinter::targets {
 

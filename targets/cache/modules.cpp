@@ -10,7 +10,7 @@
 
 #include "graph/io/file.h"
 #include "graph/support/fail.h"
-#include "targets/cpu/elf_file.h"
+#include "targets/host/elf_file.h"
 
 namespace sinter::targets {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "graph/exchange.h"
 #include "targets/collective/launcher.h"
-#include "targets/run/shared_library.h"
+#include "targets/host/shared_library.h"
 
 namespace sinter::targets {
 

@@ -4,10 +4,10 @@
 
 #include "graph/support/fail.h"
 #include "targets/collective/host_exchanges.h"
-#include "targets/counters.h"
-#include "targets/cpu/host_cpu.h"
-#include "targets/cpu/host_memory.h"
 #include "targets/cpu/team.h"
+#include "targets/host/counters.h"
+#include "targets/host/host_cpu.h"
+#include "targets/host/host_memory.h"
 #include "targets/program/bad_index.h"
 #include "targets/run/run_steps.h"
 
@@ -21,6 +21,9 @@ class HostMemory final : public DeviceMemory {
     return reinterpret_cast<std::uintptr_t>(argument.is_replaceable()
                                                 ? loans_.emplace_back(argument.borrow()).get()
                                                 : argument.address());
+  }
+  runtime::Address address_to_fill(ir::Storage& storage) override {
+    return reinterpret_cast<std::uintptr_t>(storage.address_to_fill());
   }
   ir::StoragePtr allocate(std::size_t bytes) override { return allocate_pooled(bytes); }
   ir::StoragePtr duplicate(const ir::Storage& storage, std::size_t bytes) override {

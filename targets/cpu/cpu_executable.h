@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "schedulers/codegen/entry.h"
+#include "targets/run/device_family.h"
 #include "targets/run/prepared_plan.h"
-#include "targets/target.h"
 
 namespace sinter::targets {
 

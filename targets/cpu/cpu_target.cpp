@@ -1,9 +1,12 @@
 #include "targets/cpu/cpu_target.h"
 
+#include "graph/support/fail.h"
+#include "graph/support/settings.h"
 #include "targets/cache/compiling_target.h"
 #include "targets/cpu/cpu_executable.h"
-#include "targets/cpu/host_memory.h"
 #include "targets/cpu/object_loader.h"
+#include "targets/host/host_cpu.h"
+#include "targets/host/host_memory.h"
 
 namespace sinter::targets {
 namespace {
@@ -46,7 +49,26 @@ class CpuTarget final : public CompilingTarget {
   }
 };
 
+Target& host_target(int /*index*/) {
+  const ForkGuard guard;
+  static Target& target = *new CpuTarget(describe_host(), fixed_settings().cache_dir);
+  return target;
+}
+
+std::string summary_of_host(int /*index*/) {
+  const schedulers::DeviceDescription host = describe_host();
+  const char* vectors = host.architecture == schedulers::Architecture::x86_64_avx512 ? "AVX-512"
+                        : host.architecture == schedulers::Architecture::x86_64_avx2 ? "AVX2"
+                                                                                     : "SSE2";
+  return text("x86-64 with {}, {} thread{}", vectors, host.workers, host.workers == 1 ? "" : "s");
+}
+
 }  // namespace
+
+constinit const DeviceFamily cpu_family{.kind = Device::Kind::cpu,
+                                        .target = host_target,
+                                        .describe = [](int) { return describe_host(); },
+                                        .summary = summary_of_host};
 
 std::unique_ptr<Target> make_cpu_target(const schedulers::DeviceDescription& description,
                                         const std::string& cache_folder) {

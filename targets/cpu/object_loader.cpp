@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "graph/support/fail.h"
-#include "targets/cpu/elf_file.h"
+#include "targets/host/elf_file.h"
 
 namespace sinter::targets {
 namespace {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "graph/support/fork.h"
-#include "targets/cpu/enqueue.h"
-#include "targets/cpu/host_cpu.h"
+#include "targets/host/enqueue.h"
+#include "targets/host/host_cpu.h"
 #include "targets/runtime/shared_tasks.h"
 
 namespace sinter::targets {

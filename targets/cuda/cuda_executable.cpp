@@ -5,10 +5,10 @@
 
 #include "graph/support/settings.h"
 #include "targets/cache/code_generator.h"
-#include "targets/counters.h"
 #include "targets/cuda/event_clock.h"
 #include "targets/cuda/libraries/nccl.h"
 #include "targets/cuda/replayer.h"
+#include "targets/host/counters.h"
 #include "targets/program/bad_index.h"
 
 namespace sinter::targets::cuda {

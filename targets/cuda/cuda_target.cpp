@@ -16,6 +16,9 @@
 namespace sinter::targets::cuda {
 namespace {
 
+Target& gpu_target(int index);
+schedulers::DeviceDescription describe_gpu(int index);
+
 class CudaTarget final : public CompilingTarget {
  public:
   explicit CudaTarget(int index)
@@ -122,8 +125,6 @@ const InstalledLibraries& libraries_of(int index) {
   return all.try_emplace(index, index, start_gpu).first->second;
 }
 
-}  // namespace
-
 Target& gpu_target(int index) {
   static const int count = count_devices();
   static auto& slots = *new TargetSlots(count);
@@ -154,5 +155,16 @@ std::string summary_of_gpu(int index) {
               libraries_of(index).has_cublas() ? "" : ", without cuBLASLt",
               libraries_of(index).has_cudnn() ? "" : ", without cuDNN");
 }
+
+}  // namespace
+
+constinit const DeviceFamily family{.kind = Device::Kind::cuda,
+                                    .target = gpu_target,
+                                    .describe = describe_gpu,
+                                    .summary = summary_of_gpu,
+                                    .count = count_devices,
+                                    .is_accelerator = [](int) { return true; },
+                                    .adopt_context = adopt_context,
+                                    .library_architecture = schedulers::Architecture::cuda};
 
 }  // namespace sinter::targets::cuda

@@ -37,6 +37,9 @@ class Gpu final : public DeviceMemory {
   bool can_use(const ir::Storage& storage) const override {
     return storage.device() == context.device();
   }
+  runtime::Address argument_address(const ir::Storage& storage) override {
+    return device_pointer(storage.address());
+  }
   ir::StoragePtr allocate(std::size_t bytes) override {
     return std::make_shared<GpuStorage>(context.device(), pool, bytes, context.queue());
   }

@@ -4,8 +4,8 @@
 
 #include "graph/support/fail.h"
 #include "schedulers/codegen/entry.h"
-#include "targets/counters.h"
-#include "targets/run/small_array.h"
+#include "targets/host/counters.h"
+#include "targets/host/small_array.h"
 #include "targets/runtime/cuda/launch.h"
 
 namespace sinter::targets::cuda {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "targets/counters.h"
+#include "targets/host/counters.h"
 
 namespace sinter::targets::cuda {
 

@@ -10,7 +10,7 @@
 #include "passes/raise.h"
 #include "schedulers/rules/kernel_source.h"
 #include "targets/plan/plan.h"
-#include "targets/tuner/winners.h"
+#include "targets/winners/winners.h"
 
 namespace sinter::targets {
 

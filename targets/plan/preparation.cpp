@@ -8,21 +8,13 @@
 
 #include "passes/fixed_values.h"
 #include "passes/inline_composites.h"
-#include "schedulers/rules/device_rules.h"
-#include "targets/target.h"
 
 namespace sinter::targets {
-
-std::optional<passes::PreparedGraph> split_preparation_for(Device device, const ir::Graph& graph) {
-  return passes::split_preparation(graph, device == Device::reference()
-                                              ? passes::Layout::as_recorded
-                                              : schedulers::rules_for(describe(device))->layout());
-}
 
 std::optional<passes::PackedGraph> use_packed_weights_on(Device device, const ir::Graph& graph,
                                                          std::span<const ir::StoragePtr> stored) {
   // Weights that something else reads as they were would be held twice, and might pass a limit.
-  if (device != Device::cpu() || settings().memory_limit) return std::nullopt;
+  if (!ir::traits_of(device).packs_weights || settings().memory_limit) return std::nullopt;
   const auto may_pack = [&](int input) {
     if (!passes::is_stored(graph.inputs[input])) return false;
     if (input >= std::ssize(stored) || stored[input] == nullptr || !stored[input]->is_on_host())

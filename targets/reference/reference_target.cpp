@@ -4,7 +4,7 @@
 #include "graph/interpreter.h"
 #include "graph/support/fail.h"
 #include "targets/collective/world.h"
-#include "targets/cpu/host_memory.h"
+#include "targets/host/host_memory.h"
 #include "targets/run/lost_state.h"
 
 namespace sinter::targets {
@@ -55,8 +55,15 @@ class ReferenceTarget final : public Target {
 
 }  // namespace
 
-std::unique_ptr<Target> make_reference_target() {
-  return std::make_unique<ReferenceTarget>();
-}
+constinit const DeviceFamily reference_family{
+    .kind = Device::Kind::reference,
+    .target = [](int) -> Target& {
+      static Target& target = *new ReferenceTarget;
+      return target;
+    },
+    .describe = [](int) -> schedulers::DeviceDescription {
+      fail("the reference device interprets graphs, and has no plans or kernels");
+    },
+    .summary = [](int) { return std::string("an interpreter, for checking results"); }};
 
 }  // namespace sinter::targets

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <memory>
-
-#include "targets/target.h"
+#include "targets/run/device_family.h"
 
 namespace sinter::targets {
 
 /// Runs graphs in the reference interpreter, with no plan and no cache.
-std::unique_ptr<Target> make_reference_target();
+extern const DeviceFamily reference_family;
 
 }  // namespace sinter::targets

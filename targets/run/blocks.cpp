@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "targets/run/size_class.h"
+#include "targets/host/size_class.h"
 
 namespace sinter::targets {
 namespace {

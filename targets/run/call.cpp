@@ -1,7 +1,7 @@
 #include "targets/run/call.h"
 
 #include "graph/support/fail.h"
-#include "targets/counters.h"
+#include "targets/host/counters.h"
 #include "targets/run/lost_state.h"
 #include "targets/runtime/interpreter.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <span>
 
+#include "targets/host/small_array.h"
 #include "targets/run/blocks.h"
+#include "targets/run/device_family.h"
 #include "targets/run/prepared_plan.h"
-#include "targets/run/small_array.h"
-#include "targets/target.h"
 
 namespace sinter::targets {
 

@@ -10,13 +10,13 @@ class DeviceMemory {
  public:
   virtual ~DeviceMemory() = default;
   virtual bool can_use(const ir::Storage& storage) const = 0;
-  /// Valid until the run ends.
-  virtual runtime::Address argument_address(const ir::Storage& argument) {
-    return reinterpret_cast<std::uintptr_t>(argument.address());
-  }
-  /// For storage that `allocate` or `duplicate` has given.
+  /// The number by which a program knows `storage`, until the run ends. Offsets are added to it,
+  /// and it comes back to the device in each step. One that has no addresses can put the number of
+  /// a handle in the high bits.
+  virtual runtime::Address argument_address(const ir::Storage& storage) = 0;
+  /// The same for storage that `allocate` or `duplicate` has given.
   virtual runtime::Address address_to_fill(ir::Storage& storage) {
-    return reinterpret_cast<std::uintptr_t>(storage.address_to_fill());
+    return argument_address(storage);
   }
   virtual ir::StoragePtr allocate(std::size_t bytes) = 0;
   /// A writable copy of the first `bytes` bytes.

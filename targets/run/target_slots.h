@@ -4,7 +4,7 @@
 #include <mutex>
 #include <vector>
 
-#include "targets/target.h"
+#include "targets/run/device_family.h"
 
 namespace sinter::targets {
 

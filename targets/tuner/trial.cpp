@@ -8,6 +8,7 @@
 #include "targets/profile/kernel_summary.h"
 #include "targets/profile/step_timer.h"
 #include "targets/run/difference.h"
+#include "targets/target.h"
 
 namespace sinter::targets {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "schedulers/rules/device_rules.h"
+#include "targets/cache/captured_runs.h"
 #include "targets/cache/compiling_target.h"
 #include "targets/plan/build_plan.h"
-#include "targets/tuner/captured_runs.h"
 
 namespace sinter::targets {
 

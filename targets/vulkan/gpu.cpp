@@ -31,7 +31,7 @@ class GpuStorage final : private BlockOwner, public CheckedStorage {
  public:
   GpuStorage(Gpu& gpu, ir::MemoryAccount& account, std::size_t bytes)
       : BlockOwner(gpu, account, bytes),
-        CheckedStorage(gpu.context.device, reinterpret_cast<void*>(block->address()), bytes) {}
+        CheckedStorage(gpu.context.device, block->location(), bytes) {}
 };
 
 }  // namespace

@@ -6,6 +6,12 @@
 
 namespace sinter::targets::vulkan {
 
+/// What kernels know it by.
+inline std::uint64_t address_of(const ir::Storage& storage) {
+  const auto [handle, offset] = storage.location();
+  return static_cast<const runtime::vulkan::Memory*>(handle)->address + offset;
+}
+
 /// All that we keep for one device. It is never destroyed, so storage and executables may outlive
 /// `main`.
 class Gpu final : public DeviceMemory, public ir::KeptMemory {
@@ -14,6 +20,9 @@ class Gpu final : public DeviceMemory, public ir::KeptMemory {
 
   bool can_use(const ir::Storage& storage) const override {
     return storage.device() == context.device;
+  }
+  runtime::Address argument_address(const ir::Storage& storage) override {
+    return address_of(storage);
   }
   /// Throws if there is no memory even after the pool has released what it keeps.
   ir::StoragePtr allocate(std::size_t bytes) override;
@@ -41,9 +50,5 @@ class Gpu final : public DeviceMemory, public ir::KeptMemory {
  private:
   ir::MemoryAccount& account_;
 };
-
-inline std::uint64_t address_of(const ir::Storage& storage) {
-  return reinterpret_cast<std::uintptr_t>(storage.address());
-}
 
 }  // namespace sinter::targets::vulkan

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "graph/support/fail.h"
-#include "targets/counters.h"
+#include "targets/host/counters.h"
 #include "targets/program/bad_index.h"
 #include "targets/run/run_steps.h"
 

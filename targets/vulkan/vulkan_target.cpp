@@ -52,10 +52,8 @@ class VulkanTarget final : public CompilingTarget {
   DiskCache pipelines_;
 };
 
-}  // namespace
-
-Target& make_target(const Hardware& hardware, Device device, const std::string& cache_folder) {
-  return *new VulkanTarget(hardware, device, cache_folder);
+int count_devices() {
+  return static_cast<int>(list_hardware().size());
 }
 
 Target& gpu_target(int index) {
@@ -64,10 +62,6 @@ Target& gpu_target(int index) {
   return slots.get(index, [&]() -> Target& {
     return make_target(hardware, Device::vulkan(index), fixed_settings().cache_dir);
   });
-}
-
-schedulers::DeviceDescription describe_gpu(int index) {
-  return description_of(usable_hardware(index));
 }
 
 std::string summary_of_gpu(int index) {
@@ -84,12 +78,19 @@ std::string summary_of_gpu(int index) {
               hardware.has_halves ? "" : ", no 16-bit dtypes", hardware.has_f64 ? "" : ", no f64");
 }
 
-int count_devices() {
-  return static_cast<int>(list_hardware().size());
-}
+}  // namespace
 
-bool is_real_gpu(int index) {
-  return usable_hardware(index).is_gpu();
+constinit const DeviceFamily family{
+    .kind = Device::Kind::vulkan,
+    .target = gpu_target,
+    .describe = [](int index) { return description_of(usable_hardware(index)); },
+    .summary = summary_of_gpu,
+    .count = count_devices,
+    .is_accelerator = [](int index) { return usable_hardware(index).is_gpu(); },
+    .library_architecture = schedulers::Architecture::vulkan};
+
+Target& make_target(const Hardware& hardware, Device device, const std::string& cache_folder) {
+  return *new VulkanTarget(hardware, device, cache_folder);
 }
 
 }  // namespace sinter::targets::vulkan

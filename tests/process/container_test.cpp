@@ -10,9 +10,9 @@
 #include <iostream>
 #include <map>
 
-#include "targets/cpu/container_limits.h"
-#include "targets/cpu/host_cpu.h"
-#include "targets/cpu/host_memory.h"
+#include "targets/host/container_limits.h"
+#include "targets/host/host_cpu.h"
+#include "targets/host/host_memory.h"
 #include "tests/support/temporary_folder.h"
 #include "tests/targets/target_helpers.h"
 

@@ -1,12 +1,12 @@
 #include "tests/support/devices.h"
 
-#include "targets/vulkan/vulkan_target.h"
+#include "targets/target.h"
 
 namespace sinter::tests {
 
 bool is_software(Device device) {
   return device.kind() == Device::Kind::vulkan && is_available(device) &&
-         !targets::vulkan::is_real_gpu(device.index());
+         !targets::is_accelerator(device);
 }
 
 }  // namespace sinter::tests

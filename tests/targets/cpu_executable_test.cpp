@@ -8,7 +8,7 @@
 #include <numeric>
 #include <thread>
 
-#include "targets/cpu/host_cpu.h"
+#include "targets/host/host_cpu.h"
 #include "tests/targets/target_helpers.h"
 
 /// Plans and kernels here are written by hand, so that only the executor is under test.

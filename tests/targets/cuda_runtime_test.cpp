@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "targets/cache/compiling_target.h"
-#include "targets/counters.h"
+#include "targets/host/counters.h"
 #include "tests/targets/target_helpers.h"
 
 /// Plans and kernels here are written by hand, so that only the runtime is under test.

@@ -1,4 +1,4 @@
-#include "targets/cpu/host_memory.h"
+#include "targets/host/host_memory.h"
 
 #include <gmock/gmock.h>
 

@@ -7,7 +7,7 @@
 #include <atomic>
 #include <thread>
 
-#include "targets/cpu/enqueue.h"
+#include "targets/host/enqueue.h"
 
 namespace sinter::targets {
 namespace {

@@ -7,10 +7,14 @@
 #include <vector>
 
 #include "targets/cuda/compatibility.h"
-#include "targets/cuda/driver/device_count.h"
 #include "targets/cuda/driver/queue.h"
 
 namespace sinter::targets::cuda {
+
+/// Starts the driver. Throws if there is none, or it finds no GPU.
+int count_devices();
+/// Has its GPU use the caller's `CUcontext`. Throws if that GPU has another context already.
+void adopt_context(void* context);
 
 /// Throws, naming the cause, unless GPU `index` is present and can run our kernels.
 CUdevice usable_device(int index);

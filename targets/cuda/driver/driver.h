@@ -2,7 +2,7 @@
 
 #include <cuda.h>
 
-#include "targets/run/shared_library.h"
+#include "targets/host/shared_library.h"
 
 namespace sinter::targets::cuda {
 

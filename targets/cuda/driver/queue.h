@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "targets/cuda/driver/driver.h"
-#include "targets/target.h"
+#include "targets/run/device_family.h"
 
 namespace sinter::targets::cuda {
 

@@ -8,7 +8,7 @@
 
 #include <bit>
 
-#include "targets/run/shared_library.h"
+#include "targets/host/shared_library.h"
 
 void* cudnn_frontend::cudnn_dlhandle = nullptr;
 

@@ -1,7 +1,7 @@
 #include "targets/vulkan/driver/api.h"
 
 #include "graph/support/fail.h"
-#include "targets/run/shared_library.h"
+#include "targets/host/shared_library.h"
 #include "targets/runtime/vulkan/device.h"
 
 namespace sinter::targets::vulkan {

@@ -1,7 +1,7 @@
 #include "targets/vulkan/driver/memory_pool.h"
 
 #include "graph/support/fail.h"
-#include "targets/run/size_class.h"
+#include "targets/host/size_class.h"
 
 namespace sinter::targets::vulkan {
 

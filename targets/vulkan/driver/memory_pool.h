@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 
+#include "graph/storage.h"
 #include "targets/vulkan/driver/context.h"
 
 namespace sinter::targets::vulkan {
@@ -37,6 +38,10 @@ class MemoryPool {
     ~Block() { pool_.give_back(chunk_, offset_, bytes_); }
 
     std::uint64_t address() const { return chunk_.address + offset_; }
+    /// Its handle is a `runtime::vulkan::Memory`.
+    ir::Location location() const {
+      return {static_cast<runtime::vulkan::Memory*>(&chunk_), offset_};
+    }
     Region region() const { return {chunk_.buffer, offset_}; }
     std::byte* mapped() const { return static_cast<std::byte*>(chunk_.mapped) + offset_; }
     std::size_t bytes() const { return bytes_; }

@@ -6,7 +6,7 @@
 
 #include "frontend/core/graph_access.h"
 #include "frontend/distributed/collectives.h"
-#include "targets/cpu/host_cpu.h"
+#include "targets/host/host_cpu.h"
 #include "targets/plan/build_plan.h"
 #include "tests/support/compare.h"
 #include "tests/support/ranks.h"

@@ -7,6 +7,7 @@
 
 #include "graph/io/file.h"
 #include "graph/support/fail.h"
+#include "targets/target.h"
 #include "targets/tuner/kernel_search.h"
 #include "targets/tuner/race.h"
 #include "tests/support/changed_settings.h"

@@ -1,4 +1,4 @@
-#include "targets/tuner/winners.h"
+#include "targets/winners/winners.h"
 
 #include <mutex>
 

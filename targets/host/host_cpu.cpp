@@ -1,4 +1,4 @@
-#include "targets/cpu/host_cpu.h"
+#include "targets/host/host_cpu.h"
 
 #include <oneapi/tbb/info.h>
 
@@ -6,7 +6,7 @@
 #include <fstream>
 
 #include "graph/support/settings.h"
-#include "targets/cpu/container_limits.h"
+#include "targets/host/container_limits.h"
 #include "targets/runtime/cpu_level.h"
 
 namespace sinter::targets {

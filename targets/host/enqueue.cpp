@@ -1,4 +1,4 @@
-#include "targets/cpu/enqueue.h"
+#include "targets/host/enqueue.h"
 
 #include "graph/support/fork.h"
 

@@ -1,4 +1,4 @@
-#include "targets/run/shared_library.h"
+#include "targets/host/shared_library.h"
 
 #include <dlfcn.h>
 

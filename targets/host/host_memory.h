@@ -10,7 +10,7 @@
 #include "graph/memory_account.h"
 #include "graph/storage.h"
 #include "graph/support/fork.h"
-#include "targets/run/size_class.h"
+#include "targets/host/size_class.h"
 
 namespace sinter::targets {
 

@@ -1,4 +1,4 @@
-#include "targets/tuner/tuning_file.h"
+#include "targets/winners/tuning_file.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

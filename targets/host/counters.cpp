@@ -1,4 +1,4 @@
-#include "targets/counters.h"
+#include "targets/host/counters.h"
 
 #include <sinter/stats.h>
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "targets/target.h"
+#include "targets/run/device_family.h"
 
 namespace sinter::targets {
 

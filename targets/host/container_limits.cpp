@@ -1,4 +1,4 @@
-#include "targets/cpu/container_limits.h"
+#include "targets/host/container_limits.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,4 +1,4 @@
-#include "targets/cpu/host_memory.h"
+#include "targets/host/host_memory.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "graph/support/fail.h"
-#include "targets/cpu/container_limits.h"
+#include "targets/host/container_limits.h"
 
 namespace sinter::targets {
 namespace {

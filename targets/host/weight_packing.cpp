@@ -1,4 +1,4 @@
-#include "targets/cpu/weight_packing.h"
+#include "targets/host/weight_packing.h"
 
 #include <algorithm>
 #include <cstring>

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "passes/fusion/lowered_group.h"
-#include "targets/tuner/tuning_file.h"
+#include "targets/winners/tuning_file.h"
 
 /// The winners that this process plans with.
 namespace sinter::targets {

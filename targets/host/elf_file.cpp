@@ -1,4 +1,4 @@
-#include "targets/cpu/elf_file.h"
+#include "targets/host/elf_file.h"
 
 #include "graph/support/fail.h"
 
