@@ -1,5 +1,7 @@
 #include "targets/cache/kernel_code.h"
 
+#include <malloc.h>
+
 #include "targets/cache/code_generator.h"
 #include "targets/host/counters.h"
 
@@ -24,6 +26,7 @@ std::optional<std::string> kernel_code(DiskCache& disk, const Hash& hash,
 void get_kernels(std::size_t count, const std::function<void(std::size_t)>& get) {
   std::atomic left = static_cast<std::int64_t>(count);
   counters.kernels_pending.add(left);
+  const auto compiled_before = counters.kernels_compiled.value();
   try {
     run_on_large_stacks(count, [&](std::size_t kernel) {
       get(kernel);
@@ -34,6 +37,8 @@ void get_kernels(std::size_t count, const std::function<void(std::size_t)>& get)
     counters.kernels_pending.add(-left);
     throw;
   }
+  // The compiler's threads have freed tens of megabytes, in arenas that tensors do not draw from.
+  if (counters.kernels_compiled.value() != compiled_before) malloc_trim(0);
 }
 
 }  // namespace sinter::targets

@@ -4,6 +4,7 @@
 
 #include "graph/support/fail.h"
 #include "graph/support/overloaded.h"
+#include "graph/types/symbolic.h"
 #include "passes/rewriter.h"
 #include "targets/profile/kernel_summary.h"
 #include "targets/profile/step_timer.h"
@@ -20,6 +21,13 @@ std::string loops_of(const passes::LoweredGroup& group, const schedulers::Schedu
   Shape extents;
   for (int axis = 0; axis < group.kernel.axes(); ++axis) extents.push_back(group.dim(axis));
   return text("{} {}", name_of(schedule), to_string(extents));
+}
+
+/// Then what the launch writes cannot be set aside to be compared.
+bool has_found_sizes(const KernelLaunch& launch) {
+  return ir::has_found_symbol(launch.scratch_bytes) || ir::has_found_symbol(launch.tasks) ||
+         std::ranges::any_of(launch.buffers,
+                             [](const BufferUse& use) { return ir::has_found_symbol(use.bytes); });
 }
 
 /// Puts each of `replacements` in the place of one step, and widens the loops and branches around.
@@ -134,7 +142,7 @@ Trial::Trial(CapturedRun run, std::unique_ptr<schedulers::DeviceRules> rules)
       if (std::holds_alternative<Print>(built_.plan.steps[step]))
         fail("it would repeat a debug_print");
       const auto* launch = std::get_if<KernelLaunch>(&built_.plan.steps[step]);
-      if (launch == nullptr || launch->site == passes::none) continue;
+      if (launch == nullptr || launch->site == passes::none || has_found_sizes(*launch)) continue;
       const BuiltPlan::Site& site = site_of(step);
       Kernel& kernel = kernels_[site.key];
       kernel.steps.push_back(step);

@@ -267,6 +267,19 @@ TEST_P(TunerOnDevice, ChecksKernelsThatWorkInPlaceOrInLoopsAndBranches) {
   EXPECT_EQ(found[0].check(wrong).size(), wrong.size());
 }
 
+TEST_F(Tuner, TunesAroundSizesThatDataDecide) {
+  const auto large_sums = compile([](const Tensor& v) {
+    const Tensor all = sum(v * v, 1);
+    return exp(all[all > 9000] / 1e5);
+  });
+  const Tensor expected = large_sums(x);
+  const TuneReport report =
+      tune(trials_of([&] { large_sums(x); }), ample, favouring("vectors", 4));
+  EXPECT_THAT(report.faults, testing::IsEmpty());
+  EXPECT_THAT(read_tuning_file(file), testing::Not(testing::IsEmpty()));
+  EXPECT_TRUE(tests::is_close(large_sums(x), expected));
+}
+
 TEST_F(Tuner, AdvancesStateOnlyByTheCallsOfTheWork) {
   Tensor total = zeros({6});
   const auto add = [&](const Tensor& v) { total = total + sum(v, 1); };
