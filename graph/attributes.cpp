@@ -24,6 +24,7 @@ Attributes default_attributes(Op op) {
     case Op::overlap_add: return WindowAttributes{};
     case Op::pad: return PadAttributes{};
     case Op::concatenate:
+    case Op::pack_bytes:
     case Op::gather: return AxisAttributes{};
     case Op::scatter: return ScatterAttributes{};
     case Op::reduce: return ReduceAttributes{};

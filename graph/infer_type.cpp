@@ -7,6 +7,7 @@
 #include "graph/exchange.h"
 #include "graph/support/fail.h"
 #include "graph/types/polynomial.h"
+#include "graph/words.h"
 
 namespace sinter::ir {
 namespace {
@@ -112,7 +113,7 @@ class TypeRule {
       }
     }
     DType dtype = operand(first_value).dtype;
-    if ((op_ == Op::unpack_int4 || op_ == Op::unpack_int8) && dtype != i32)
+    if ((op_ == Op::unpack_int4 || op_ == Op::unpack_int8 || op_ == Op::dot_bytes) && dtype != i32)
       fail("{}: expected i32, got {}", op_, dtype);
     if (op_ == Op::cast || op_ == Op::bitcast) {
       const DType target = get<CastAttributes>().dtype;
@@ -146,6 +147,7 @@ class TypeRule {
       case Op::cumulative: return cumulative(get<CumulativeAttributes>());
       case Op::matmul: return matmul();
       case Op::sort: return sort();
+      case Op::pack_bytes: return pack_bytes(get<AxisAttributes>().axis);
 
       case Op::composite: return composite(get<CompositeAttributes>());
       case Op::result: return get<ResultAttributes>().type;
@@ -337,8 +339,19 @@ class TypeRule {
     return result;
   }
 
+  TensorType pack_bytes(int axis) const {
+    check_axis(axis, shape());
+    const std::optional<Dim> words = exact_quotient(shape()[axis], word_bytes);
+    if (size_of(operand(0).dtype) != 1 || !words)
+      fail("pack_bytes: expected bytes in fours along axis {}, got {}", axis, operand(0));
+    TensorType result{operand(0).dtype == u8 ? u32 : i32, shape()};
+    result.shape[axis] = *words;
+    return result;
+  }
+
   TensorType matmul() const {
-    check_same_dtype(operand(0), operand(1));
+    const bool has_words = are_words(operand(0).dtype, operand(1).dtype);
+    if (!has_words) check_same_dtype(operand(0), operand(1));
     const Shape& left = shape();
     const Shape& right = operand(1).shape;
     const int rank = left.rank();
@@ -347,7 +360,7 @@ class TypeRule {
         left[rank - 1] != right[rank - 2]) {
       fail("matmul: expected shapes [..., m, k] and [..., k, n], got {} and {}", left, right);
     }
-    TensorType result = operand(0);
+    TensorType result{has_words ? i32 : operand(0).dtype, left};
     result.shape[rank - 1] = right[rank - 1];
     return result;
   }

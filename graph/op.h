@@ -87,7 +87,9 @@
   X(unpack_int4,   elementwise, 2, integer,  4)  /* (a >> 4 * (b & 1) & 15) - 8, in i32 */         \
   X(unpack_int8,   elementwise, 1, integer,  1)  /* a - 128, in i32 */                             \
   X(size,          control,     1, integer,  0)                                                    \
-  X(require,       control,     0, any,      0)
+  X(require,       control,     0, any,      0)                                                    \
+  X(pack_bytes,    indexing,    1, integer,  0)  /* see graph/words.h, as for the next */          \
+  X(dot_bytes,     elementwise, 2, integer,  2)
 // clang-format on
 
 namespace sinter::ir {

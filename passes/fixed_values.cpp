@@ -10,7 +10,9 @@ using ir::Op;
 std::vector<Fixed> find_fixed(const ir::Graph& graph) {
   std::vector<Fixed> fixed(graph.size());
   for (const ir::Input& input : graph.inputs) {
-    if (is_stored(input)) fixed[input.node] = {true, graph[input.node].type.bytes().value()};
+    const ir::TensorType& type = graph[input.node].type;
+    if (is_stored(input))
+      fixed[input.node] = {true, type.bytes().value(), type.dtype == u8 || type.dtype == i8};
   }
   for (NodeId id = 0; id < graph.size(); ++id) {
     const ir::Node& node = graph[id];
@@ -18,8 +20,10 @@ std::vector<Fixed> find_fixed(const ir::Graph& graph) {
     fixed[id].is_fixed = std::all_of(node.operands.begin(), node.operands.end(),
                                      [&](NodeId operand) { return fixed[operand].is_fixed; }) &&
                          ir::symbols_of(node).empty();
-    for (const NodeId operand : node.operands)
+    for (const NodeId operand : node.operands) {
       fixed[id].largest_weight = std::max(fixed[id].largest_weight, fixed[operand].largest_weight);
+      fixed[id].has_codes = fixed[id].has_codes || fixed[operand].has_codes;
+    }
   }
   return fixed;
 }

@@ -1,6 +1,7 @@
 #include "passes/legalize.h"
 
 #include "graph/types/dtype.h"
+#include "graph/words.h"
 #include "passes/rewriter.h"
 
 namespace sinter::passes {
@@ -24,9 +25,28 @@ NodeId multiply_and_sum(Builder& builder, const ir::TensorType& result, NodeId l
     return builder.broadcast(
         builder.reshape(builder.cast(operand, ir::compute_dtype(result.dtype)), shape), terms);
   };
-  const NodeId left_terms = spread(left, left_shape);
-  const NodeId products = builder.add(Op::multiply, {left_terms, spread(right, right_shape)});
+  const bool has_words = ir::are_words(builder.dtype(left), builder.dtype(right));
+  std::vector<NodeId> factors{spread(left, left_shape), spread(right, right_shape)};
+  if (has_words && builder.dtype(right) == u32) std::swap(factors[0], factors[1]);
+  const NodeId products = builder.add(has_words ? Op::dot_bytes : Op::multiply, factors);
   return builder.cast(builder.reduce(ir::Reduction::sum, products, {rank - 1}), result.dtype);
+}
+
+/// For bytes that do not lie side by side.
+NodeId shift_into_words(Builder& builder, const ir::Node& node, NodeId bytes) {
+  const int axis = node.get<ir::AxisAttributes>().axis;
+  const ir::TensorType type{u32, node.type.shape};
+  NodeId words = builder.full(type, 0);
+  for (int place = 0; place < ir::word_bytes; ++place) {
+    ir::SliceAttributes every_fourth = slice_along(type.shape, axis, place, type.shape[axis]);
+    every_fourth.steps[axis] = ir::word_bytes;
+    const NodeId byte =
+        builder.cast(builder.cast(builder.add(Op::slice, {bytes}, every_fourth), u8), u32);
+    words =
+        builder.add(Op::bitwise_or,
+                    {words, builder.add(Op::shift_left, {byte, builder.full(type, 8 * place)})});
+  }
+  return builder.cast(words, node.type.dtype);
 }
 
 NodeId fill_in_parts(Builder& builder, const ir::Node& node, std::span<const NodeId> parts) {
@@ -76,11 +96,16 @@ ir::Graph legalize(const ir::Graph& graph) {
     if (node.op == Op::cumulative && node.get<ir::CumulativeAttributes>().reverse) {
       return run_forwards(builder, node.get<ir::CumulativeAttributes>(), operands[0]);
     }
+    if (node.op == Op::pack_bytes &&
+        node.get<ir::AxisAttributes>().axis != node.type.shape.rank() - 1)
+      return shift_into_words(builder, node, operands[0]);
     if (node.op != Op::matmul) return ir::no_node;
     const Shape& shape = node.type.shape;
     const int rank = shape.rank();
     const bool has_vector = shape[rank - 2] == 1 || shape[rank - 1] == 1;
-    if (!is_floating(node.type.dtype) || builder.shape(operands[0])[rank - 1] == 1 || has_vector) {
+    const bool has_template = is_floating(node.type.dtype) ||
+                              ir::are_words(builder.dtype(operands[0]), builder.dtype(operands[1]));
+    if (!has_template || builder.shape(operands[0])[rank - 1] == 1 || has_vector) {
       return multiply_and_sum(builder, node.type, operands[0], operands[1]);
     }
     return ir::no_node;

@@ -17,6 +17,14 @@ using ir::InputKind;
 using ir::NodeId;
 using ir::Op;
 
+/// What is prepared takes no more memory than its weight. Only codes may grow a little, as they
+/// are padded to whole words, or unpacked for a depthwise convolution.
+std::int64_t room_for(const ir::Node& node, const Fixed& fixed) {
+  constexpr std::int64_t small = 64 << 10;
+  return node.op == Op::keep && fixed.has_codes ? 2 * fixed.largest_weight + small
+                                                : fixed.largest_weight;
+}
+
 /// The nodes to prepare: the last ones on each path from a weight that are worth storing.
 std::vector<NodeId> choose_prepared(const ir::Graph& graph) {
   const std::vector<Fixed> fixed = find_fixed(graph);
@@ -28,9 +36,10 @@ std::vector<NodeId> choose_prepared(const ir::Graph& graph) {
     if (ir::has_effect(node.op, node.attributes) && !ir::prints(node.op, node.attributes))
       is_needed[id] = true;
     if (!is_needed[id] || node.op == Op::input) continue;
-    const bool is_free = ir::is_view(node.op) && node.op != Op::concatenate;
+    const bool is_free =
+        (ir::is_view(node.op) && node.op != Op::concatenate) || node.op == Op::pack_bytes;
     if (fixed[id].is_fixed && !is_free && fixed[id].largest_weight > 0 &&
-        node.type.bytes().value() <= fixed[id].largest_weight) {
+        node.type.bytes().value() <= room_for(node, fixed[id])) {
       prepared.push_back(id);
       continue;
     }

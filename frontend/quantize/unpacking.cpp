@@ -70,7 +70,9 @@ Tensor product_with(Tensor x, const Tensor& weight) {
 Tensor integer_product(const Tensor& x, const Tensor& codes, const Tensor& scales,
                        const Quantization& format) {
   const auto forward = [format](const Tensor& inputs, const Tensor& bytes, const Tensor& factors) {
-    const Tensor rounded = astype(clip(round(inputs), -127, 127), i32);
+    const Tensor whole = clip(round(inputs), -127, 127);
+    // Several rows go as bytes. One is multiplied as the codes are unpacked.
+    const Tensor rounded = astype(inputs.shape(0) == 1 ? whole : astype(whole, i8), i32);
     const Tensor sums = product_with(rounded, steps_of(bytes, format));
     return astype(sums, inputs.dtype()) *
            astype(reshaped(factors, {sums.shape(1)}), inputs.dtype());

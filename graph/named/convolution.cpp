@@ -4,6 +4,7 @@
 
 #include "graph/infer_type.h"
 #include "graph/support/fail.h"
+#include "graph/words.h"
 
 namespace sinter::ir {
 namespace {
@@ -72,8 +73,9 @@ TensorType ConvolutionParameters::result_type(std::span<const TensorType* const>
   const bool has_bias = operands.size() == 3 && part != Part::weight_gradient;
   if (operands.size() != 2 && !has_bias)
     fail("convolution: expected two factors and perhaps a bias, got {} operands", operands.size());
-  const DType dtype = operands[0]->dtype;
-  if (dtype == boolean || operands[1]->dtype != dtype)
+  const bool has_words = part == Part::forward && are_words(operands[0]->dtype, operands[1]->dtype);
+  const DType dtype = has_words ? i32 : operands[0]->dtype;
+  if (dtype == boolean || (!has_words && operands[1]->dtype != dtype))
     fail("convolution: expected one numeric dtype, got {} and {}", dtype, operands[1]->dtype);
   const ConvolutionSizes all(*this, operands[0]->shape, operands[1]->shape);
   const Shape shape = part == Part::forward      ? all.result()

@@ -6,6 +6,7 @@
 #include "graph/reference/accumulator.h"
 #include "graph/reference/primitives.h"
 #include "graph/support/fail.h"
+#include "graph/words.h"
 
 namespace sinter::ir::reference {
 namespace {
@@ -67,6 +68,17 @@ void gather(int axis, Operands operands, const Node& blamed, Array& result) {
   const Array& source = *operands[0];
   for_each_index(source, *operands[1], axis, blamed,
                  [&](std::size_t i, std::size_t place) { result.set(i, source.get(place)); });
+}
+
+void pack_bytes(int axis, const Array& bytes, Array& result) {
+  Layout first_bytes = bytes.layout();
+  const std::size_t step = first_bytes.strides[axis];
+  first_bytes.strides[axis] *= word_bytes;
+  for_each_position(result.extents, first_bytes, result.layout(),
+                    [&](std::size_t from, std::size_t to) {
+                      for (std::size_t i = 0; i < word_bytes; ++i)
+                        result.address(to)[i] = *bytes.address(from + i * step);
+                    });
 }
 
 void scatter(const ScatterAttributes& how, Operands operands, const Node& blamed, Array& result) {

@@ -43,6 +43,7 @@ void compute(const Node& node, Operands operands, const Bindings& bindings, cons
     case Op::reduce: reduce(node.get<ReduceAttributes>(), *operands[0], result); break;
     case Op::overlap_add: overlap_add(node.get<WindowAttributes>(), *operands[0], result); break;
     case Op::cumulative: cumulative(node.get<CumulativeAttributes>(), *operands[0], result); break;
+    case Op::pack_bytes: pack_bytes(node.get<AxisAttributes>().axis, *operands[0], result); break;
     case Op::sort: sort(*operands[0], result); break;
     case Op::matmul: matmul(*operands[0], *operands[1], result); break;
     default:

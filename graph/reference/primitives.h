@@ -9,6 +9,15 @@ namespace sinter::ir::reference {
 
 using Operands = std::span<const Array* const>;
 
+inline std::uint64_t dot_bytes(std::uint64_t unsigned_word, std::uint64_t signed_word) {
+  std::int64_t sum = 0;
+  for (int shift = 0; shift < 32; shift += 8) {
+    sum += std::int64_t{static_cast<std::uint8_t>(unsigned_word >> shift)} *
+           static_cast<std::int8_t>(signed_word >> shift);
+  }
+  return static_cast<std::uint64_t>(sum);
+}
+
 void elementwise(Op op, Operands operands, Array& result);
 
 /// The views other than `reshape`, and `slice_update`.
@@ -16,6 +25,7 @@ void rearrange(const Node& node, Operands operands, const Bindings& bindings, Ar
 
 /// A bad index throws in the name of `blamed`.
 void gather(int axis, Operands operands, const Node& blamed, Array& result);
+void pack_bytes(int axis, const Array& bytes, Array& result);
 void scatter(const ScatterAttributes& how, Operands operands, const Node& blamed, Array& result);
 
 void reduce(const ReduceAttributes& how, const Array& source, Array& result);

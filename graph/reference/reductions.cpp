@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "graph/interpreter.h"
 #include "graph/reference/accumulator.h"
 #include "graph/reference/primitives.h"
+#include "graph/words.h"
 
 namespace sinter::ir::reference {
 namespace {
@@ -62,7 +64,7 @@ void position_of_extreme(const ReduceAttributes& how, const Array& source, Array
 }
 
 template <class Wide>
-void multiply_matrices(const Array& left, const Array& right, Array& result) {
+void multiply_matrices(const Array& left, const Array& right, Array& result, auto&& times) {
   const std::size_t rank = result.extents.size();
   const std::size_t rows = result.extents[rank - 2];
   const std::size_t columns = result.extents[rank - 1];
@@ -79,7 +81,7 @@ void multiply_matrices(const Array& left, const Array& right, Array& result) {
       }
       for (std::size_t i = 0; i < rows; ++i) {
         Wide total = 0;
-        for (std::size_t k = 0; k < depth; ++k) total += factors[i * depth + k] * column[k];
+        for (std::size_t k = 0; k < depth; ++k) total += times(factors[i * depth + k], column[k]);
         result.set((batch * rows + i) * columns + j, narrow(total, result.dtype));
       }
     }
@@ -139,8 +141,13 @@ void overlap_add(const WindowAttributes& window, const Array& windows, Array& re
 
 void matmul(const Array& left, const Array& right, Array& result) {
   if (result.size() == 0) return;
+  if (are_words(left.dtype, right.dtype)) {
+    return multiply_matrices<std::uint64_t>(left, right, result, [&](auto a, auto b) {
+      return left.dtype == u32 ? dot_bytes(a, b) : dot_bytes(b, a);
+    });
+  }
   with_accumulator(result.dtype, [&]<class Wide>(Wide /*zero*/) {
-    multiply_matrices<Wide>(left, right, result);
+    multiply_matrices<Wide>(left, right, result, std::multiplies());
   });
 }
 

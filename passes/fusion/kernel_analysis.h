@@ -150,4 +150,11 @@ inline ValueId find_dot(const Kernel& kernel) {
              : static_cast<ValueId>(found - kernel.instructions.begin());
 }
 
+inline bool multiplies_bytes(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.instructions, [](const Instruction& step) {
+    return step.op == ir::Op::dot_bytes ||
+           (step.kind == Instruction::Kind::dot && step.dtype == i32);
+  });
+}
+
 }  // namespace sinter::passes

@@ -73,7 +73,11 @@ ValueId KernelBuilder::elementwise(ir::Op op, DType dtype, std::vector<ValueId> 
 }
 
 ValueId KernelBuilder::load(ir::NodeId node, const Index& address, ValueId guard) {
-  const ir::TensorType& type = graph_[node].type;
+  return load_as(graph_[node].type, node, address, guard);
+}
+
+ValueId KernelBuilder::load_as(const ir::TensorType& type, ir::NodeId node, const Index& address,
+                               ValueId guard) {
   const int buffer = buffer_for(node);
   group_.buffers[buffer].is_read = true;
   // Element 0 can always be read.

@@ -23,6 +23,8 @@ class KernelBuilder {
   ValueId index(const Index& index);
   ValueId elementwise(ir::Op op, DType dtype, std::vector<ValueId> operands);
   ValueId load(ir::NodeId node, const Index& address, ValueId guard);
+  /// Takes the node's memory to hold `type`.
+  ValueId load_as(const ir::TensorType& type, ir::NodeId node, const Index& address, ValueId guard);
   ValueId reduce(ir::Reduction kind, DType dtype, std::vector<ValueId> operands);
   ValueId running(ir::Reduction kind, DType dtype, ValueId term);
   ValueId stacked(DType dtype, ValueId term);

@@ -7,6 +7,7 @@
 #include "graph/support/fail.h"
 #include "passes/fusion/kernel_builder.h"
 #include "passes/fusion/loop_nest.h"
+#include "passes/fusion/roots.h"
 #include "passes/fusion/views.h"
 #include "passes/stages/spellings.h"
 
@@ -298,8 +299,17 @@ class Lowering {
       case Op::pad: return pad(node, position, guard);
       case Op::concatenate: return concatenate(node, position, guard);
       case Op::gather: return gather(node, position, guard);
+      case Op::pack_bytes: return words(node, position, guard);
       default: return value(node.operands[0], viewed(space(), graph_, node, position), guard);
     }
+  }
+
+  /// The bytes are in memory, side by side.
+  ValueId words(const Node& node, const Position& position, ValueId guard) {
+    const NodeId bytes = holder_of(graph_, is_root_, node.operands[0]);
+    if (members_.contains(bytes))
+      refuse(text("{} is read four elements at a time", describe(graph_[bytes])));
+    return builder_.load_as(node.type, bytes, address_of(position, node.type.shape), guard);
   }
 
   ValueId pad(const Node& node, Position position, ValueId guard) {

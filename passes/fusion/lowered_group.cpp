@@ -26,7 +26,13 @@ int LoweredGroup::add_scalar(const ScalarArgument& argument, DType dtype) {
 }
 
 bool LoweredGroup::can_overwrite(int read, int written) const {
-  if (kernel.buffers[read] != kernel.buffers[written]) return false;
+  const auto loads_words = [&](const Instruction& load) {
+    return load.kind == Instruction::Kind::load && load.argument == read &&
+           load.dtype != kernel.buffers[read];
+  };
+  if (kernel.buffers[read] != kernel.buffers[written] ||
+      std::ranges::any_of(kernel.instructions, loads_words))
+    return false;
   const Store& store =
       *std::find_if(kernel.stores.begin(), kernel.stores.end(),
                     [&](const Store& candidate) { return candidate.buffer == written; });

@@ -92,7 +92,7 @@ void add_demand(Demand& total, const Demand& more) {
 }  // namespace
 
 bool passes_demand_on(const ir::Node& node) {
-  return ir::is_view(node.op) && node.op != ir::Op::concatenate;
+  return (ir::is_view(node.op) && node.op != ir::Op::concatenate) || node.op == ir::Op::pack_bytes;
 }
 
 std::vector<Demand> demands_in(const ir::Graph& graph, const std::vector<bool>& is_root) {

@@ -25,7 +25,8 @@ constexpr int cost_worth_unpacking = 16;
 
 /// A view that is nothing but index arithmetic.
 bool only_moves(const Node& node) {
-  return ir::is_view(node.op) && node.op != Op::pad && node.op != Op::concatenate;
+  return (ir::is_view(node.op) && node.op != Op::pad && node.op != Op::concatenate) ||
+         node.op == Op::pack_bytes;
 }
 
 /// The operands whose kernel could go on to compute the node.
@@ -107,7 +108,7 @@ class RootChooser {
     const bool skips = node.op == Op::slice || node.op == Op::window || node.op == Op::gather;
     if (skips && expression(source).checks_indices) mark(source);
 
-    if (ir::info(node.op).op_class == OpClass::update)
+    if (ir::info(node.op).op_class == OpClass::update || node.op == Op::pack_bytes)
       mark(holder_of(graph_, is_root_, node.operands[0]));
     if (node.op == Op::matmul) {
       // Operands are read several times, so only views, conversions and unpacking are folded in.

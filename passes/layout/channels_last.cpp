@@ -10,6 +10,7 @@
 #include "passes/layout/permuted.h"
 #include "passes/layout/products.h"
 #include "passes/layout/winograd.h"
+#include "passes/quantized/byte_products.h"
 
 namespace sinter::passes {
 namespace {
@@ -77,12 +78,13 @@ class ChannelsLast {
         image != permuted_.end() &&
         image->second.shape(builder) == graph_[found.image].type.shape &&
         image->second.axes[found.batch.size()] + 1 == std::ssize(image->second.axes);
-    const bool is_depthwise = found.inputs == 1 && found.groups != 1;
+    const bool has_words = !is_floating(graph_[product].type.dtype);
+    const bool is_depthwise = found.inputs == 1 && found.groups != 1 && !has_words;
     if (is_depthwise && !has_channels_last) return std::nullopt;
 
     // The convolution of a stored image is computed once, which a branch would prevent.
     const bool may_use_winograd = layout_ == Layout::channels_last_with_winograd && is_fixed &&
-                                  has_channels_last && !fixed_[found.image].is_fixed;
+                                  has_channels_last && !has_words && !fixed_[found.image].is_fixed;
 
     for (NodeId* node : {&found.weights, &found.image, &found.windows}) *node = renamed[*node];
     Permuted result;
@@ -109,6 +111,9 @@ class ChannelsLast {
 }  // namespace
 
 ir::Graph lay_out(ir::Graph graph, Layout layout) {
+  const bool is_for_cpu =
+      layout == Layout::channels_last || layout == Layout::channels_last_with_winograd;
+  graph = multiply_bytes(std::move(graph), is_for_cpu ? ByteProducts::all : ByteProducts::exact);
   const auto is_convolution = [](const ir::Node& node) {
     return ir::parameters_if<ir::ConvolutionParameters>(node.attributes) != nullptr;
   };

@@ -20,7 +20,8 @@ enum class Layout : std::uint8_t {
   for_cudnn,
 };
 
-/// Leaves no named convolution. The result has the same inputs and outputs, and needs simplifying.
+/// Has quantized products multiply bytes, and leaves no named convolution. The result has the same
+/// inputs and outputs, and needs simplifying.
 ir::Graph lay_out(ir::Graph graph, Layout layout);
 
 }  // namespace sinter::passes

@@ -4,6 +4,7 @@
 
 #include "graph/infer_type.h"
 #include "graph/liveness.h"
+#include "graph/words.h"
 #include "passes/claims/convolution.h"
 #include "passes/named/convolution.h"
 
@@ -35,7 +36,9 @@ std::unordered_set<Hash> windows_of_gradients(const ir::Graph& graph) {
 /// Splitting the channels by group takes one more axis.
 bool can_be_rearranged(const ir::Graph& graph, const ConvolutionNodes& nodes) {
   const ir::TensorType& type = graph[nodes.product].type;
-  return is_floating(type.dtype) && type.shape.elements() != 0 &&
+  const bool has_words =
+      ir::are_words(graph[nodes.weights].type.dtype, graph[nodes.image].type.dtype);
+  return (is_floating(type.dtype) || has_words) && type.shape.elements() != 0 &&
          graph[nodes.windows].type.shape.rank() < ir::max_rank;
 }
 
@@ -49,7 +52,9 @@ OpenedConvolutions open_convolutions(const ir::Graph& graph, bool has_cudnn) {
     const auto* how = ir::parameters_if<ir::ConvolutionParameters>(node.attributes);
     if (how == nullptr) return ir::no_node;
     const Nodes operands(given.begin(), given.end());
-    const NodeId claimed = has_cudnn ? claim_convolution(builder, *how, operands) : ir::no_node;
+    const NodeId claimed = has_cudnn && is_floating(node.type.dtype)
+                               ? claim_convolution(builder, *how, operands)
+                               : ir::no_node;
     if (claimed != ir::no_node) return claimed;
     const ConvolutionNodes nodes = write_convolution(builder, *how, operands);
     if (how->part == ConvolutionPart::forward && can_be_rearranged(builder.graph(), nodes) &&

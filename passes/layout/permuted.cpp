@@ -30,6 +30,7 @@ bool adapt(Op op, ir::Attributes& attributes, std::vector<int>& axes) {
       return true;
     }
     case Op::concatenate:
+    case Op::pack_bytes:
     case Op::gather: {
       int& axis = std::get<ir::AxisAttributes>(attributes).axis;
       axis = axes[axis];

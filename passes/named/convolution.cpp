@@ -6,6 +6,7 @@
 
 #include "graph/support/fail.h"
 #include "graph/types/dtype.h"
+#include "graph/words.h"
 
 namespace sinter::passes {
 namespace {
@@ -35,7 +36,7 @@ class ConvolutionWriter {
 
  private:
   NodeId wide(int operand) const {
-    return builder_.cast(operands_[operand], ir::compute_dtype(builder_.dtype(operands_[0])));
+    return builder_.cast(operands_[operand], ir::compute_dtype(builder_.dtype(operands_[operand])));
   }
 
   /// One for each sample and group.
@@ -151,7 +152,8 @@ ConvolutionNodes write_convolution(Builder& builder, const ir::ConvolutionParame
 
 NodeId finish_convolution(Builder& builder, const ir::ConvolutionParameters& how,
                           const Nodes& operands, NodeId sums) {
-  const DType dtype = builder.dtype(operands[0]);
+  const bool has_words = ir::are_words(builder.dtype(operands[0]), builder.dtype(operands[1]));
+  const DType dtype = has_words ? i32 : builder.dtype(operands[0]);
   if (operands.size() < 3) return builder.cast(sums, dtype);
   Shape column = builder.shape(operands[2]);
   for (int axis = 0; axis < how.windows.axes(); ++axis) column.push_back(1);

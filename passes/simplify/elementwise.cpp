@@ -80,6 +80,16 @@ NodeId drop_identity(Simplifier& graph, const ir::Node& node) {
   return ir::no_node;
 }
 
+/// An f64 holds each f32 and i32, so a conversion need not pass through it.
+NodeId skip_f64(Simplifier& graph, const ir::Node& node) {
+  const ir::Node& wide = graph[node.operands[0]];
+  if (node.op != Op::cast || wide.op != Op::cast || wide.type.dtype != f64) return ir::no_node;
+  const auto is_single = [](DType dtype) { return dtype == f32 || dtype == i32; };
+  if (!is_single(node.type.dtype) || !is_single(graph[wide.operands[0]].type.dtype))
+    return ir::no_node;
+  return graph.add(Op::cast, wide.operands, node.attributes);
+}
+
 /// Turns a division by a power of two, and a square, into a multiplication with the same bits.
 NodeId use_multiplication(Simplifier& graph, const ir::Node& node) {
   if (node.op != Op::divide && node.op != Op::power) return ir::no_node;
@@ -136,8 +146,8 @@ NodeId hoist_above_broadcasts(Simplifier& graph, const ir::Node& node) {
 }  // namespace
 
 NodeId simplify_elementwise(Simplifier& graph, const ir::Node& node) {
-  for (const auto rule :
-       {fold, drop_identity, use_multiplication, compare_positions, hoist_above_broadcasts}) {
+  for (const auto rule : {fold, drop_identity, skip_f64, use_multiplication, compare_positions,
+                          hoist_above_broadcasts}) {
     if (const NodeId simpler = rule(graph, node); simpler != ir::no_node) return simpler;
   }
   return ir::no_node;

@@ -72,7 +72,7 @@ class ChainFinder {
       return takes_peaks(graph_, node) || has_clipped_indices(graph_, node);
     if (node.op == Op::matmul) {
       const Shape& shape = node.type.shape;
-      return is_unrolled(graph_, node) &&
+      return is_floating(node.type.dtype) && is_unrolled(graph_, node) &&
              (is_channels(shape[shape.size() - 1]) || is_channels(shape[shape.size() - 2]));
     }
     if (node.operands.empty()) return node.op != Op::input && !ir::is_opaque(node.op);

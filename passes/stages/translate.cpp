@@ -5,6 +5,7 @@
 
 #include "graph/support/fail.h"
 #include "graph/types/dtype.h"
+#include "graph/words.h"
 #include "passes/fusion/views.h"
 #include "passes/stages/fold.h"
 #include "passes/stages/placement.h"
@@ -30,7 +31,11 @@ class Translator {
     int count = 0;
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_[id];
-      if (ir::is_opaque(node.op) || (use_ == Use::kernel && helpers_of(id) > 0))
+      const bool has_words =
+          node.op == Op::pack_bytes ||
+          (node.op == Op::matmul &&
+           ir::are_words(graph_[node.operands[0]].type.dtype, graph_[node.operands[1]].type.dtype));
+      if (ir::is_opaque(node.op) || has_words || (use_ == Use::kernel && helpers_of(id) > 0))
         return Refusal{text("{} needs `{}`, which a Func cannot express", describe(node), node.op)};
       if (placement_.is_stage[id]) stage_of_[id] = (count += helpers_of(id) + 1) - 1;
     }

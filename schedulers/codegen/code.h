@@ -72,6 +72,9 @@ class Code {
   /// Whether the C library's sine and cosine are right for any angle. MinGW's are not.
   bool has_library_sines() const { return has_library_sines_; }
   void shun_library_sines() { has_library_sines_ = false; }
+  /// On a CPU: whether one instruction adds four products of bytes.
+  bool has_byte_dots() const { return has_byte_dots_; }
+  void use_byte_dots() { has_byte_dots_ = true; }
   Value let(const Expr& expr);
   /// An i64 constant, the type of all indices.
   Value index(std::int64_t value) {
@@ -135,6 +138,7 @@ class Code {
   Dialect dialect_;
   int capability_;
   bool has_library_sines_ = true;
+  bool has_byte_dots_ = false;
   std::vector<Block> blocks_;
   /// In an expression: what each cell holds.
   std::map<std::string, Expr> cells_;

@@ -227,14 +227,14 @@ void Evaluator::start_loads(const std::vector<bool>& values) {
   }
 }
 
-void Evaluator::prefetch(int buffer, const passes::Address& address, int axis) {
+void Evaluator::prefetch(int buffer, DType dtype, const passes::Address& address, int axis) {
   constexpr int line_bytes = 64;
   const auto follows_axis = [&](const passes::Address::Term& term) { return term.axis == axis; };
   if (address.is_computed() ||
       std::none_of(address.terms.begin(), address.terms.end(), follows_axis))
     return;
   const Location location = locate(address);
-  const Type element = memory_type(context_->kernel.buffers[buffer]);
+  const Type element = memory_type(dtype);
   for (int lane = 0; location.is_dense && lane < point_.lanes;
        lane += line_bytes / element.bytes()) {
     context_->code.prefetch(context_->buffers[buffer], element, location.index + lane);
@@ -243,13 +243,14 @@ void Evaluator::prefetch(int buffer, const passes::Address& address, int axis) {
 
 void Evaluator::prefetch_loads(int axis) {
   for (const Instruction& load : context_->kernel.instructions) {
-    if (load.kind == Kind::load) prefetch(load.argument, load.address, axis);
+    if (load.kind == Kind::load) prefetch(load.argument, load.dtype, load.address, axis);
   }
 }
 
 void Evaluator::prefetch_stores() {
   for (const passes::Store& store : context_->kernel.stores)
-    prefetch(store.buffer, store.address, point_.vector_axis);
+    prefetch(store.buffer, context_->kernel.buffers[store.buffer], store.address,
+             point_.vector_axis);
 }
 
 void Evaluator::prefetch_source(ValueId id) {

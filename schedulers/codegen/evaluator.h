@@ -99,7 +99,7 @@ class Evaluator {
   };
 
   Location locate(const passes::Address& address);
-  void prefetch(int buffer, const passes::Address& address, int axis);
+  void prefetch(int buffer, DType dtype, const passes::Address& address, int axis);
 
   Value guard_of(ValueId guard) { return guard == none ? Value() : value(guard); }
   Value is_near(ValueId guard);

@@ -20,6 +20,10 @@ enum class Architecture : std::uint8_t {
 /// Whose conventions for calls and for object files a processor's code follows.
 enum class System : std::uint8_t { gnu_linux, windows, macos };
 
+/// An x86 processor's instruction for sums of products of bytes. Halide offers the wide one only
+/// with all the other instructions of a whole family.
+enum class ByteDots : std::uint8_t { none, avx_vnni, zen4, sapphire_rapids };
+
 class Libraries;
 
 /// All that the schedulers know of a device.
@@ -50,6 +54,7 @@ struct DeviceDescription {
   /// On CUDA: whom to ask whether a library takes an operation. Where the GPU is not known it is
   /// null, and they are taken to.
   const Libraries* libraries = nullptr;
+  ByteDots byte_dots = ByteDots::none;
 
   bool is_gpu() const {
     return architecture == Architecture::cuda || architecture == Architecture::vulkan;

@@ -7,7 +7,7 @@
 
 #include "graph/support/settings.h"
 #include "targets/host/container_limits.h"
-#include "targets/runtime/cpu_level.h"
+#include "targets/runtime/byte_dots.h"
 
 namespace sinter::targets {
 namespace {
@@ -44,11 +44,13 @@ int usable_processors(const ContainerLimits& limits) {
 }
 
 schedulers::DeviceDescription describe_host() {
+  static const CpuLevel level = std::min(runtime::detect_cpu_level(), allowed_level());
   static const schedulers::DeviceDescription description{
-      .architecture = architecture_of(std::min(runtime::detect_cpu_level(), allowed_level())),
+      .architecture = architecture_of(level),
       .workers = fixed_settings().threads.value_or(usable_processors(container_limits())),
       .cache_bytes = last_cache_bytes(),
-      .winograd = fixed_settings().winograd};
+      .winograd = fixed_settings().winograd,
+      .byte_dots = static_cast<schedulers::ByteDots>(runtime::detect_byte_dots(level))};
   return description;
 }
 

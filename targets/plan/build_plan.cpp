@@ -1,6 +1,7 @@
 #include "targets/plan/build_plan.h"
 
 #include "passes/claims/operands.h"
+#include "passes/fusion/kernel_analysis.h"
 #include "passes/memory/memory_plan.h"
 #include "passes/stages/chains.h"
 #include "targets/plan/plan_writer.h"
@@ -166,6 +167,7 @@ KernelLaunch Planner::launch_of(passes::Kernel kernel, const ScheduledKernel& sc
 }
 
 KernelLaunch Planner::launch_of(schedulers::KernelSource source, const ScheduledKernel& scheduled) {
+  if (passes::multiplies_bytes(source.kernel)) source.byte_dots = device.byte_dots;
   const auto [entry, is_new] =
       kernel_numbers_.try_emplace(hash_of(source), static_cast<int>(built_.sources.size()));
   if (is_new) built_.sources.push_back(std::move(source));

@@ -181,8 +181,9 @@ KernelLaunch Trial::relaunch(int step, const Choices::Settled& choices, BuiltPla
   if (scheduled == nullptr || group.buffers.size() != launch.buffers.size())
     fail_internal("a choice changes more than a kernel's schedule");
 
-  schedulers::KernelSource source{device.architecture, std::move(group.kernel),
-                                  scheduled->schedule};
+  schedulers::KernelSource source = built_.sources[launch.kernel];
+  source.kernel = std::move(group.kernel);
+  source.schedule = scheduled->schedule;
   std::vector<Hash>& known = into.plan.kernels;
   launch.kernel = static_cast<int>(std::ranges::find(known, hash_of(source)) - known.begin());
   if (launch.kernel == std::ssize(known)) {

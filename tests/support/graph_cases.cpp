@@ -150,6 +150,15 @@ class Cases {
     });
     add("matmul",
         [&](Graph& g) { return g.add(Op::matmul, {real(g, {2, 2, n_}), real(g, {2, n_, 4})}); });
+    add("products of bytes", [&](Graph& g) {
+      const auto words = [&](DType dtype, const Shape& shape, int axis) {
+        const double lowest = dtype == u8 ? 0 : -128;
+        return g.add(Op::pack_bytes, {g.random({dtype, shape}, lowest, lowest + 255)},
+                     AxisAttributes{axis});
+      };
+      const NodeId sums = g.add(Op::matmul, {words(u8, {n_, 8}, 1), words(i8, {8, 3}, 0)});
+      return g.add(Op::dot_bytes, {sums, words(i8, {n_, 12}, 1)});
+    });
     add("matmul of transposes", [&](Graph& g) {
       return g.add(Op::matmul,
                    {g.permute(real(g, {n_, 2}), {1, 0}), g.permute(real(g, {4, n_}), {1, 0})});

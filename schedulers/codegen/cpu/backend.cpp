@@ -17,9 +17,19 @@ void cpu::emit(const KernelContext& context, const schedulers::cpu::Merge& sched
 
 namespace {
 
+std::vector<Halide::Target::Feature> features_of(schedulers::ByteDots dots) {
+  switch (dots) {
+    case schedulers::ByteDots::avx_vnni: return {Halide::Target::AVXVNNI};
+    case schedulers::ByteDots::zen4: return {Halide::Target::AVX512_Zen4};
+    case schedulers::ByteDots::sapphire_rapids: return {Halide::Target::AVX512_SapphireRapids};
+    default: return {};
+  }
+}
+
 Halide::Internal::Stmt body_of(const schedulers::KernelSource& source) {
   Code code(Dialect::cpu);
   if (source.system == schedulers::System::windows) code.shun_library_sines();
+  if (source.byte_dots != schedulers::ByteDots::none) code.use_byte_dots();
   KernelContext context{code, source.kernel};
   int next = 0;
   const auto next_argument = [&] {
@@ -57,6 +67,7 @@ std::string compile_for_cpu(const schedulers::KernelSource& source) {
   const bool is_template = source.user.code.empty() && !source.stages.program;
   Halide::Target target = cpu::target_for(source.architecture, source.system);
   target.set_feature(Halide::Target::NoAsserts, is_template);
+  target.set_features(features_of(source.byte_dots));
   Halide::Module module(source.symbol, target);
   if (is_template) module.set_any_strict_float(true);
   const Halide::Internal::Stmt body =

@@ -20,7 +20,8 @@ RegisterTiles::RegisterTiles(const KernelContext& context, const schedulers::cpu
       schedule_(schedule),
       dot_(passes::find_dot(context.kernel)),
       column_axis_(context.kernel.outer_axes - 1),
-      element_(register_type(context.kernel[dot_].dtype)),
+      terms_(code_, context.kernel[operand(0)].dtype, context.kernel[operand(1)].dtype),
+      element_(terms_.element()),
       layout_(schedule_, context.kernel.inner_axes, element_.bytes()),
       row_axes_(context, context.kernel.outer_axes - schedule_.column_axes - schedule_.row_axes,
                 schedule_.row_axes, call.scratch + layout_.row_positions),
@@ -170,14 +171,16 @@ void RegisterTiles::multiply(const Piece& piece, const RightReader& right, const
   for (int i = 0; i < count; ++i) sums.emplace_back(zero);
 
   const auto add_step = [&](const Value& step, const Value& offset) {
-    std::vector<Value> line;
-    line.reserve(vectors);
-    for (int i = 0; i < vectors; ++i) line.push_back(right(i, step));
-    for (int row = 0; row < height; ++row) {
-      const Value factor = spread(left(row, offset), lanes);
-      for (int i = 0; i < vectors; ++i) {
-        const Cell& sum = sums[row * vectors + i];
-        sum.set(multiply_add(factor, line[i], sum.get()));
+    for (int part = 0; part < terms_.parts(); ++part) {
+      std::vector<Value> line;
+      line.reserve(vectors);
+      for (int i = 0; i < vectors; ++i) line.push_back(terms_.part_of(1, right(i, step), part));
+      for (int row = 0; row < height; ++row) {
+        const Value factor = terms_.part_of(0, spread(left(row, offset), lanes), part);
+        for (int i = 0; i < vectors; ++i) {
+          const Cell& sum = sums[row * vectors + i];
+          sum.set(terms_.add(factor, line[i], sum.get()));
+        }
       }
     }
   };
@@ -208,7 +211,8 @@ void RegisterTiles::epilogue(const Value& first_row, const Value& rows, const Va
     code_.repeat(rows, [&](const Value& row) {
       Evaluator evaluator(context_, row_axes_.at(vector, first_row + row));
       const Value sum = code_.load(sums_, element_.with_lanes(lanes), slot + row * width + column);
-      evaluator.bind(dot_, round_to(sum, context_.kernel[dot_].dtype));
+      const DType dtype = context_.kernel[dot_].dtype;
+      evaluator.bind(dot_, round_to(reinterpret(sum, register_type(dtype)), dtype));
       evaluator.store(passes::Store::Level::outer);
     });
   };

@@ -2,6 +2,7 @@
 
 #include "schedulers/codegen/cpu/flat_axes.h"
 #include "schedulers/codegen/cpu/templates.h"
+#include "schedulers/codegen/numbers/products.h"
 #include "schedulers/rules/cpu/matmul_scratch.h"
 
 namespace sinter::codegen::cpu {
@@ -63,6 +64,7 @@ class RegisterTiles {
   const schedulers::cpu::Matmul& schedule_;
   ValueId dot_;
   int column_axis_;  ///< The finest.
+  Terms terms_;
   Type element_;
   schedulers::cpu::MatmulScratch layout_;
   FlatAxes row_axes_;

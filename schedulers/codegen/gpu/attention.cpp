@@ -34,7 +34,7 @@ class AttentionBlock : AttentionSweep {
   };
 
   TileSums new_sums(int rows, int columns) const {
-    return {code_, thread_, Halide::Float(32), rows, columns, schedule_.panel_depth};
+    return {code_, thread_, Terms(code_, f32, f32), rows, columns, schedule_.panel_depth};
   }
 
   /// The factor at `positions`, for a product over its features or else over those positions.

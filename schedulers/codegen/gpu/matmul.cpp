@@ -39,8 +39,8 @@ class TileProduct {
         corner_(corner_of_tile(context, thread, schedule.tile_rows, schedule.tile_columns)),
         dot_(passes::find_dot(context.kernel)),
         depth_axis_(context.kernel.outer_axes),
-        sums_(context.code, thread, register_type(context.kernel[dot_].dtype), schedule.tile_rows,
-              schedule.tile_columns, schedule.panel_depth) {}
+        sums_(context.code, thread, Terms(context.code, dtype_of(0), dtype_of(1)),
+              schedule.tile_rows, schedule.tile_columns, schedule.panel_depth) {}
 
   void emit() const {
     sums_.add(operand(0, schedule_.left), operand(1, schedule_.right),
@@ -49,6 +49,10 @@ class TileProduct {
   }
 
  private:
+  DType dtype_of(int side) const {
+    return context_.kernel[context_.kernel[dot_].operands[side]].dtype;
+  }
+
   /// The vector at `step` of the whole depth, which may be several loops.
   Point point_to_read(int side_axis, const schedulers::gpu::OperandRead& how, const Value& step,
                       const Value& place) const {
@@ -74,7 +78,8 @@ class TileProduct {
               const bool is_first = turn == std::ssize(*earlier);
               if (!is_first && context_.kernel.inner_axes == 1)
                 evaluator.keep_divisions((*earlier)[turn], depth_axis_);
-              const Value vector = evaluator.vector(context_.kernel[dot_].operands[side]);
+              const Value vector = reinterpret(
+                  evaluator.vector(context_.kernel[dot_].operands[side]), sums_.element());
               if (is_first) earlier->push_back(evaluator);
               return select(point.mask, vector, vector.constant(0));
             }};
@@ -97,7 +102,8 @@ class TileProduct {
     const std::vector<std::vector<Cell>>& sums = sums_.cells();
     const auto finish = [&](const Point& point, const Value& sum) {
       Evaluator evaluator(context_, point);
-      evaluator.bind(dot_, round_to(sum, context_.kernel[dot_].dtype));
+      const DType dtype = context_.kernel[dot_].dtype;
+      evaluator.bind(dot_, round_to(reinterpret(sum, register_type(dtype)), dtype));
       evaluator.store(passes::Store::Level::outer);
     };
     code.repeat(code.index(std::ssize(sums)), [&](const Value& number) {

@@ -16,11 +16,12 @@ int runs_of(int extent) {
 
 }  // namespace
 
-TileSums::TileSums(Code& code, const Thread& thread, Type element, int rows, int columns,
+TileSums::TileSums(Code& code, const Thread& thread, const Terms& terms, int rows, int columns,
                    int panel_depth)
     : code_(code),
       thread_(thread),
-      element_(element),
+      terms_(terms),
+      element_(terms.element()),
       rows_(rows),
       columns_(columns),
       depth_(panel_depth),
@@ -104,12 +105,16 @@ void TileSums::multiply(const Panel& left, const Value& left_step, const Panel& 
   for (int step = 0; step < depth_; ++step) {
     const std::vector<Value> lefts = runs_at(left, left_start, step);
     const std::vector<Value> rights = runs_at(right, right_start, step);
-    auto value = values.begin();
-    for (int row = 0; row < std::ssize(sums_); ++row) {
-      const Value factor = lanes_of(lefts[row / run], row % run);
-      for (const Value& vector : rights) {
-        *value = multiply_add(factor, vector, *value);
-        ++value;
+    for (int part = 0; part < terms_.parts(); ++part) {
+      std::vector<Value> line = rights;
+      for (Value& vector : line) vector = terms_.part_of(1, vector, part);
+      auto value = values.begin();
+      for (int row = 0; row < std::ssize(sums_); ++row) {
+        const Value factor = terms_.part_of(0, lanes_of(lefts[row / run], row % run), part);
+        for (const Value& vector : line) {
+          *value = terms_.add(factor, vector, *value);
+          ++value;
+        }
       }
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "schedulers/codegen/gpu/templates.h"
+#include "schedulers/codegen/numbers/products.h"
 
 namespace sinter::codegen::gpu {
 
@@ -23,7 +24,8 @@ class TileSums {
   };
 
   /// The sums start at 0.
-  TileSums(Code& code, const Thread& thread, Type element, int rows, int columns, int panel_depth);
+  TileSums(Code& code, const Thread& thread, const Terms& terms, int rows, int columns,
+           int panel_depth);
 
   /// Adds a product over `depth` steps. The left operand may be in shared memory already.
   void add(const Operand& left, const Operand& right, const Value& depth) const;
@@ -31,6 +33,7 @@ class TileSums {
 
   /// For each of the thread's rows, a vector for each of its runs of columns.
   const std::vector<std::vector<Cell>>& cells() const { return sums_; }
+  Type element() const { return element_; }
   int column_run() const;
   /// The thread's place in the square.
   const Value& across() const { return across_; }
@@ -56,6 +59,7 @@ class TileSums {
 
   Code& code_;
   const Thread& thread_;
+  Terms terms_;
   Type element_;
   int rows_;
   int columns_;

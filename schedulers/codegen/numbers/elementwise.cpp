@@ -5,6 +5,7 @@
 
 #include "schedulers/codegen/numbers/bf16_pairs.h"
 #include "schedulers/codegen/numbers/formats.h"
+#include "schedulers/codegen/numbers/products.h"
 #include "schedulers/codegen/numbers/vector_math.h"
 
 namespace sinter::codegen {
@@ -119,6 +120,7 @@ Value on_integers(Op op, const Value& a, const Value& b) {
     case Op::shift_right: return shift(op, a, b);
     case Op::unpack_int4: return ((a >> ((b & 1) * 4)) & 15) - 8;
     case Op::unpack_int8: return signed_again(bits_of(a) - 128);
+    case Op::dot_bytes: return dot_bytes(a, b);
     default: no_code_for(op);
   }
 }

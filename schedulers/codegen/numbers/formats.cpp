@@ -83,6 +83,13 @@ Value round_to_bf16(const Value& x) {
 
 Value saturate(const Value& x, Type integer) {
   const double limit = std::ldexp(1.0, integer.bits() - (integer.is_int() ? 1 : 0));
+  if (integer.bits() < 32) {
+    // The bounds are floats too, and 0 is the lowest of an unsigned type.
+    const Value low = x.constant(integer.is_int() ? -limit : 0);
+    const bool max_drops_nan = integer.is_uint() && x.code().dialect() == Dialect::cpu;
+    const Value number = max_drops_nan ? x : select(is_nan(x), x.constant(0), x);
+    return convert(convert(min(max(number, low), x.constant(limit - 1)), Int(32)), integer);
+  }
   const Value highest(x.code(), integer.max());
   const Value is_too_high = x >= limit;
   const Value in_range = max(select(is_too_high | is_nan(x), x.constant(0), x),

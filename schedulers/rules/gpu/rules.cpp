@@ -101,7 +101,8 @@ class GpuRules final : public DeviceRules {
 
   bool is_for_library(const LoweredGroup& group) const {
     return has_library_ && passes::find_dot(group.kernel) != none &&
-           !unpacks_weights(group.kernel) && !is_small_product(group);
+           !passes::multiplies_bytes(group.kernel) && !unpacks_weights(group.kernel) &&
+           !is_small_product(group);
   }
 
   DeviceDescription device_;

@@ -1,6 +1,7 @@
 #include "schedulers/rules/gpu/work.h"
 
 #include "graph/support/overloaded.h"
+#include "graph/words.h"
 #include "passes/fusion/kernel_analysis.h"
 #include "schedulers/rules/submission.h"
 
@@ -16,16 +17,17 @@ int slowness_of(DType dtype) {
 std::int64_t work_of_a_point(const passes::Kernel& kernel) {
   // A computed address may use only one element of the sector that it reads.
   constexpr int sector_bytes = 32;
-  const auto access = [&](const passes::Address& address, int buffer) {
-    return byte_work * (address.is_computed() ? sector_bytes : size_of(kernel.buffers[buffer]));
+  const auto access = [&](const passes::Address& address, DType dtype) {
+    return byte_work * (address.is_computed() ? sector_bytes : size_of(dtype));
   };
   std::size_t work = 0;
   for (const passes::Instruction& step : kernel.instructions) {
     work += step.kind == passes::Instruction::Kind::load
-                ? access(step.address, step.argument)
+                ? access(step.address, step.dtype)
                 : passes::cost_of(step) * slowness_of(step.dtype);
   }
-  for (const passes::Store& store : kernel.stores) work += access(store.address, store.buffer);
+  for (const passes::Store& store : kernel.stores)
+    work += access(store.address, kernel.buffers[store.buffer]);
   return static_cast<std::int64_t>(work);
 }
 
@@ -39,8 +41,9 @@ Dim work_of_a_block(const passes::LoweredGroup& group, const ScheduledKernel& sc
   const Dim together = outputs * steps * each;
   // A tile reads each operand once for a whole row or column, and takes as long if it is not full.
   const auto in_a_tile = [&](int rows, int columns) {
+    const DType dtype = kernel[passes::find_dot(kernel)].dtype;
     const std::int64_t term =
-        slowness_of(kernel[passes::find_dot(kernel)].dtype) + each / std::min(rows, columns);
+        (dtype == i32 ? 2 * ir::word_bytes : slowness_of(dtype)) + each / std::min(rows, columns);
     return max(outputs, rows * columns) * (steps * term + each);
   };
   // A thread that goes through an axis in order waits for memory at each step.

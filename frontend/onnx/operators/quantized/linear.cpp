@@ -1,7 +1,20 @@
+#include "frontend/core/lazy_node.h"
+#include "frontend/core/record.h"
 #include "frontend/onnx/operators/support.h"
 
 namespace sinter::onnx {
 namespace {
+
+/// One number, if all its elements are stored as that. Most are 0, which then costs nothing.
+Tensor zero_point(const Node& node, const Tensor& zero) {
+  if (frontend::node_of(zero).op != ir::Op::input) return zero;
+  const std::optional<Known> known = node.folder().find(zero);
+  if (!known || known->storage == nullptr || known->size() == 0) return zero;
+  for (std::size_t i = 1; i < known->size(); ++i) {
+    if (known->scalar(i) != known->scalar(0)) return zero;
+  }
+  return frontend::literal(known->scalar(0));
+}
 
 /// A scale or a zero point, spread over `x`: one for all, one for each slice, or one for each
 /// block.
@@ -19,7 +32,8 @@ Tensor quantized(const Tensor& scaled, const Tensor& zero) {
 
 Tensor quantize(const Node& node) {
   const Tensor& x = node[0];
-  const Tensor zero = node.has_input(2) ? node[2] : zeros({}, node.dtype("output_dtype", u8));
+  const Tensor zero =
+      node.has_input(2) ? zero_point(node, node[2]) : zeros({}, node.dtype("output_dtype", u8));
   if (!is_integer(zero.dtype())) fail("expected an integer result, got {}", zero.dtype());
   const DType precision = node.dtype("precision", node[1].dtype());
   return quantized(astype(x, precision) / astype(spread(node, node[1], x), precision),
@@ -29,7 +43,8 @@ Tensor quantize(const Node& node) {
 Tensor dequantize(const Node& node) {
   const Tensor& x = node.widened(0);
   Tensor steps = astype(x, i32);
-  if (node.has_input(2)) steps = steps - astype(spread(node, node.widened(2), x), i32);
+  if (node.has_input(2))
+    steps = steps - astype(spread(node, zero_point(node, node.widened(2)), x), i32);
   return astype(steps * in_full(spread(node, node[1], x)),
                 node.dtype("output_dtype", node[1].dtype()));
 }
@@ -50,8 +65,9 @@ Tensor per_slice(const Tensor& parameter, int axis, int rank) {
 
 Tensor centred(const Node& node, std::size_t index, std::size_t zero_index, int axis) {
   const Tensor x = astype(node[index], i32);
-  return node.has_input(zero_index) ? x - astype(per_slice(node[zero_index], axis, x.rank()), i32)
-                                    : x;
+  return node.has_input(zero_index)
+             ? x - astype(per_slice(zero_point(node, node[zero_index]), axis, x.rank()), i32)
+             : x;
 }
 
 /// f64 holds every sum of products that fits 32 bits.
@@ -63,8 +79,8 @@ Tensor requantized(const Node& node, const Tensor& sums, int first_axis, int sec
   const Tensor scale = per_slice(node[1], first_axis, sums.rank()) *
                        per_slice(node[4], second_axis, sums.rank()) /
                        per_slice(node[6], first_axis, sums.rank());
-  return quantized(astype(sums, f64) * astype(scale, f64),
-                   per_slice(node[7], first_axis, sums.rank()));
+  return quantized(astype(sums, f32) * astype(scale, f32),
+                   per_slice(zero_point(node, node[7]), first_axis, sums.rank()));
 }
 
 Tensor linear_convolution(const Node& node) {

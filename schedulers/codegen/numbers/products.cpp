@@ -1,0 +1,85 @@
+#include "schedulers/codegen/numbers/products.h"
+
+#include "graph/words.h"
+#include "schedulers/codegen/numbers/formats.h"
+
+namespace sinter::codegen {
+namespace {
+
+using Halide::Int;
+using Halide::UInt;
+using Halide::Internal::Reinterpret;
+using Halide::Internal::VectorReduce;
+
+/// The bits of words, as narrower elements. Halide finds its instructions only in one expression.
+Expr cut_into(Type element, const Value& words) {
+  return Reinterpret::make(element.with_lanes(words.lanes() * 32 / element.bits()), words.expr());
+}
+
+Value add_products(const Expr& a, const Expr& b, const Value& sum) {
+  const Type sums = Int(32, sum.lanes());
+  const Expr products = Halide::cast(Int(32, a.type().lanes()), Halide::widening_mul(a, b));
+  const Expr dot = VectorReduce::make(VectorReduce::Add, products, sum.lanes());
+  // Halide takes a sum of i32 not to overflow, unless an instruction of the processor does it.
+  if (!sum.code().has_byte_dots()) return sum + bits_of(sum.code().let(dot));
+  return bits_of(sum.code().let(Reinterpret::make(sums, sum.expr()) + dot));
+}
+
+}  // namespace
+
+Terms::Terms(const Code& code, DType left, DType right)
+    : element_(register_type(left)), signed_side_(left == i32 ? 0 : 1) {
+  if (!ir::are_words(left, right)) return;
+  element_ = UInt(32);
+  kind_ = code.has_byte_dots() || code.dialect() == Dialect::ptx ? Kind::words
+          : code.dialect() == Dialect::cpu                       ? Kind::pairs
+                                                                 : Kind::bytes;
+}
+
+int Terms::parts() const {
+  return kind_ == Kind::pairs ? 2 : kind_ == Kind::bytes ? ir::word_bytes : 1;
+}
+
+Value Terms::part_of(int side, const Value& operand, int part) const {
+  const bool is_signed = side == signed_side_;
+  if (kind_ == Kind::bytes) {
+    return is_signed ? bits_of(reinterpret(operand << (24 - 8 * part), Int(32)) >> 24)
+                     : (operand >> (8 * part)) & 255;
+  }
+  if (kind_ != Kind::pairs) return operand;
+  // Every second byte, as an i16. Multiplying the bytes themselves would saturate.
+  Code& code = operand.code();
+  Value halves = code.let(cut_into(UInt(16), operand));
+  if (is_signed) {
+    halves = reinterpret(part == 0 ? halves << 8 : halves, Int(16)) >> 8;
+  } else {
+    halves = part == 0 ? halves & 255 : halves >> 8;
+  }
+  return code.let(Reinterpret::make(operand.type(), halves.expr()));
+}
+
+Value Terms::add(const Value& left_part, const Value& right_part, const Value& sum) const {
+  if (kind_ == Kind::floats) return multiply_add(left_part, right_part, sum);
+  if (kind_ == Kind::bytes) return left_part * right_part + sum;
+  const Value with_sign = spread(signed_side_ == 0 ? left_part : right_part, sum.lanes());
+  const Value without = spread(signed_side_ == 0 ? right_part : left_part, sum.lanes());
+  if (sum.code().dialect() == Dialect::ptx)
+    return inline_ptx("dp4a.u32.s32 $0, $1, $2, $3;", UInt(32), {without, with_sign, sum});
+  if (kind_ == Kind::pairs)
+    return add_products(cut_into(Int(16), without), cut_into(Int(16), with_sign), sum);
+  return add_products(cut_into(UInt(8), without), cut_into(Int(8), with_sign), sum);
+}
+
+Value dot_bytes(const Value& unsigned_word, const Value& signed_word) {
+  const Terms terms(unsigned_word.code(), u32, i32);
+  const Value left = bits_of(unsigned_word);
+  const Value right = bits_of(signed_word);
+  Value sum = spread(left.constant(0), std::max(left.lanes(), right.lanes()));
+  for (int part = 0; part < terms.parts(); ++part) {
+    const Value left_part = terms.part_of(0, left, part);
+    sum = terms.add(left_part, terms.part_of(1, right, part), sum);
+  }
+  return reinterpret(sum, Int(32));
+}
+
+}  // namespace sinter::codegen
