@@ -8,6 +8,7 @@
 #include "graph/io/file.h"
 #include "graph/memory_account.h"
 #include "schedulers/rules/submission.h"
+#include "targets/cache/compiling_target.h"
 #include "targets/vulkan/driver/hardware.h"
 #include "targets/vulkan/vulkan_target.h"
 #include "tests/support/compare.h"
@@ -236,6 +237,19 @@ TEST_F(Vulkan, LongDispatchesAndLoopsAreCutIntoSubmissions) {
   EXPECT_THAT(submissions_of(looped, {zeros({1000, 1}, i32), ones({1, 1}), zeros({1, 1})},
                              full({1, 1}, 1.5e6F)),
               ::testing::AllOf(::testing::Gt(1), ::testing::Lt(10)));
+}
+
+TEST_F(Vulkan, ARowOfSizesIsReadInOneSubmission) {
+  constexpr int reads = 200;
+  const ir::Graph graph = graph_of_inputs({{ir::InputKind::argument, {i64, {2 * reads}}}});
+  Plan plan{.outputs = {input_buffer(0)}};
+  for (int i = 0; i < reads; ++i)
+    plan.steps.emplace_back(ReadSize{Dim("size" + std::to_string(i)), input_buffer(0, 16 * i)});
+  auto& target = dynamic_cast<CompilingTarget&>(new_target());
+  const std::vector<Argument> arguments{{upload(target, std::vector<std::int64_t>(2 * reads))}};
+  calls = {};
+  target.make_executable(graph, plan, {})->run(graph, arguments, {});
+  EXPECT_EQ(calls.submissions, 1);
 }
 
 TEST_F(Vulkan, ADtypeThatTheDeviceLacksIsNamed) {

@@ -11,6 +11,7 @@
 ///     int open(const Context&, const void* weights);   // Even if it fails, the destructor
 ///     follows.
 namespace sinter::targets::runtime::library {
+namespace {
 
 class LoadedOnGpu {
  public:
@@ -33,12 +34,12 @@ class LoadedOnGpu {
   Address known_state_[known_state_words]{};
 };
 
-static inline const StoredKernel& stored_kernel(uint64_t number) {
+inline const StoredKernel& stored_kernel(uint64_t number) {
   return stored_at<StoredKernel>(description().kernels)[number];
 }
 
 template <class Loaded>
-static int unload(Address given) {
+int unload(Address given) {
   auto* context = pointer_to<Context>(given);
   if (context == nullptr) return status_of(Failure::null_pointer);
   if (context->loaded == nullptr) return 0;
@@ -49,7 +50,7 @@ static int unload(Address given) {
 }
 
 template <class Loaded>
-static int load(Address given) {
+int load(Address given) {
   auto* context = pointer_to<Context>(given);
   if (context == nullptr) return status_of(Failure::null_pointer);
   if (context->loaded != nullptr) return 0;
@@ -86,13 +87,14 @@ class GpuCall {
 };
 
 template <class Loaded, class Device>
-static int call_on_gpu(int number, const uint64_t* given) {
+int call_on_gpu(int number, const uint64_t* given) {
   SINTER_TRY(load<Loaded>(given[0]));
   const Context& context = *pointer_to<const Context>(given[0]);
   Device gpu(context);
   return run_function(program_of(number), context, given + 1, gpu);
 }
 
+}  // namespace
 }  // namespace sinter::targets::runtime::library
 
 /// Those that every runtime for a GPU has.
