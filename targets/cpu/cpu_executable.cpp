@@ -34,14 +34,14 @@ class HostMemory final : public DeviceMemory {
   std::vector<ir::Storage::Loan> loans_;
 };
 
-class CpuRunner : public StepRunner {
+class CpuRunner final : public StepRunner {
  public:
   CpuRunner(std::span<const schedulers::CpuKernel> kernels, Frame& frame, int workers)
       : kernels_(kernels), team_(workers) {
     frame[PreparedPlan::status_slot] = reinterpret_cast<std::uintptr_t>(&status_);
   }
 
-  void launch(const runtime::Launch& launch) {
+  void launch(const runtime::Launch& launch) override {
     if (launch.tasks() <= 0) return;
     const int code = team_.run({.kernel = kernels_[launch.kernel()],
                                 .arguments = launch.arguments(),
@@ -53,14 +53,16 @@ class CpuRunner : public StepRunner {
     if (code != 0) fail_internal("a kernel failed with code {}", code);
     ++launched_;
   }
-  static void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) {
+  void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) override {
     runtime::HostTransfers::copy(destination, source, bytes);
   }
-  static void download(runtime::Download& download) { runtime::HostTransfers::download(download); }
-  void start(const ir::Exchange& exchange, const void* source, void* destination) {
+  void download(runtime::Download& download) override {
+    runtime::HostTransfers::download(download);
+  }
+  void start(const ir::Exchange& exchange, const void* source, void* destination) override {
     exchanges_.start(exchange, source, destination);
   }
-  void await(const Await& step) { exchanges_.await(step); }
+  void await(const Await& step) override { exchanges_.await(step); }
 
   void finish(const ir::Graph& graph) const {
     counters.kernels_launched.add(launched_);

@@ -42,7 +42,7 @@ class Workspace {
 };
 
 /// Turns the steps of one run into commands, as `run_steps` hands them over.
-class CommandWriter : public StepRunner {
+class CommandWriter final : public StepRunner {
  public:
   using Kernels = std::vector<std::shared_ptr<const PtxKernel>>;
 
@@ -50,13 +50,13 @@ class CommandWriter : public StepRunner {
   CommandWriter(Gpu& gpu, const Kernels& kernels, Workspace& workspace, bool joins)
       : gpu_(gpu), kernels_(kernels), workspace_(workspace), joins_(joins) {}
 
-  void launch(const runtime::Launch& step);
-  void multiply(const runtime::Matmul& step);
-  void claim(const ClaimCall& step, const std::uint64_t* operands);
-  void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) {
+  void launch(const runtime::Launch& step) override;
+  void multiply(const runtime::Matmul& step) override;
+  void claim(const ClaimCall& step, const std::uint64_t* operands) override;
+  void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) override {
     commands.emplace_back(CopyBytes{destination, source, bytes});
   }
-  static void download(runtime::Download& /*download*/) {
+  void download(runtime::Download& /*download*/) override {
     fail_internal("a recording waits for a value");
   }
 

@@ -20,7 +20,7 @@ constexpr std::size_t status_room = 256;
 constexpr std::size_t fewest_steps_to_replay = 3;
 
 /// A recording holds each turn of each loop, so one that would be too long is not made.
-struct CommandCounter : runtime::IdleDevice {
+struct CommandCounter {
   static constexpr int most_commands = 1 << 16;
 
   int launch(const runtime::Launch& /*launch*/) { return count(); }
@@ -29,33 +29,35 @@ struct CommandCounter : runtime::IdleDevice {
     return count();
   }
   int call(const std::uint64_t* /*operands*/) { return count(); }
+  int download(runtime::Download& /*download*/) { return count(); }
+  static void reach(std::uint32_t /*step*/) {}
   int count() { return ++commands > most_commands ? 1 : 0; }
 
   int commands = 0;
 };
 
 /// Submits steps to a stream as they come, and waits for the GPU only to read a value.
-class StreamRunner : public StepRunner {
+class StreamRunner final : public StepRunner {
  public:
   StreamRunner(Gpu& gpu, CUstream stream, CommandWriter writer)
       : gpu_(gpu), stream_(stream), writer_(std::move(writer)), exchanges_(gpu.context) {}
 
-  void launch(const runtime::Launch& step) {
+  void launch(const runtime::Launch& step) override {
     writer_.launch(step);
     submit();
   }
-  void multiply(const runtime::Matmul& step) {
+  void multiply(const runtime::Matmul& step) override {
     writer_.multiply(step);
     submit();
   }
-  void claim(const ClaimCall& step, const std::uint64_t* operands) {
+  void claim(const ClaimCall& step, const std::uint64_t* operands) override {
     writer_.claim(step, operands);
     submit();
   }
-  void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) {
+  void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) override {
     enqueue(gpu_, CopyBytes{destination, source, bytes}, stream_);
   }
-  void download(runtime::Download& download) const {
+  void download(runtime::Download& download) override {
     if (download.bytes != 0)
       driver().cuMemcpyDtoHAsync(download.destination, download.source, download.bytes, stream_);
     if (download.status != 0) {
@@ -64,12 +66,12 @@ class StreamRunner : public StepRunner {
     }
     driver().cuStreamSynchronize(stream_);
   }
-  void start(const ir::Exchange& exchange, const void* source, void* destination) {
+  void start(const ir::Exchange& exchange, const void* source, void* destination) override {
     exchanges_.start(exchange, source, destination);
   }
-  void await(const Await& step) { exchanges_.await(step); }
+  void await(const Await& step) override { exchanges_.await(step); }
 
-  void submit() {
+  void submit() override {
     for (const Command& command : writer_.commands) enqueue(gpu_, command, stream_);
     launches_ += count_kernels(writer_.commands);
     writer_.commands.clear();

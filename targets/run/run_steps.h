@@ -12,23 +12,29 @@
 
 namespace sinter::targets {
 
-/// What a device's runner does unless it says otherwise. It must have `launch`, `copy` and
-/// `download`, which are as the runtime asks for them, but throw where they fail.
-struct StepRunner {
-  static void multiply(const runtime::Matmul& /*matmul*/) {
+/// Does the steps of one run on a device. They are as the runtime asks for them, but throw where
+/// they fail.
+class StepRunner {
+ public:
+  virtual ~StepRunner() = default;
+
+  virtual void launch(const runtime::Launch& launch) = 0;
+  virtual void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) = 0;
+  virtual void download(runtime::Download& download) = 0;
+  virtual void multiply(const runtime::Matmul& /*matmul*/) {
     fail_internal("a plan for another device calls cuBLASLt");
   }
   /// `operands` are as `PreparedPlan::calls` lists them.
-  static void claim(const ClaimCall& /*call*/, const std::uint64_t* /*operands*/) {
+  virtual void claim(const ClaimCall& /*call*/, const std::uint64_t* /*operands*/) {
     fail_internal("a plan for another device calls cuDNN");
   }
-  static void start(const ir::Exchange& exchange, const void* /*source*/, void* /*destination*/) {
+  virtual void start(const ir::Exchange& exchange, const void* /*source*/, void* /*destination*/) {
     fail("{}: only the cpu, cuda and reference devices exchange tensors between ranks",
          exchange.op);
   }
-  static void await(const Await& /*step*/) {}
+  virtual void await(const Await& /*step*/) {}
   /// Hands the device any work that it has held back.
-  static void submit() {}
+  virtual void submit() {}
 };
 
 struct Untimed {
@@ -37,6 +43,7 @@ struct Untimed {
 };
 
 /// The device that the runtime sees in a process: a runner, and the steps that a C library lacks.
+/// `Runner` is a final `StepRunner`, so that its calls are direct.
 template <class Runner, class Timer>
 class ProcessDevice {
  public:

@@ -50,7 +50,7 @@ class Runner final : public StepRunner, public DeviceClock {
   Runner(Gpu& gpu, const Pipelines& kernels, MemoryPool::BlockPtr status)
       : gpu_(gpu), kernels_(kernels), status_(std::move(status)), batch_(gpu.context) {}
 
-  void launch(const runtime::Launch& launch) {
+  void launch(const runtime::Launch& launch) override {
     if (launch.tasks() <= 0) return;
     const Pipeline& kernel = *kernels_[launch.kernel()];
     const std::span arguments(launch.arguments(), launch.argument_count());
@@ -64,21 +64,21 @@ class Runner final : public StepRunner, public DeviceClock {
         std::ranges::copy(std::array<std::uint64_t, 2>{2, status_->address()}, extra);
     };
     batch_.add_in_pieces(launch.tasks(), launch.grain(), kernel.can_be_split(), add_piece,
-                         [&] { submit(); });
+                         [&] { send(); });
     ++launches_;
   }
 
-  void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) {
-    gpu_.add_copy(batch_, source, destination, bytes, [&] { submit(); });
+  void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) override {
+    gpu_.add_copy(batch_, source, destination, bytes, [&] { send(); });
   }
 
-  void download(runtime::Download& download) {
+  void download(runtime::Download& download) override {
     // Conditions and sizes ride along with the batch. More may need the pieces that `Gpu` reads in.
     constexpr std::uint64_t most_riding_bytes = 1 << 16;
     const bool rides = download.bytes > 0 && download.bytes <= most_riding_bytes;
     const MemoryPool::BlockPtr staged = rides ? gpu_.staging.take(download.bytes) : nullptr;
     if (rides) gpu_.add_download(batch_, download.source, staged, download.bytes);
-    gpu_.queue.wait(submit());
+    gpu_.queue.wait(send());
     if (download.status != 0) download.status_word = status_in(*status_).word;
     if (rides) {
       std::memcpy(download.destination, staged->mapped(), download.bytes);
@@ -88,21 +88,24 @@ class Runner final : public StepRunner, public DeviceClock {
     }
   }
 
+  void submit() override { send(); }
+
   void mark() override { marks_.push_back(batch_.commands.size()); }
   std::vector<std::int64_t> read() override {
-    submit();
+    send();
     return std::exchange(times_, {});
   }
 
   /// Gives the ticket of the last submission.
   std::uint64_t finish() {
-    submit();
+    send();
     counters.kernels_launched.add(launches_);
     if (ticket_ != 0 && was_replayed_) counters.plans_replayed.add();
     return ticket_;
   }
 
-  std::uint64_t submit() {
+ private:
+  std::uint64_t send() {
     if (status_) batch_.keep(status_);
     if (wanted_times != nullptr) {
       const std::vector<std::int64_t> starts = gpu_.queue.submit_timed(batch_);
@@ -114,7 +117,6 @@ class Runner final : public StepRunner, public DeviceClock {
     return ticket_ = submission.ticket;
   }
 
- private:
   Gpu& gpu_;
   const Pipelines& kernels_;
   MemoryPool::BlockPtr status_;

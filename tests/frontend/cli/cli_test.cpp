@@ -148,6 +148,7 @@ TEST_F(Cli, TellsWrongUsageApartAndHasHelp) {
                                           {"run m --device tpu", "tpu"},
                                           {"export m -o o --stage cooked", "cooked"},
                                           {"compile m -o o --cpu z80", "aarch64"},
+                                          {"compile m -o o --os dos", "windows or macos"},
                                           {"compile -o o", "MODEL or --entry"},
                                           {"cache", "sinter cache --help"}}) {
     EXPECT_THAT(fails(2, arguments), HasSubstr(cause));
