@@ -1,11 +1,12 @@
 # sinter_add_model(TARGET [MODEL file] [ENTRIES function=file ...] [NAME name] [DIMS name=size ...]
-#                  [CPU arch] [DEVICE device] [THREADS count] [WEIGHTS embed|file])
+#                  [CPU arch] [DEVICE device] [THREADS count] [WEIGHTS embed|file]
+#                  [VALUES input=file ...])
 #
 # Compiles a model ahead of time whenever its file changes. Link with TARGET, and include "NAME.h".
 # NAME is TARGET unless given; the other options are those of `sinter compile`. With WEIGHTS file,
 # TARGET's property SINTER_WEIGHTS_FILE says where they are.
 function(sinter_add_model target)
-  cmake_parse_arguments(PARSE_ARGV 1 given "" "MODEL;NAME;CPU;DEVICE;THREADS;WEIGHTS" "ENTRIES;DIMS")
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "MODEL;NAME;CPU;DEVICE;THREADS;WEIGHTS" "ENTRIES;DIMS;VALUES")
   set(stray ${given_UNPARSED_ARGUMENTS} ${given_KEYWORDS_MISSING_VALUES})
   if(NOT "${stray}" STREQUAL "")
     message(FATAL_ERROR "sinter_add_model(${target}): cannot make sense of ${stray}")
@@ -40,6 +41,14 @@ function(sinter_add_model target)
     if(EXISTS "${model}.safetensors")
       list(APPEND models "${model}.safetensors")
     endif()
+  endforeach()
+  foreach(value IN LISTS given_VALUES)
+    if(NOT value MATCHES "^([^=]+)=(.+)$")
+      message(FATAL_ERROR "sinter_add_model(${target}): expected input=file, got ${value}")
+    endif()
+    cmake_path(ABSOLUTE_PATH CMAKE_MATCH_2 NORMALIZE OUTPUT_VARIABLE file)
+    list(APPEND arguments --value "${CMAKE_MATCH_1}=${file}")
+    list(APPEND models "${file}")
   endforeach()
   foreach(dim IN LISTS given_DIMS)
     list(APPEND arguments --dim "${dim}")

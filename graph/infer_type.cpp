@@ -253,11 +253,7 @@ class TypeRule {
     Shape result = shape();
     for (int i = 0; i < result.rank(); ++i) {
       for (const Dim& width : {pad.before[i], pad.after[i]}) {
-        require(width, [&] {
-          return pad.before[i] + pad.after[i] == 0
-                     ? text("expected {} to be 0", pad.before[i])
-                     : text("expected widths of 0 or more, got {}", width);
-        });
+        require(width, [&] { return text("expected widths of 0 or more, got {}", width); });
         result[i] = result[i] + width;
       }
     }

@@ -50,10 +50,15 @@ void SizeLimits::add_loop(const WhileAttributes& loop, bool looks_for_shrinking)
     // To it the carried sizes are like those of a call, since they have no entry yet.
     SizeLimits step = *this;
     step.add(*loop.body, false);
+    // To this one they may be of any size.
+    SizeLimits any_step = *this;
+    for (const Dim& size : loop.carried_sizes) any_step.limit(size, std::nullopt);
+    any_step.add(*loop.body, false);
     for (std::size_t i = 0; i < limits.size(); ++i) {
       const Bound next = step.greatest(loop.next_sizes[i]);
-      if (next && known_at_most(*next, loop.carried_sizes[i]))
-        limits[i] = greatest(loop.first_sizes[i]);
+      limits[i] = greatest(loop.first_sizes[i]);
+      if (!next || !known_at_most(*next, loop.carried_sizes[i]))
+        limits[i] = combined(limits[i], any_step.greatest(loop.next_sizes[i]), max);
     }
   }
   for (std::size_t i = 0; i < limits.size(); ++i) {

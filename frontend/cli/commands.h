@@ -22,6 +22,7 @@ struct Options {
   std::string model;
   std::vector<std::string> inputs;
   std::vector<std::string> dims;
+  std::vector<std::string> values;
   bool allows_kernels = false;
   std::string output;
   std::string stats;
@@ -44,6 +45,7 @@ void run_model(const Options& options);
 void bench_model(const Options& options);
 void profile_model(const Options& options);
 void tune_model(const Options& options);
+void describe_model(const Options& options);
 void view_model(const Options& options);
 void explain_model(const Options& options);
 void export_model(const Options& options);

@@ -10,8 +10,7 @@
 namespace sinter::cli {
 
 void export_model(const Options& options) {
-  const Graph graph = load_models({options.model}, parse_dims(options.dims),
-                                  {Device::cpu(), options.allows_kernels})[0];
+  const Graph graph = load_models({options.model}, options)[0];
   if (options.output.ends_with(".dot") || options.output.ends_with(".gv")) {
     return ir::write_file(options.output, to_dot(graph, {.stage = options.stage}));
   }
@@ -32,8 +31,7 @@ void compile_model(const Options& options) {
   if (paths.empty()) throw UsageError("MODEL or --entry is required");
 
   std::vector<EntryPoint> entry_points;
-  for (const Graph& graph :
-       load_models(paths, parse_dims(options.dims), {Device::cpu(), options.allows_kernels})) {
+  for (const Graph& graph : load_models(paths, options)) {
     entry_points.push_back({names[entry_points.size()], graph});
   }
   const LibraryFiles files = [&] {

@@ -22,28 +22,14 @@ std::string type_text(DType dtype, const Shape& shape) {
   return to_string(dtype) + to_string(shape);
 }
 
-bool is_archive(const std::filesystem::path& path) {
-  return path.extension() == ".npz" || path.extension() == ".NPZ";
-}
-
-Tensor load_array(const std::filesystem::path& path) {
-  return path.extension() == ".pb" ? load_onnx_tensor(path) : load_npy(path);
-}
-
-using Given = std::map<std::string, Tensor>;
-
 /// Throws `problem`, with all that `graph` takes.
 [[noreturn]] void refuse_for(const Graph& graph, const std::string& problem) {
   std::string wanted = graph.inputs().empty() ? " no inputs" : ":";
   for (const TensorSpec& spec : graph.inputs()) {
     wanted += text("\n  {}: {}", spec.name, type_text(spec.dtype, spec.shape));
   }
-  for (const Dim& symbol : graph.symbols()) {
-    wanted +=
-        symbol.upper_bound() == Dim::unbounded
-            ? text("\n  with {} at least {}", symbol, symbol.lower_bound())
-            : text("\n  with {} from {} to {}", symbol, symbol.lower_bound(), symbol.upper_bound());
-  }
+  for (const Dim& symbol : graph.symbols())
+    wanted += text("\n  with {} {}", symbol, bounds_text(symbol));
   fail("{}. The model takes{}", problem, wanted);
 }
 
@@ -54,7 +40,7 @@ class InputFiles {
   InputFiles(std::vector<OnnxInputName> inputs, std::function<Graph()> declared)
       : inputs_(std::move(inputs)), declared_(std::move(declared)) {}
 
-  Given read_all(const std::vector<std::string>& arguments) {
+  Arrays read_all(const std::vector<std::string>& arguments) {
     for (const std::string& argument : arguments) read(argument);
     return given_;
   }
@@ -79,7 +65,7 @@ class InputFiles {
     if (std::ranges::count(inputs_, false, &OnnxInputName::has_default) != 1)
       refuse(text("say which input '{0}' is, as NAME={0}", argument));
     give(std::ranges::find(inputs_, false, &OnnxInputName::has_default)->name,
-         load_array(argument));
+         load_array(argument, ""));
   }
 
   void give(const std::string& name, const Tensor& tensor) {
@@ -89,12 +75,7 @@ class InputFiles {
 
   static Tensor read_one(const std::string& name, const std::string& path) {
     if (path.empty()) throw UsageError(text("--input: expected a file after {}=", name));
-    if (!is_archive(path)) return load_array(path);
-    const std::map<std::string, Tensor> arrays = load_npz(path);
-    if (arrays.size() == 1) return arrays.begin()->second;
-    if (!arrays.contains(name))
-      fail("'{}' has {} arrays, and none is named {}", path, arrays.size(), name);
-    return arrays.at(name);
+    return load_array(path, name);
   }
 
   void read_archive(const std::string& path) {
@@ -111,13 +92,13 @@ class InputFiles {
 
   std::vector<OnnxInputName> inputs_;
   std::function<Graph()> declared_;
-  Given given_;
+  Arrays given_;
 };
 
 /// Fits what was given to a graph's inputs.
 class CallBuilder {
  public:
-  CallBuilder(const Graph& graph, Given given)
+  CallBuilder(const Graph& graph, Arrays given)
       : graph_(graph),
         specs_(graph.inputs()),
         symbols_(graph.symbols()),
@@ -161,8 +142,7 @@ class CallBuilder {
 
   /// Binds the symbols that are extents of `spec`.
   void fit(const TensorSpec& spec, Tensor& given) {
-    // NumPy has no bf16.
-    if (spec.dtype == bf16 && given.dtype() == f32) given = astype(given, bf16);
+    given = suited_to(spec, given);
     if (given.dtype() != spec.dtype || given.rank() != spec.shape.rank()) misfit(spec, given);
     for (int axis = 0; axis < given.rank(); ++axis) {
       const Dim& symbol = spec.shape[axis];
@@ -186,23 +166,22 @@ class CallBuilder {
   const Graph& graph_;
   std::vector<TensorSpec> specs_;
   std::vector<Dim> symbols_;
-  Given given_;
+  Arrays given_;
   Call call_;
 };
 
 std::pair<Graph, Call> load_graph_file(const Options& options, Purpose purpose) {
-  Graph graph = load_models({options.model}, parse_dims(options.dims),
-                            {.allows_kernels = options.allows_kernels})[0];
+  Graph graph = load_models({options.model}, options, std::nullopt)[0];
   std::vector<OnnxInputName> names;
   for (const TensorSpec& spec : graph.inputs()) names.push_back({spec.name});
   InputFiles files(names, [&] { return graph; });
-  const Given given = files.read_all(options.inputs);
+  const Arrays given = files.read_all(options.inputs);
   if (!files.left_over.empty()) {
-    // One of them may be meant for an ONNX input whose default was exported.
+    // One of them may be meant for an input whose value or default was exported.
     const auto file = nlohmann::json::parse(ir::read_file(options.model));
     for (const auto& input : file.at("inputs")) {
       const std::string name = input.value("name", "");
-      if (std::ranges::count(files.left_over, name) != 0)
+      if (std::ranges::count(files.left_over, name) != 0 && input.value("kind", "") != "argument")
         refuse_for(graph, text("{} is given, but the graph stores its own", name));
     }
   }
@@ -211,18 +190,22 @@ std::pair<Graph, Call> load_graph_file(const Options& options, Purpose purpose) 
 
 std::pair<Graph, Call> load_onnx_file(const Options& options, Purpose purpose) {
   const OnnxModel file(options.model);
-  OnnxOptions import{.dims = parse_dims(options.dims),
-                     .may_compute_ahead = purpose == Purpose::results};
+  OnnxOptions import{.dims = parse_dims(options.dims), .values = load_values(options.values)};
+  import.values = values_for(file.inputs(import), import.values);
   // The import may need the inputs, so they are read against a graph that only declares them.
   const auto declare = [&] {
-    return trace([](const std::vector<Tensor>& all) { return all; }, file.inputs(import));
+    std::vector<TensorSpec> specs = file.inputs(import);
+    std::erase_if(specs, [&](const TensorSpec& spec) { return import.values.contains(spec.name); });
+    return trace([](const std::vector<Tensor>& all) { return all; }, specs);
   };
-  import.values = InputFiles(file.input_names(), declare).read_all(options.inputs);
+  std::vector<OnnxInputName> names = file.input_names();
+  std::erase_if(names, [&](const auto& input) { return import.values.contains(input.name); });
+  import.examples = InputFiles(names, declare).read_all(options.inputs);
   const Graph declared = declare();
-  Call call = CallBuilder(declared, import.values).finish(purpose);
-  import.values = call.given;
+  Call call = CallBuilder(declared, import.examples).finish(purpose);
+  import.examples = call.given;
   for (const auto& [name, value] : std::exchange(call.dims, {})) import.dims[name] = value;
-  const Graph graph = file.load(import);
+  const Graph graph = built_in(file.load(import), import.values);
   const std::vector<TensorSpec> specs = declared.inputs();
   const std::vector<Tensor> all = std::exchange(call.arguments, {});
   for (const TensorSpec& spec : graph.inputs()) {

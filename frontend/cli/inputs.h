@@ -20,11 +20,11 @@ struct Call {
   std::map<std::string, Tensor> given;
 };
 
-/// For timing, inputs that are not given are made up, and the import may do none of the work.
+/// For timing, inputs that are not given are made up.
 enum class Purpose : std::uint8_t { results, timing };
 
 /// Loads the model and reads the files that `--input` names. Whatever does not fit the model is
-/// answered with all that it takes. An ONNX model is specialized on the inputs.
+/// answered with all that it takes. An ONNX model is specialized on the inputs' shapes.
 std::pair<Graph, Call> load_with_inputs(const Options& options, Purpose purpose);
 
 }  // namespace sinter::cli

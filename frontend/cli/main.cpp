@@ -43,6 +43,7 @@ class CommandLine {
     add_bench();
     add_profile();
     add_tune();
+    add_info();
     add_view();
     add_explain();
     add_export();
@@ -99,6 +100,8 @@ class CommandLine {
         command.add_option("MODEL", options_.model, "A graph file or an .onnx file")->type_name("");
     add_list(command, "--dim", options_.dims, "NAME=N",
              "Fix a symbolic dimension, or bound it with NAME=LOW..HIGH");
+    add_list(command, "--value", options_.values, "NAME=FILE",
+             "Build an input into the graph, from a .npy file");
     command.add_flag("--allow-kernels", options_.allows_kernels,
                      "Trust the code of users' kernels in a graph file");
     return model;
@@ -192,6 +195,12 @@ class CommandLine {
     command.footer(
         std::string(about_made_up_inputs) +
         "\nWinners go to the cache folder, or to the file that SINTER_TUNING_FILE names.");
+  }
+
+  void add_info() {
+    add_model(
+        add_command(app_, "info", "List a model's inputs, outputs and dimensions", describe_model))
+        ->required();
   }
 
   void add_view() {

@@ -37,6 +37,12 @@ Dim FoundSizes::fresh(std::string_view hint, std::int64_t low, std::int64_t high
   return ir::as_found(Dim(name, low, high));
 }
 
+void FoundSizes::avoid(const Shape& shape) {
+  std::vector<Dim> symbols;
+  for (const Dim& extent : shape) ir::collect_symbols(extent, symbols);
+  for (const Dim& symbol : symbols) names_.insert(to_string(symbol));
+}
+
 Hash FoundSizes::digest_of(const Tensor& tensor) {
   const Walk walk({&tensor, 1}, [&](const LazyNode& node) {
     if (digests_.contains(&node) || node.op == ir::Op::input || node.exchange != 0) return false;

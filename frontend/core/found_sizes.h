@@ -16,6 +16,8 @@ class FoundSizes {
  public:
   /// A new found symbol, named as close to `hint` as is free.
   Dim fresh(std::string_view hint, std::int64_t low = 0, std::int64_t high = Dim::unbounded);
+  /// Keeps the names of the symbols in `shape` from being given again.
+  void avoid(const Shape& shape);
   /// Equal for two tensors that are computed alike from the same values.
   Hash digest_of(const Tensor& tensor);
 

@@ -10,7 +10,6 @@
 #include "frontend/onnx/import/importer.h"
 #include "frontend/onnx/import/inputs.h"
 #include "frontend/onnx/import/operator.h"
-#include "graph/liveness.h"
 #include "targets/target.h"
 
 namespace sinter {
@@ -26,7 +25,7 @@ std::map<std::string, Tensor> parameters_of(const GraphProto& graph, const OnnxO
                                             Device device) {
   std::map<std::string, Tensor> parameters;
   for (const TensorProto& stored : graph.initializers) {
-    if (!dtype_for(stored.code) || options.values.contains(stored.name)) continue;
+    if (!dtype_for(stored.code) || value_for(options, stored.name) != nullptr) continue;
     const TensorSpec spec{stored.name, stored.type.dtype, stored.type.shape};
     if (options.is_parameter ? options.is_parameter(spec)
                              : is_floating(spec.dtype) && !spec.shape.empty()) {
@@ -38,20 +37,10 @@ std::map<std::string, Tensor> parameters_of(const GraphProto& graph, const OnnxO
 
 /// The graph is right only for the values that were read at import, so it keeps them.
 void pin_constants(ir::Graph& graph, const Folder& folder, const OnnxOptions& options) {
-  const std::vector<ir::NodeId> last_use = ir::last_uses(graph);
   for (ir::Input& input : graph.inputs) {
     if (!folder.is_pinned(input.name)) continue;
-    if (input.kind == ir::InputKind::argument) {
-      const bool is_data =
-          folder.was_computed_with(input.name) || last_use[input.node] != ir::no_node;
-      if (is_data && !options.may_compute_ahead) {
-        fail(
-            "the data in its input \"{}\" decide a size, so the work on them would be done once, "
-            "at import, and not by the calls that are timed",
-            input.name);
-      }
-      input.value = frontend::storage_of(options.values.at(input.name));
-    }
+    if (input.kind == ir::InputKind::argument)
+      input.value = frontend::storage_of(*value_for(options, input.name));
     input.kind = ir::InputKind::constant;
   }
 }
@@ -72,9 +61,11 @@ class Recorder {
  public:
   Recorder(const Model& model, OnnxOptions options) : model_(model), options_(std::move(options)) {
     const Device device = options_.device.value_or(default_device());
-    for (auto& [name, value] : options_.values) {
-      value = value.to(device);
-      eval({value});
+    for (auto* given : {&options_.values, &options_.examples}) {
+      for (auto& [name, value] : *given) {
+        value = value.to(device);
+        eval({value});
+      }
     }
     tracing_ = {.parameters = parameters_of(model.graph, options_, device), .device = device};
     for (const ValueInfo& output : model.graph.outputs)
@@ -86,14 +77,14 @@ class Recorder {
     const auto record = [&](const Tensors& arguments) {
       Importer::Bindings bound;
       for (const auto& [name, tensor] : tracing_.parameters) {
-        folder.declare(tensor, name, tensor);
+        folder.declare({name, tensor, tensor});
         bound.emplace(name, tensor);
       }
       for (std::size_t i = 0; i < specs.size(); ++i) {
         const std::string& name = specs[i].name;
-        const auto given = options_.values.find(name);
-        folder.declare(arguments[i], name,
-                       given != options_.values.end() ? given->second : Tensor());
+        const Tensor* given = value_for(options_, name);
+        folder.declare({name, arguments[i], given != nullptr ? *given : Tensor(),
+                        !options_.values.contains(name)});
         bound.emplace(name, arguments[i]);
       }
       conditions.clear();
@@ -126,12 +117,26 @@ class Recorder {
 
 void check_values(const std::vector<TensorSpec>& specs, const OnnxOptions& options) {
   for (const TensorSpec& spec : specs) {
-    if (!options.values.contains(spec.name)) continue;
-    const Tensor& value = options.values.at(spec.name);
+    if (value_for(options, spec.name) == nullptr) continue;
+    const Tensor& value = *value_for(options, spec.name);
     if (value.dtype() == spec.dtype && value.shape() == spec.shape) continue;
     fail("the input \"{}\": expected {}{}, got {}{}", spec.name, spec.dtype, spec.shape,
          value.dtype(), value.shape());
   }
+}
+
+/// The dimensions that name no axis of an input must be sizes that `graph` finds.
+Graph with_found_sizes_bounded(const Graph& graph, const Inputs& inputs) {
+  if (inputs.other_dims().empty()) return graph;
+  std::set<std::string> names = inputs.names();
+  for (const Dim& size : graph.found_sizes()) names.insert(to_string(size));
+  for (const auto& [name, dim] : inputs.other_dims()) {
+    if (names.contains(name)) continue;
+    std::string known;
+    for (const std::string& each : names) known += (known.empty() ? "" : ", ") + each;
+    fail("it has no dimension named {}; it has {}", name, known.empty() ? "none" : known);
+  }
+  return graph.with_dims(inputs.other_dims());
 }
 
 Graph import_model(const Model& model, const OnnxOptions& options) {
@@ -144,14 +149,17 @@ Graph import_model(const Model& model, const OnnxOptions& options) {
   const Inputs inputs(model.graph, options, 0);
   check_values(inputs.apart(), options);
   const Recorder recorder(model, options);
-  try {
-    return recorder.record(inputs);
-  } catch (const Error&) {
-    // A model may take another road when an input is empty. Its bounds then say that none can be.
-    const Inputs filled(model.graph, options, 1);
-    if (filled.apart() == inputs.apart()) throw;
-    return recorder.record(filled);
-  }
+  const Graph graph = [&] {
+    try {
+      return recorder.record(inputs);
+    } catch (const Error&) {
+      // A model may take another road when an input is empty. Its bounds then say that none can be.
+      const Inputs filled(model.graph, options, 1);
+      if (filled.apart() == inputs.apart()) throw;
+      return recorder.record(filled);
+    }
+  }();
+  return with_found_sizes_bounded(graph, inputs);
 }
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include "frontend/transforms/splice.h"
 #include "frontend/transforms/substitute.h"
 #include "frontend/transforms/tracer.h"
+#include "graph/found_sizes.h"
 #include "graph/support/fail.h"
 #include "graph/support/fork.h"
 #include "graph/verify.h"
@@ -335,6 +336,10 @@ std::vector<Dim> Graph::found_sizes() const {
   return data().found_sizes;
 }
 
+std::vector<Dim> Graph::unbounded_sizes() const {
+  return ir::SizeLimits(*data().graph).unbounded();
+}
+
 std::size_t Graph::op_count() const {
   const std::vector<ir::Node>& nodes = data().graph->nodes;
   return std::count_if(nodes.begin(), nodes.end(), [](const ir::Node& node) {
@@ -387,6 +392,31 @@ Graph Graph::with_dims(const std::map<std::string, Dim>& dims) const {
   }
   ir::Graph graph = values.apply(*data().graph);
   ir::verify(graph);
+  return frontend::GraphAccess::make(std::move(graph), data().device);
+}
+
+Graph Graph::with_values(const std::map<std::string, Tensor>& values) const {
+  const std::vector<TensorSpec> specs = inputs();
+  std::map<std::string, Dim> dims;
+  for (const auto& [name, value] : values) {
+    const auto spec = std::ranges::find(specs, name, &TensorSpec::name);
+    if (spec == specs.end()) fail("graph: it has no input named {}", name);
+    for (int axis = 0; axis < std::min(value.rank(), spec->shape.rank()); ++axis) {
+      if (ir::is_symbol(spec->shape[axis]))
+        dims.emplace(to_string(spec->shape[axis]), value.shape(axis));
+    }
+  }
+  ir::Graph graph = *with_dims(dims).data().graph;
+  for (ir::Input& input : graph.inputs) {
+    if (!frontend::is_given(input) || !values.contains(input.name)) continue;
+    const Tensor& value = values.at(input.name);
+    if (frontend::node_of(value).type != graph[input.node].type) {
+      fail("graph: expected {} to be {}, got {}", input.name, graph[input.node].type,
+           frontend::node_of(value).type);
+    }
+    input.kind = InputKind::constant;
+    input.value = frontend::storage_of(value);
+  }
   return frontend::GraphAccess::make(std::move(graph), data().device);
 }
 

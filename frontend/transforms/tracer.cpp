@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "frontend/core/evaluate.h"
+#include "frontend/core/found_sizes.h"
 #include "frontend/core/generator.h"
 #include "frontend/core/walk.h"
 #include "graph/support/fail.h"
@@ -52,6 +53,7 @@ Tensor Tracer::add_input(std::string name, InputKind kind, ir::TensorType type,
                          Placement placement) {
   const Device device = device_.found().value_or(default_device());
   if (placement == Placement::placed) device_.include(device);
+  context.found_sizes->avoid(type.shape);
   inputs_.push_back({std::move(name), kind, make_stand_in(std::move(type), placement, device)});
   return inputs_.back().stand_in;
 }

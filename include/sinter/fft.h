@@ -11,8 +11,7 @@
 /// real and the imaginary part. Axes are counted as though that one were not there, so -1 is the
 /// last axis of the signal, real or complex. Integers give f32.
 ///
-/// The length of a transform must be a constant, because it decides the algorithm. Every other
-/// extent may be symbolic, and so may that of an axis which is padded or cut to a given length.
+/// Any extent may be symbolic. A constant length has the faster algorithm, which it decides.
 namespace sinter::fft {
 
 /// Which direction is divided by the length; `ortho` divides both by its square root.

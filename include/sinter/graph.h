@@ -45,6 +45,8 @@ class SINTER_API Graph {
   std::vector<Dim> symbols() const;
   /// Those that values decide while it runs.
   std::vector<Dim> found_sizes() const;
+  /// Those of them that nothing bounds yet. An ahead-of-time library needs a bound for each.
+  std::vector<Dim> unbounded_sizes() const;
   /// Operations, not counting inputs and literals. A composite counts as one.
   std::size_t op_count() const;
 
@@ -66,6 +68,9 @@ class SINTER_API Graph {
   /// within its own, such as `Dim("batch", 1, 64)`. It has state of its own, at the initial values.
   /// One of `found_sizes()` only takes on the bounds, and a run that leaves them fails.
   Graph with_dims(const std::map<std::string, Dim>& dims) const;
+  /// A graph that stores `values` in place of the inputs of those names, with the symbols fixed
+  /// that their shapes give. It has state of its own, at the initial values.
+  Graph with_values(const std::map<std::string, Tensor>& values) const;
 
   /// Sets the state back to its initial values.
   void reset_state() const;

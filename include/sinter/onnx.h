@@ -19,7 +19,7 @@ namespace sinter {
 struct OnnxOptions {
   /// Fixes a symbolic dimension, `{"batch", 4}`, or bounds it, `{"batch", Dim("batch", 1, 64)}`.
   /// A name stands for every axis that has it, and "INPUT_AXIS", such as "x_0", for that one. The
-  /// others run from 0 up.
+  /// others run from 0 up. One of the graph's `found_sizes()` can be bounded too.
   std::map<std::string, Dim> dims = {};
   /// Values of inputs, by name. Each fixes its input's shape. If it also decides a shape or an
   /// attribute, it is built into the graph, which then no longer lists that input. An input that
@@ -30,9 +30,9 @@ struct OnnxOptions {
   std::function<bool(const TensorSpec&)> is_parameter = nullptr;
   /// Where the weights go. Otherwise the default device.
   std::optional<Device> device = std::nullopt;
-  /// Where data decide a size, the import does the model's work on their `values`, and a call does
-  /// only the rest. Set this to false to have it throw instead, if you time the calls.
-  bool may_compute_ahead = true;
+  /// Like `values`, but one is built in only if it decides a rank, an axis or an attribute. Sizes
+  /// that follow from it are found by each call.
+  std::map<std::string, Tensor> examples = {};
 };
 
 /// Imports an ONNX model, with its external data. Inputs, outputs and parameters keep their names.

@@ -26,6 +26,7 @@ bool is_unit(const Dim& extent) {
 
 Dim common_extent(const Dim& a, const Dim& b) {
   if (a == b || a.is_constant()) return a;
+  if (ir::has_found_symbol(a) != ir::has_found_symbol(b)) return ir::has_found_symbol(a) ? b : a;
   return b.is_constant() || to_string(b).size() < to_string(a).size() ? b : a;
 }
 
@@ -33,8 +34,7 @@ Tensor with_extent(const Node& node, const Tensor& x, int axis, const Dim& exten
   const Dim own = x.shape(axis);
   if (own == extent || (own.is_constant() && extent.is_constant())) return x;
   node.assume({own - extent, text("takes {} to be {}", own, extent), {own, extent}});
-  // Checked here too, or the slice would be blamed.
-  return narrow(provided_zero(x, own - extent), axis, 0, extent);
+  return narrow(x, axis, 0, extent);
 }
 
 Tensor with_extents(const Node& node, Tensor x, const Shape& extents) {

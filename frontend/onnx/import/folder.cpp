@@ -19,16 +19,10 @@ namespace {
 using frontend::LazyNode;
 using frontend::node_of;
 
-/// Enough for any list of extents, axes or paddings.
-constexpr std::int64_t most_small_elements = 64;
 /// Beyond this, compiling kernels is faster than interpreting.
 constexpr std::int64_t most_interpreted_elements = 1 << 20;
 /// A shape costs nothing to write down, so a small model could ask for any amount of work.
 constexpr std::int64_t most_folded_elements = 1 << 27;
-
-bool is_small(const Shape& shape) {
-  return shape.is_constant() && shape.elements().value() <= most_small_elements;
-}
 
 Known read(const Tensor& tensor) {
   return {node_of(tensor).type,
@@ -43,13 +37,6 @@ std::int64_t elements_computed(const ir::Graph& graph) {
   return total;
 }
 
-/// True for a value that is taken as it is, and for arithmetic on a few integers.
-bool is_about_sizes(const ir::Graph& graph) {
-  return std::ranges::all_of(graph.nodes, [&](const ir::Node& node) {
-    return is_small(node.type.shape) && (graph.size() == 1 || !is_floating(node.type.dtype));
-  });
-}
-
 bool is_too_large_to_fold(const ir::Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
     return node.type.shape.is_constant() &&
@@ -59,8 +46,19 @@ bool is_too_large_to_fold(const ir::Graph& graph) {
 
 }  // namespace
 
-void Folder::declare(const Tensor& variable, std::string name, const Tensor& value) {
-  variables_.emplace(&node_of(variable), Variable{std::move(name), variable, value});
+bool is_small(const Shape& shape) {
+  constexpr std::int64_t most_elements = 64;
+  return shape.is_constant() && shape.elements().value() <= most_elements;
+}
+
+void Folder::declare(Variable variable) {
+  const LazyNode* node = &node_of(variable.handle);
+  variables_.emplace(node, std::move(variable));
+}
+
+const Folder::Variable* Folder::variable_for(const Tensor& leaf) const {
+  const auto found = variables_.find(&node_of(leaf));
+  return found != variables_.end() ? &found->second : nullptr;
 }
 
 Folder::Computation Folder::computation_of(const Tensor& tensor) {
@@ -72,70 +70,89 @@ Folder::Computation Folder::computation_of(const Tensor& tensor) {
   for (const ir::Input& input : computation.graph.inputs) {
     computation.leaves.push_back(walk[input.node].tensor());
   }
-  // What decides how it is evaluated may lie within a named operation.
-  computation.graph = passes::inline_composites(computation.graph);
   return computation;
 }
 
 std::optional<Known> Folder::evaluate(const Computation& computation) const {
-  const bool is_symbolic = !ir::symbols_of(computation.graph).empty();
-  if (!is_symbolic && elements_computed(computation.graph) >= most_interpreted_elements) {
-    return read(frontend::Splicer().splice(computation.graph, computation.leaves)[0]);
-  }
+  // What decides how it is evaluated may lie within a named operation.
+  const ir::Graph graph = passes::inline_composites(computation.graph);
+  if (is_too_large_to_fold(graph)) return std::nullopt;
+  const bool is_symbolic = !ir::symbols_of(graph).empty();
+  if (!is_symbolic && elements_computed(graph) >= most_interpreted_elements)
+    return read(frontend::Splicer().splice(graph, computation.leaves)[0]);
   std::vector<Known> inputs;
   std::vector<ir::StoragePtr> storage;
   storage.reserve(computation.leaves.size());
   for (const Tensor& leaf : computation.leaves) {
     storage.push_back(inputs.emplace_back(read(leaf)).storage);
   }
-  const ir::Graph& graph = computation.graph;
   if (is_symbolic) return evaluate_symbolically(graph, inputs);
   return Known{graph[graph.outputs[0].node].type, ir::interpret(graph, storage, {})[0]};
+}
+
+std::optional<Known> Folder::evaluate_and_pin(Computation computation, const std::string& what) {
+  std::vector<std::string> used;
+  for (Tensor& leaf : computation.leaves) {
+    const Variable* variable = variable_for(leaf);
+    if (variable == nullptr) continue;
+    used.push_back(variable->name);
+    leaf = variable->value;
+  }
+  std::optional<Known> value = evaluate(computation);
+  if (value) {
+    pinned_.insert(used.begin(), used.end());
+  } else if (is_too_large_to_fold(passes::inline_composites(computation.graph))) {
+    fail("{} would be worked out at import, but it comes from a tensor of over {} elements", what,
+         most_folded_elements);
+  }
+  return value;
 }
 
 std::optional<Known> Folder::find(const Tensor& tensor) {
   if (node_of(tensor).trace != 0 || !tensor.shape().is_constant()) return std::nullopt;
   const Computation computation = computation_of(tensor);
-  std::vector<std::string> used;
   for (const Tensor& leaf : computation.leaves) {
-    const auto variable = variables_.find(&node_of(leaf));
-    if (variable == variables_.end()) continue;
-    if (!is_pinned(used.emplace_back(variable->second.name))) return std::nullopt;
+    const Variable* variable = variable_for(leaf);
+    if (variable != nullptr && !is_pinned(variable->name)) return std::nullopt;
   }
-  if (is_too_large_to_fold(computation.graph)) return std::nullopt;
-  if (!is_about_sizes(computation.graph)) computed_with_.insert(used.begin(), used.end());
   return evaluate(computation);
 }
 
-Known Folder::require(const Tensor& tensor, const std::string& what, Use use) {
+bool Folder::has_values_for(const Computation& computation) const {
+  return std::ranges::all_of(computation.leaves, [&](const Tensor& leaf) {
+    const Variable* variable = variable_for(leaf);
+    if (variable == nullptr) return node_of(leaf).is_evaluated();
+    return variable->value.is_defined() && (!variable->is_example || is_pinned(variable->name));
+  });
+}
+
+bool Folder::has_values_for(const Tensor& tensor) const {
+  return has_values_for(computation_of(tensor));
+}
+
+std::optional<Known> Folder::settle(const Tensor& tensor) {
+  if (!tensor.shape().is_constant()) return std::nullopt;
   Computation computation = computation_of(tensor);
-  std::vector<std::string> used;
-  for (Tensor& leaf : computation.leaves) {
-    const auto found = variables_.find(&node_of(leaf));
-    if (found == variables_.end()) {
-      if (node_of(leaf).is_evaluated()) continue;
+  if (!has_values_for(computation)) return std::nullopt;
+  return evaluate_and_pin(std::move(computation), "a size");
+}
+
+Known Folder::require(const Tensor& tensor, const std::string& what) {
+  const Computation computation = computation_of(tensor);
+  for (const Tensor& leaf : computation.leaves) {
+    const Variable* variable = variable_for(leaf);
+    if (variable == nullptr && !node_of(leaf).is_evaluated())
       fail("{} must be known at import, but it is random or changes in a loop", what);
-    }
-    const Variable& variable = found->second;
-    if (!variable.value.is_defined()) {
+    if (variable != nullptr && !variable->value.is_defined()) {
       fail("{} must be known at import, but it depends on the input \"{}\"; give that a value",
-           what, variable.name);
+           what, variable->name);
     }
-    used.push_back(variable.name);
-    leaf = variable.value;
   }
-  if (is_too_large_to_fold(computation.graph)) {
-    fail("{} must be known at import, but it comes from a tensor of over {} elements", what,
-         most_folded_elements);
-  }
-  std::optional<Known> value = evaluate(computation);
+  std::optional<Known> value = evaluate_and_pin(computation, what);
   if (!value) {
     fail("{} must be known at import, but it is no simple function of the dimension {}; fix that",
          what, ir::symbols_of(computation.graph).at(0));
   }
-  pinned_.insert(used.begin(), used.end());
-  if (use == Use::data || !is_about_sizes(computation.graph))
-    computed_with_.insert(used.begin(), used.end());
   return std::move(*value);
 }
 

@@ -223,7 +223,7 @@ Tensors Importer::run(Bindings bound) {
     try {
       const Value* value = frame.find(output.name);
       if (value == nullptr) fail("nothing defines it");
-      outputs.push_back(provided(value->as_tensor(), conditions_));
+      outputs.push_back(value->as_tensor());
     } catch (const Error& error) {
       fail("the output \"{}\": {}", output.name, error.what());
     }

@@ -1,7 +1,6 @@
 #include "frontend/onnx/import/inputs.h"
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -15,20 +14,6 @@ namespace {
 
 bool is_named(const ValueInfo::Extent& extent) {
   return !extent.value && !extent.name.empty() && extent.name != "?";
-}
-
-/// A file may use any text, such as "past + 1".
-std::string identifier_for(const std::string& name) {
-  std::string symbol = std::isdigit(static_cast<unsigned char>(name[0])) != 0 ? "_" : "";
-  for (const char c : name) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < 128 && (std::isalnum(byte) != 0 || c == '_')) {
-      symbol += c;
-    } else if (!symbol.ends_with('_')) {
-      symbol += '_';
-    }
-  }
-  return symbol;
 }
 
 /// Turns the axes that a file leaves free into dimensions.
@@ -70,14 +55,12 @@ class Symbols {
     return symbol;
   }
 
-  void check_all_used() const {
-    for (const auto& [name, dim] : chosen_) {
-      if (used_.contains(name)) continue;
-      std::string known;
-      for (const std::string& symbol : listed_) known += (known.empty() ? "" : ", ") + symbol;
-      fail("it has no dimension named {}; it has {}", name, known.empty() ? "none" : known);
-    }
+  std::map<std::string, Dim> unused() const {
+    std::map<std::string, Dim> rest = chosen_;
+    for (const std::string& name : used_) rest.erase(name);
+    return rest;
   }
+  const std::set<std::string>& listed() const { return listed_; }
 
   std::vector<Inputs::FreeAxis> free_axes;
 
@@ -173,9 +156,16 @@ bool has_default(const GraphProto& graph, const std::string& input) {
          graph.initializers.end();
 }
 
+const Tensor* value_for(const OnnxOptions& options, const std::string& input) {
+  if (options.values.contains(input)) return &options.values.at(input);
+  return options.examples.contains(input) ? &options.examples.at(input) : nullptr;
+}
+
 Inputs::Inputs(const GraphProto& graph, const OnnxOptions& options, std::int64_t least)
     : specs_(graph.inputs.size()) {
-  for (const auto& [name, value] : options.values) {
+  std::map<std::string, Tensor> given = options.values;
+  given.insert(options.examples.begin(), options.examples.end());
+  for (const auto& [name, value] : given) {
     if (std::ranges::count(graph.inputs, name, &ValueInfo::name) == 0) {
       fail("it has no input named \"{}\"", name);
     }
@@ -185,16 +175,17 @@ Inputs::Inputs(const GraphProto& graph, const OnnxOptions& options, std::int64_t
   for (const bool has_value : {true, false}) {
     for (std::size_t i = 0; i < specs_.size(); ++i) {
       const ValueInfo& input = graph.inputs[i];
-      if (options.values.contains(input.name) != has_value) continue;
+      if (given.contains(input.name) != has_value) continue;
       if (!has_value && has_default(graph, input.name)) continue;
       try {
-        specs_[i] = spec_of(input, has_value ? &options.values.at(input.name) : nullptr, symbols);
+        specs_[i] = spec_of(input, value_for(options, input.name), symbols);
       } catch (const Error& error) {
         fail("the input \"{}\": {}", input.name, error.what());
       }
     }
   }
-  symbols.check_all_used();
+  other_dims_ = symbols.unused();
+  names_ = symbols.listed();
   axes_ = std::move(symbols.free_axes);
   std::erase_if(specs_, [](const TensorSpec& spec) { return spec.name.empty(); });
 }

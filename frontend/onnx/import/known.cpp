@@ -53,28 +53,21 @@ Known interpret_node(const ir::Node& node, const Operands& operands) {
   return {graph[result].type, ir::interpret(graph, inputs, {})[0]};
 }
 
-/// An op that only moves elements is run on their positions in a table.
-std::optional<Elements> moved(const ir::Node& node, Operands operands) {
-  const bool has_indices = node.op == Op::gather || node.op == Op::scatter;
+std::optional<Elements> moved(const ir::Node& node, const Operands& operands) {
   Elements table;
-  std::vector<Known> positions(operands.size());
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (has_indices && i == 1) {
-      if (operands[i]->storage == nullptr) return std::nullopt;
-      continue;
+  std::vector<Known> given;
+  for (const Known* operand : operands) {
+    if (holds_indices(node, given.size())) {
+      if (operand->storage == nullptr) return std::nullopt;
+    } else {
+      const std::optional<Elements> elements = elements_of(*operand);
+      if (!elements) return std::nullopt;
+      table.insert(table.end(), elements->begin(), elements->end());
     }
-    const std::optional<Elements> elements = elements_of(*operands[i]);
-    if (!elements) return std::nullopt;
-    positions[i] = {{i64, operands[i]->type.shape},
-                    ir::allocate_host(elements->size() * sizeof(std::int64_t))};
-    auto* first = static_cast<std::int64_t*>(positions[i].storage->address());
-    std::iota(first, first + elements->size(), std::ssize(table));
-    table.insert(table.end(), elements->begin(), elements->end());
-    operands[i] = &positions[i];
+    given.push_back(*operand);
   }
-  const Known chosen = interpret_node(node, operands);
   Elements result;
-  for (std::size_t i = 0; i < chosen.size(); ++i) result.push_back(table[chosen.scalar(i).bits]);
+  for (const std::size_t source : sources_of(node, given)) result.push_back(table[source]);
   return result;
 }
 
@@ -103,11 +96,6 @@ std::optional<Elements> reduced(const ir::Node& node, const Elements& elements) 
     total = *apply(steps[static_cast<int>(kind)], node.type.dtype, std::array{total, elements[i]});
   }
   return Elements{total};
-}
-
-bool only_moves(const ir::Node& node) {
-  if (node.op == Op::scatter) return !node.get<ir::ScatterAttributes>().accumulate;
-  return ir::is_view(node.op) || node.op == Op::gather || node.op == Op::slice_update;
 }
 
 std::optional<Known> evaluate_node(const ir::Node& node, const Operands& operands) {
@@ -152,6 +140,33 @@ std::optional<std::vector<Dim>> Known::dims() const {
     values.push_back(element->numerator);
   }
   return values;
+}
+
+bool only_moves(const ir::Node& node) {
+  if (node.op == Op::scatter) return !node.get<ir::ScatterAttributes>().accumulate;
+  return ir::is_view(node.op) || node.op == Op::gather || node.op == Op::slice_update;
+}
+
+bool holds_indices(const ir::Node& node, std::size_t operand) {
+  return operand == 1 && (node.op == Op::gather || node.op == Op::scatter);
+}
+
+std::vector<std::size_t> sources_of(const ir::Node& node, std::vector<Known> operands) {
+  Operands positions;
+  std::int64_t count = 0;
+  for (Known& operand : operands) {
+    if (!holds_indices(node, positions.size())) {
+      operand = {{i64, operand.type.shape}, ir::allocate_host(operand.size() * size_of(i64))};
+      auto* first = static_cast<std::int64_t*>(operand.storage->address());
+      std::iota(first, first + operand.size(), count);
+      count += static_cast<std::int64_t>(operand.size());
+    }
+    positions.push_back(&operand);
+  }
+  const Known chosen = interpret_node(node, positions);
+  std::vector<std::size_t> sources(chosen.size());
+  for (std::size_t i = 0; i < sources.size(); ++i) sources[i] = chosen.scalar(i).bits;
+  return sources;
 }
 
 std::optional<Known> evaluate_symbolically(const ir::Graph& graph, std::span<const Known> inputs) {

@@ -24,6 +24,13 @@ struct Known {
   std::optional<std::vector<Dim>> dims() const;
 };
 
+/// Whether each element of the result is one of an operand.
+bool only_moves(const ir::Node& node);
+bool holds_indices(const ir::Node& node, std::size_t operand);
+/// For such a node, where each element comes from, counting through all operands but the indices.
+/// Only those need a value.
+std::vector<std::size_t> sources_of(const ir::Node& node, std::vector<Known> operands);
+
 /// The first output of `graph`, whose nodes may depend on symbols. Nothing if a step cannot be
 /// expressed in dimensions.
 std::optional<Known> evaluate_symbolically(const ir::Graph& graph, std::span<const Known> inputs);

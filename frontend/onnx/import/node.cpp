@@ -1,6 +1,11 @@
 #include "frontend/onnx/import/node.h"
 
 #include <algorithm>
+#include <cctype>
+
+#include "frontend/core/context.h"
+#include "frontend/core/found_sizes.h"
+#include "graph/support/intern.h"
 
 namespace sinter::onnx {
 namespace {
@@ -48,14 +53,31 @@ const std::string& label_of(const NodeProto& node) {
   return node.name.empty() && named != node.outputs.end() ? *named : node.name;
 }
 
+std::string identifier_for(const std::string& name) {
+  std::string symbol = std::isdigit(static_cast<unsigned char>(name[0])) != 0 ? "_" : "";
+  for (const char c : name) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte < 128 && (std::isalnum(byte) != 0 || c == '_')) {
+      symbol += c;
+    } else if (!symbol.ends_with('_')) {
+      symbol += '_';
+    }
+  }
+  return symbol;
+}
+
 void Node::assume(Condition condition) const {
-  if (condition.gap == 0 || std::ranges::count(conditions_, condition.gap, &Condition::gap) != 0)
-    return;
+  if (condition.gap == 0) return;
   if (condition.gap.lower_bound() > 0 || condition.gap.upper_bound() < 0)
     fail("it {}, which cannot hold", condition.reason);
-  condition.reason =
-      text("{} \"{}\", which {}", proto_.op_type, label_of(proto_), condition.reason);
-  conditions_.push_back(std::move(condition));
+  // A call that fails is told the reason, in place of the operator's name.
+  const char* type = std::exchange(
+      frontend::context.function,
+      intern(text("{} \"{}\", which {}", proto_.op_type, label_of(proto_), condition.reason)));
+  frontend::require_equal(condition.gap, 0);
+  frontend::context.function = type;
+  if (std::ranges::count(conditions_, condition.gap, &Condition::gap) == 0)
+    conditions_.push_back(std::move(condition));
 }
 
 const Value& Node::value(std::size_t index) const {
@@ -81,28 +103,51 @@ std::string Node::describe_input(std::size_t index) const {
   return text("its input {}", index);
 }
 
-std::vector<Dim> Node::dims_at(std::size_t index) const {
-  std::optional<std::vector<Dim>> dims =
-      folder_.require((*this)[index], describe_input(index)).dims();
-  if (!dims) fail("expected whole numbers in {}", describe_input(index));
-  return std::move(*dims);
+Amounts Node::amounts_at(std::size_t index) const {
+  const Tensor& given = (*this)[index];
+  if (is_small(given.shape())) return amounts_of(folder_, given);
+  // Their number decides a rank, or how many results there are.
+  const Known known = folder_.require(given, describe_input(index));
+  if (known.storage != nullptr) return amounts_of(folder_, folder_.constant(known));
+  return amounts_of(folder_, given);
 }
 
-Dim Node::dim_at(std::size_t index) const {
-  return only(dims_at(index), describe_input(index));
+Amount Node::amount_at(std::size_t index) const {
+  return only(amounts_at(index), describe_input(index));
 }
 
-Known Node::concrete_at(std::size_t index, Folder::Use use) const {
-  Known known = folder_.require((*this)[index], describe_input(index), use);
+std::vector<Dim> Node::dims_at(std::size_t index, const Dim& most) const {
+  const Amounts amounts = amounts_at(index);
+  std::vector<Dim> dims;
+  for (const Amount& each : amounts) {
+    const auto axis = amounts.size() > 1 ? std::optional<int>(dims.size()) : std::nullopt;
+    dims.push_back(each.known ? *each.known : size(each.value, most, axis));
+  }
+  return dims;
+}
+
+Dim Node::dim_at(std::size_t index, const Dim& most) const {
+  return only(dims_at(index, most), describe_input(index));
+}
+
+Dim Node::size(const Tensor& value, const Dim& most, std::optional<int> axis) const {
+  const std::string& label = label_of(proto_);
+  const std::string name = identifier_for(label.substr(label.starts_with('/') ? 1 : 0));
+  return read_size(folder_, value, most, axis ? text("{}_{}", name, *axis) : name);
+}
+
+Tensor Node::deciding(std::size_t index) const {
+  const std::optional<Known> known = folder_.settle((*this)[index]);
+  return known && known->storage != nullptr ? folder_.constant(*known) : (*this)[index];
+}
+
+Integers Node::integers_at(std::size_t index) const {
+  if ((*this)[index].elements() == 0 && !folder_.has_values_for((*this)[index])) return {};
+  const Known known = folder_.require((*this)[index], describe_input(index));
   if (known.storage == nullptr) {
     fail("{} must be a constant, but it depends on a symbolic dimension; fix that",
          describe_input(index));
   }
-  return known;
-}
-
-Integers Node::integers_at(std::size_t index) const {
-  const Known known = concrete_at(index);
   Integers values(known.size());
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = known.scalar(i).to_int64();
   return values;
@@ -110,22 +155,6 @@ Integers Node::integers_at(std::size_t index) const {
 
 std::int64_t Node::integer_at(std::size_t index) const {
   return only(integers_at(index), describe_input(index));
-}
-
-std::vector<double> Node::numbers_at(std::size_t index) const {
-  return concrete_at(index).numbers();
-}
-
-double Node::number_at(std::size_t index) const {
-  return only(numbers_at(index), describe_input(index));
-}
-
-Known Node::data_at(std::size_t index) const {
-  return concrete_at(index, Folder::Use::data);
-}
-
-Tensor Node::constant_at(std::size_t index) const {
-  return folder_.constant(data_at(index));
 }
 
 const Attribute& Node::attribute(std::string_view name) const {
@@ -164,10 +193,12 @@ int Node::axis(int rank, std::int64_t otherwise) const {
   return resolve_axis(integer("axis", otherwise), rank);
 }
 
-std::optional<std::vector<Dim>> Node::dims_from(std::string_view name, std::size_t index) const {
-  if (has_input(index)) return dims_at(index);
+std::optional<Amounts> Node::amounts_from(std::string_view name, std::size_t index) const {
+  if (has_input(index)) return amounts_at(index);
   if (!has(name)) return std::nullopt;
-  return std::vector<Dim>(attribute(name).integers.begin(), attribute(name).integers.end());
+  Amounts amounts;
+  for (const std::int64_t each : attribute(name).integers) amounts.push_back(amount_of(each));
+  return amounts;
 }
 
 std::optional<Integers> Node::integers_from(std::string_view name, std::size_t index) const {

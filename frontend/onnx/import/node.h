@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "frontend/onnx/format/model.h"
+#include "frontend/onnx/import/amounts.h"
 #include "frontend/onnx/import/conditions.h"
 #include "frontend/onnx/import/folder.h"
 #include "graph/support/fail.h"
@@ -66,7 +67,7 @@ class Node {
   Folder& folder() const { return folder_; }
   Device device() const { return folder_.device(); }
 
-  /// Has each call check `condition`, whose reason says what this node does, as "takes n to be m".
+  /// Has each call that gets to this node check `condition`.
   void assume(Condition condition) const;
   Conditions& conditions() const { return conditions_; }
 
@@ -90,16 +91,21 @@ class Node {
   /// All inputs; there is at least one.
   Tensors tensors() const;
 
-  // The values of inputs, which must be known at import.
-  std::vector<Dim> dims_at(std::size_t index) const;
-  Dim dim_at(std::size_t index) const;
+  // Inputs that give sizes or positions. A run may compute them.
+  Amounts amounts_at(std::size_t index) const;
+  Amount amount_at(std::size_t index) const;
+  /// A run that computes one fails unless it is from 0 to `most`.
+  std::vector<Dim> dims_at(std::size_t index, const Dim& most = Dim::unbounded) const;
+  Dim dim_at(std::size_t index, const Dim& most = Dim::unbounded) const;
+  /// The same for an integer of rank 0. Its symbol is named after this node, and `axis`.
+  Dim size(const Tensor& value, const Dim& most = Dim::unbounded,
+           std::optional<int> axis = std::nullopt) const;
+  /// An input whose data decide a size: a constant, if the import was given all that it needs.
+  Tensor deciding(std::size_t index) const;
+
+  // Inputs that decide a rank, an axis or an attribute. They must be known at import.
   Integers integers_at(std::size_t index) const;
   std::int64_t integer_at(std::size_t index) const;
-  std::vector<double> numbers_at(std::size_t index) const;
-  double number_at(std::size_t index) const;
-  /// These are for an operator that does its own work at import, since that decides its shape.
-  Known data_at(std::size_t index) const;
-  Tensor constant_at(std::size_t index) const;
 
   // Attributes.
   bool has(std::string_view name) const { return attributes_.contains(name); }
@@ -125,7 +131,7 @@ class Node {
   }
 
   /// A list that was an attribute in older opsets, and is an input in newer ones.
-  std::optional<std::vector<Dim>> dims_from(std::string_view name, std::size_t index) const;
+  std::optional<Amounts> amounts_from(std::string_view name, std::size_t index) const;
   std::optional<Integers> integers_from(std::string_view name, std::size_t index) const;
 
   const GraphProto& graph(std::string_view name) const;
@@ -136,7 +142,6 @@ class Node {
 
  private:
   std::string describe_input(std::size_t index) const;
-  Known concrete_at(std::size_t index, Folder::Use use = Folder::Use::attribute) const;
 
   const NodeProto& proto_;
   const Attributes& attributes_;
@@ -149,6 +154,8 @@ class Node {
 
 /// Many exporters leave nodes unnamed, but an output always has a name.
 const std::string& label_of(const NodeProto& node);
+/// What a symbol can be called. A file may use any text, such as "past + 1".
+std::string identifier_for(const std::string& name);
 
 /// `axis` counted from the start, among `rank` axes.
 int resolve_axis(std::int64_t axis, int rank);

@@ -26,12 +26,16 @@ const Operators& all_operators() {
   // Never destroyed: a model may be loaded during exit.
   static const Operators& table = *[] {
     auto& all = *new Operators;
-    for (const auto group :
-         {attention_operators, control_flow_operators, convolution_operators, creation_operators,
-          detection_operators, elementwise_operators, gguf_operators, indexing_operators,
-          layer_operators, linear_attention_operators, ngram_operators, packing_operators,
-          quantization_operators, recurrent_operators, reduction_operators, resampling_operators,
-          sequence_operators, shape_operators, signal_operators}) {
+    for (const auto group : {attention_operators,   control_flow_operators,
+                             convolution_operators, creation_operators,
+                             detection_operators,   elementwise_operators,
+                             gguf_operators,        indexing_operators,
+                             layer_operators,       linear_attention_operators,
+                             loop_operators,        ngram_operators,
+                             packing_operators,     quantization_operators,
+                             recurrent_operators,   reduction_operators,
+                             resampling_operators,  sequence_operators,
+                             shape_operators,       signal_operators}) {
       for (const Operator& each : group()) all.push_back(each);
     }
     std::ranges::sort(all, {}, &Operator::name);

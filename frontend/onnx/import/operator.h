@@ -52,6 +52,7 @@ Operators gguf_operators();
 Operators indexing_operators();
 Operators layer_operators();
 Operators linear_attention_operators();
+Operators loop_operators();
 Operators ngram_operators();
 Operators packing_operators();
 Operators quantization_operators();

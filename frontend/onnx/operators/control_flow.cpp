@@ -1,20 +1,12 @@
 #include <sinter/control_flow.h>
 #include <sinter/vmap.h>
 
-#include <algorithm>
-
 #include "frontend/onnx/operators/support.h"
+#include "frontend/transforms/region.h"
+#include "graph/control.h"
 
 namespace sinter::onnx {
 namespace {
-
-constexpr std::int64_t most_unrolled_steps = 4096;
-
-bool is_true(const Node& node, const Tensor& condition) {
-  const Known known = node.folder().require(reshape(condition, {}), "its condition");
-  if (known.storage == nullptr) fail("its condition depends on a symbolic dimension; fix that");
-  return known.numbers()[0] != 0;
-}
 
 bool is_known(const Node& node, const Tensor& x) {
   const std::optional<Known> known = node.folder().find(x);
@@ -27,12 +19,20 @@ Values branch(const Node& node) {
   };
   if (is_known(node, node[0])) return taken(is_true(node, node[0]));
   const std::size_t assumed_before = node.conditions().size();
+  const auto types_of = [&](bool which) {
+    const frontend::Region region({}, [&](const Tensors&) { return tensors_of(taken(which)); });
+    return ir::output_types(region.graph);
+  };
   try {
+    if (node.folder().has_values_for(node[0]) && types_of(true) != types_of(false)) {
+      if (const std::optional<double> which = node.amount_at(0).number) return taken(*which != 0);
+    }
     return values_of(cond(
         reshape(node[0], {}), [&] { return tensors_of(taken(true)); },
         [&] { return tensors_of(taken(false)); }));
   } catch (const Error& error) {
-    // Branches of different shapes make the condition one more value that decides a shape.
+    // Where ranks differ, or a branch does not suit the shapes, the import must know which is
+    // taken.
     node.conditions().resize(assumed_before);
     bool which = false;
     try {
@@ -42,59 +42,6 @@ Values branch(const Node& node) {
     }
     return taken(which);
   }
-}
-
-/// The step, the condition, and then what the loop carries.
-Values loop_arguments(const Node& node) {
-  if (node.values().size() < 2) fail("expected at least 2 inputs, got {}", node.values().size());
-  Values arguments = node.values();
-  arguments[0] = zeros({}, i64);
-  arguments[1] = node.has_input(1) ? scalar_at(node, 1) : tensor(true);
-  return arguments;
-}
-
-/// For a loop whose results grow: their shapes depend on the number of steps.
-Values unrolled(const Node& node) {
-  Values arguments = loop_arguments(node);
-  const std::size_t carried = arguments.size() - 1;
-  std::vector<Tensors> collected(node.graph("body").outputs.size() - carried);
-  const std::int64_t steps = node.has_input(0) ? node.integer_at(0) : Dim::unbounded;
-  for (std::int64_t step = 0; step < steps && is_true(node, arguments[1].as_tensor()); ++step) {
-    if (step == most_unrolled_steps) fail("it collects results for over {} steps", step);
-    arguments[0] = tensor(step);
-    const Values results = node.call(node.graph("body"), arguments);
-    std::copy_n(results.begin(), carried, arguments.begin() + 1);
-    for (std::size_t i = 0; i < collected.size(); ++i)
-      collected[i].push_back(results[carried + i].as_tensor());
-  }
-  Values results(arguments.begin() + 2, arguments.end());
-  for (const Tensors& steps_of_one : collected) {
-    if (steps_of_one.empty()) fail("it takes no step, so what it collects has no shape");
-    results.emplace_back(stack(steps_of_one));
-  }
-  return results;
-}
-
-Values loop(const Node& node) {
-  const Values arguments = loop_arguments(node);
-  const GraphProto& body = node.graph("body");
-  if (body.outputs.size() + 1 < arguments.size())
-    expect_count(body.outputs.size(), arguments.size() - 1, "results of the body");
-  const bool has_sequence =
-      std::ranges::any_of(arguments, [](const Value& each) { return each.items.has_value(); });
-  if (has_sequence || body.outputs.size() + 1 > arguments.size()) return unrolled(node);
-  const Tensors last = while_loop(
-      [&](const Tensors& now) {
-        return node.has_input(0) ? now[1] && now[0] < scalar_at(node, 0) : now[1];
-      },
-      [&](const Tensors& now) {
-        Tensors next = tensors_of(node.call(body, values_of(now)));
-        next[0] = reshape(next[0], {});
-        next.insert(next.begin(), now[0] + 1);
-        return next;
-      },
-      tensors_of(arguments));
-  return {last.begin() + 2, last.end()};
 }
 
 Tensors scanned_once(const Node& node, const Tensors& inputs) {
@@ -145,7 +92,6 @@ Values scanned(const Node& node) {
 Operators control_flow_operators() {
   return {
       {"If", branch, "else_branch then_branch"},
-      {"Loop", loop, "body"},
       {"Scan", scanned,
        "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
        "scan_output_directions"},

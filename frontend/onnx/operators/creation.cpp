@@ -29,19 +29,28 @@ Tensor identity_matrix(const Node& node) {
 
 Tensor range(const Node& node) {
   const DType dtype = node[0].dtype();
-  const double step = node.number_at(2);
-  if (step == 0) fail("expected a step other than 0");
-  const auto is_whole = [&](std::size_t index) {
-    return node.folder().require(node[index], "a bound").dims().has_value();
-  };
-  if (is_whole(0) && is_whole(1) && is_whole(2)) {
-    return arange(node.dim_at(0), node.dim_at(1), node.dim_at(2), dtype);
-  }
-  return arange(node.number_at(0), node.number_at(1), step, dtype);
+  const Amount start = node.amount_at(0);
+  const Amount limit = node.amount_at(1);
+  const Amount step = node.amount_at(2);
+  if (step.number == 0) fail("expected a step other than 0");
+  if (start.known && limit.known && step.known && step.known->is_constant())
+    return arange(*start.known, *limit.known, *step.known, dtype);
+  if (start.number && limit.number && step.number)
+    return arange(*start.number, *limit.number, *step.number, dtype);
+  if (is_integer(dtype) && start.number == 0 && step.number == 1)
+    return astype(iota(node.size(maximum(limit.value, 0))), dtype);
+  const DType wide = is_floating(dtype) ? f64 : i64;
+  const Tensor first = astype(start.value, wide);
+  const Tensor stride = astype(step.value, wide);
+  const Tensor span = astype(limit.value, wide) - first;
+  const Tensor steps = is_floating(dtype) ? ceil(span / stride) : -floor_divide(-span, stride);
+  // A step of 0 leads nowhere, and its count is refused.
+  const Dim count = node.size(where(stride == 0, -1, maximum(astype(steps, i64), 0)));
+  return astype(first + astype(iota(count), wide) * stride, dtype);
 }
 
 Tensor hot(const Node& node) {
-  const auto depth = is_floating(node[1].dtype()) ? Dim(node.integer_at(1)) : node.dim_at(1);
+  const Dim depth = node.size(astype(reshape(node.deciding(1), {}), i64));
   const int rank = node[0].rank() + 1;
   const int axis = node.axis(rank, -1);
   const Tensor given = expand_dims(astype(node[0], i64), axis);
@@ -82,8 +91,9 @@ Tensor multinomial(const Node& node) {
 
 Values dropped(const Node& node) {
   const Tensor& x = node[0];
-  if (!node.has_input(2) || node.integer_at(2) == 0) return {x, ones(x.shape(), boolean)};
-  const Tensor ratio = node.has_input(1) ? scalar_at(node, 1) : tensor(0.5F);
+  if (!node.has_input(2) || node.amount_at(2).number == 0) return {x, ones(x.shape(), boolean)};
+  const Tensor ratio =
+      where(node.amount_at(2).value, node.has_input(1) ? scalar_at(node, 1) : tensor(0.5F), 0);
   const Tensor kept = random::uniform(x.shape(), drawing(node, f32)) >= ratio;
   return {astype(where(kept, in_full(x) / (1 - ratio), 0), x.dtype()), kept};
 }

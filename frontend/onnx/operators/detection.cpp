@@ -1,71 +1,22 @@
-#include <algorithm>
-#include <array>
-#include <numeric>
-
 #include "frontend/onnx/operators/support.h"
-#include "frontend/ops/support/positions.h"
 
 namespace sinter::onnx {
 namespace {
 
-/// The least and the greatest coordinate on each of two axes.
-using Box = std::array<std::pair<float, float>, 2>;
-
-Box box_from(const double* numbers, bool is_centred) {
-  Box box;
-  for (int axis = 0; axis < 2; ++axis) {
-    const auto a = static_cast<float>(numbers[axis]);
-    const auto b = static_cast<float>(numbers[2 + axis]);
-    box[axis] =
-        is_centred ? std::pair(a - b / 2, a + b / 2) : std::pair(std::min(a, b), std::max(a, b));
-  }
-  return box;
-}
-
-/// In f32, as the threshold is, so that a tie with it stays one.
-float overlap(const Box& a, const Box& b) {
-  float shared = 1;
-  for (int axis = 0; axis < 2; ++axis) {
-    shared *= std::max(
-        0.0F, std::min(a[axis].second, b[axis].second) - std::max(a[axis].first, b[axis].first));
-  }
-  const auto area = [](const Box& box) {
-    return (box[0].second - box[0].first) * (box[1].second - box[1].first);
-  };
-  return shared == 0 ? 0 : shared / (area(a) + area(b) - shared);
-}
-
-/// The boxes decide the shape of the result, so the import needs their values.
 Tensor suppressed(const Node& node) {
-  const std::vector<double> corners = node.data_at(0).numbers();
-  const std::vector<double> scores = node.data_at(1).numbers();
-  const Shape shape = with_rank(node[1], 3, 3).shape();
-  const std::int64_t classes = shape[1].value();
-  const std::int64_t count = shape[2].value();
-  expect_count(corners.size(), shape[0].value() * count * 4, "coordinates");
-  const std::int64_t most = node.has_input(2) ? node.integer_at(2) : 0;
-  const double most_overlap = node.has_input(3) ? node.number_at(3) : 0;
-  const double least_score = node.has_input(4) ? node.number_at(4) : -infinity;
-
-  Integers chosen;
-  for (std::int64_t row = 0; count > 0 && row < shape[0].value() * classes; ++row) {
-    const double* score = scores.data() + row * count;
-    Integers order(count);
-    std::iota(order.begin(), order.end(), 0);
-    std::erase_if(order, [&](std::int64_t i) { return !(score[i] > least_score); });
-    std::ranges::stable_sort(order, std::greater(), [&](std::int64_t i) { return score[i]; });
-    std::vector<Box> kept;
-    for (std::size_t i = 0; i < order.size() && std::ssize(kept) < most; ++i) {
-      const Box box =
-          box_from(&corners[(row / classes * count + order[i]) * 4], node.flag("center_point_box"));
-      if (std::ranges::any_of(kept,
-                              [&](const Box& other) { return overlap(box, other) > most_overlap; }))
-        continue;
-      kept.push_back(box);
-      chosen.insert(chosen.end(), {row / classes, row % classes, order[i]});
-    }
+  const Tensor scores = with_rank(node.deciding(1), 3, 3);
+  Tensor boxes =
+      with_extents(node, with_rank(node.deciding(0), 3, 3), {scores.shape(0), scores.shape(2), 4});
+  if (node.flag("center_point_box")) {
+    const Tensor centres = narrow(boxes, 2, 0, 2);
+    const Tensor halves = narrow(boxes, 2, 2, 2) / 2;
+    boxes = concatenate({centres - halves, centres + halves}, 2);
   }
-  return tensor(chosen, {chosen.size() / 3, 3}, node.device());
+  const auto limit = [&](std::size_t index, const Tensor& otherwise) {
+    return node.has_input(index) ? node.amount_at(index).value : otherwise;
+  };
+  return non_max_suppression(boxes, scores, limit(3, tensor(0.0F)),
+                             {.most = limit(2, zeros({}, i64)), .least_score = limit(4, {})});
 }
 
 /// The two neighbours of each sample on one axis, and their weights: [regions, bins, samples, 2].
@@ -83,18 +34,21 @@ std::pair<Tensor, Tensor> samples_along(const Node& node, int axis, std::int64_t
   const Tensor bin = length.dtype() == f32 ? rounded_quotient(length, bins) : length / bins;
   const std::int64_t ratio = node.integer("sampling_ratio", 0);
   const Tensor count = ratio > 0 ? full({}, ratio, bin.dtype()) : ceil(bin);
-  // Without a ratio, the number of samples follows the size of the region.
-  const Dim most = ratio > 0 ? Dim(ratio) : (extent + bins - 1) / bins + 1;
-  const Tensor sample = arange(most, bin.dtype());
-  const Tensor at = start + expand_dims(arange(bins, bin.dtype()), 1) * bin +
-                    (sample + 0.5) * bin / maximum(count, 1);
+  const Tensor bin_start = start + expand_dims(arange(bins, bin.dtype()), 1) * bin;
+  Tensor sample = arange(std::max<std::int64_t>(ratio, 0), bin.dtype());
+  if (ratio <= 0) {
+    // Samples are then over half a pixel apart, so only this many of a bin can be in the image.
+    const Dim most = 2 * extent + 6;
+    const Tensor needed = minimum(max(pad(astype(flatten(count), i64), {{1, 0}}, 1)), most);
+    const Tensor skipped = where(count > 1, floor((-1 - bin_start) * count / bin) - 1, 0);
+    sample = maximum(skipped, 0) + astype(iota(node.size(needed, most, 2 + axis)), bin.dtype());
+  }
+  const Tensor at = bin_start + (sample + 0.5) * bin / maximum(count, 1);
   const Tensor inside = clip(at, 0, extent - 1);
   const Tensor low = floor(inside);
   const Tensor share = where(at >= -1 && at <= extent && sample < count, 1, 0) /
                        (node.string("mode") == "max" ? ones_like(count) : maximum(count, 1));
-  // A region that is much larger than the image would need more samples than there is room for.
-  const Tensor guard = expand_dims(frontend::zeros_provided(count <= most), -1);
-  return {astype(stack({low, minimum(low + 1, extent - 1)}, -1), i64) + guard,
+  return {astype(stack({low, minimum(low + 1, extent - 1)}, -1), i64),
           stack({(1 - inside + low) * share, (inside - low) * share}, -1)};
 }
 

@@ -1,3 +1,4 @@
+#include "frontend/onnx/import/arctangent.h"
 #include "frontend/onnx/operators/support.h"
 
 namespace sinter::onnx {
@@ -65,7 +66,7 @@ Tensor shrink(const Node& node) {
 
 Tensor chosen(const Node& node) {
   const Tensors x = broadcastable(node, {node[0], node[1], node[2]});
-  return where(x[0], x[1], x[2]);
+  return with_arctangent_raised(where(x[0], x[1], x[2]));
 }
 
 Tensor gelu_of(const Node& node, const Tensor& x) {

@@ -16,34 +16,70 @@ bool is_greatest_integer(std::int64_t bound) {
          bound == std::numeric_limits<std::int64_t>::max();
 }
 
+Slice known_slice(const Dim& start, const Dim& end, std::int64_t step, const Dim& extent) {
+  const bool rises = step > 0;
+  Slice slice;
+  slice.step = step;
+  if (!is_open(start, extent)) {
+    // Going backwards, a start before the first element is that element, unlike in NumPy.
+    const Dim is_negative = min(max(-start, 0), 1);
+    slice.start = rises ? start : max(start + extent * is_negative, 0);
+  } else if ((start > 0) == rises) {
+    slice.start = rises ? extent : 0;
+  }
+  if (!is_open(end, extent)) {
+    slice.stop = end;
+  } else if ((end > 0) != rises && !is_greatest_integer(end.value())) {
+    slice.stop = rises ? 0 : extent;
+  }
+  return slice;
+}
+
+/// A run works out where it starts, and reads only how many elements it has.
+Tensor computed_slice(const Node& node, const Tensor& x, int axis, const Amount& start,
+                      const Amount& end, const Amount& step) {
+  const Dim extent = x.shape(axis);
+  const Tensor stride = astype(step.value, i64);
+  const Tensor falls = astype(stride < 0, i64);
+  const auto within = [&](const Tensor& bound, const Operand& least) {
+    const Tensor wide = astype(bound, i64);
+    return minimum(maximum(where(wide < 0, wide + extent, wide), least), extent - falls);
+  };
+  const Tensor given_end = astype(end.value, i64);
+  const Tensor is_open_end = given_end == std::numeric_limits<std::int32_t>::max() ||
+                             given_end == std::numeric_limits<std::int64_t>::max();
+  const Tensor first = within(start.value, 0);
+  const Tensor stop = where(is_open_end && stride < 0, -1, within(end.value, -falls));
+  Dim most = extent;
+  const bool rises = step.known && step.known->lower_bound() > 0;
+  if (const std::optional<Dim> length = known_distance(node.folder(), start, end);
+      rises && length && length->lower_bound() >= 0)
+    most = min(extent, *length);
+  // A step of 0 leads nowhere, and its count is refused.
+  const Tensor steps = where(stride == 0, -1, maximum(-floor_divide(first - stop, stride), 0));
+  const Dim count = node.size(steps, most);
+  if (start.known == Dim(0) && step.known == Dim(1)) return narrow(x, axis, 0, count);
+  return take(x, first + iota(count) * stride, axis);
+}
+
 Tensor sliced(const Node& node) {
-  const Tensor& x = node[0];
-  const std::vector<Dim> starts = node.dims_from("starts", 1).value_or(std::vector<Dim>());
-  const std::vector<Dim> ends = node.dims_from("ends", 2).value_or(std::vector<Dim>());
+  Tensor x = node[0];
+  const Amounts starts = node.amounts_from("starts", 1).value_or(Amounts());
+  const Amounts ends = node.amounts_from("ends", 2).value_or(Amounts());
   const std::optional<Integers> listed = node.integers_from("axes", 3);
   const std::vector<int> axes = listed ? resolve_axes(*listed, x.rank())
                                        : axis_range(0, std::min<int>(x.rank(), starts.size()));
-  const Integers steps = node.has_input(4) ? node.integers_at(4) : Integers(axes.size(), 1);
+  const Amounts steps = node.has_input(4) ? node.amounts_at(4) : Amounts(axes.size(), amount_of(1));
   expect_count(starts.size(), axes.size(), "starts");
   expect_count(ends.size(), axes.size(), "ends");
   expect_count(steps.size(), axes.size(), "steps");
   std::vector<Index> subscript(x.rank(), Slice{});
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    const Dim extent = x.shape(axes[i]);
-    const bool rises = steps[i] > 0;
-    Slice& slice = std::get<Slice>(subscript[axes[i]].value);
-    slice.step = steps[i];
-    if (!is_open(starts[i], extent)) {
-      // Going backwards, a start before the first element is that element, unlike in NumPy.
-      const Dim is_negative = min(max(-starts[i], 0), 1);
-      slice.start = rises ? starts[i] : max(starts[i] + extent * is_negative, 0);
-    } else if ((starts[i] > 0) == rises) {
-      slice.start = rises ? extent : 0;
-    }
-    if (!is_open(ends[i], extent)) {
-      slice.stop = ends[i];
-    } else if ((ends[i] > 0) != rises && !is_greatest_integer(ends[i].value())) {
-      slice.stop = rises ? 0 : extent;
+    if (starts[i].known && ends[i].known && steps[i].known && steps[i].known->is_constant()) {
+      subscript[axes[i]] =
+          known_slice(*starts[i].known, *ends[i].known, steps[i].known->value(), x.shape(axes[i]));
+    } else {
+      x = computed_slice(node, x, axes[i], starts[i], ends[i], steps[i]);
     }
   }
   return x[subscript];
@@ -138,21 +174,20 @@ Tensor reversed_sequences(const Node& node) {
 }
 
 Values top(const Node& node) {
-  const Dim count = node.has("k") ? Dim(node.integer("k")) : node.dim_at(1);
+  const int axis = node.axis(node[0].rank(), -1);
+  const Dim count = node.has("k") ? Dim(node.integer("k")) : node.dim_at(1, node[0].shape(axis));
   const Order order = node.integer("largest", 1) != 0 ? Order::descending : Order::ascending;
-  const auto [values, positions] = topk(node[0], count, node.axis(node[0].rank(), -1), order);
+  const auto [values, positions] = topk(node[0], count, axis, order);
   return {values, positions};
 }
 
-// The values that these read decide the shape of the result, so the import needs them.
-
 Tensor compressed(const Node& node) {
-  if (!node.has("axis")) return compress(node.constant_at(1), node[0]);
-  return compress(node.constant_at(1), node[0], node.axis(node[0].rank(), 0));
+  if (!node.has("axis")) return compress(node.deciding(1), node[0]);
+  return compress(node.deciding(1), node[0], node.axis(node[0].rank(), 0));
 }
 
 Values distinct(const Node& node) {
-  const Tensor x = node.has("axis") ? node.constant_at(0) : flatten(node.constant_at(0));
+  const Tensor x = node.has("axis") ? node.deciding(0) : flatten(node.deciding(0));
   const int axis = node.axis(x.rank(), 0);
   const UniqueAll all = unique_all(x, axis);
   if (node.integer("sorted", 1) != 0)
@@ -170,7 +205,7 @@ Operators indexing_operators() {
       {"Gather", gathered, "axis"},
       {"GatherElements", gather_elements, "axis"},
       {"GatherND", gather_tuples, "batch_dims"},
-      {"NonZero", +[](const Node& n) { return transpose(argwhere(n.constant_at(0))); }},
+      {"NonZero", +[](const Node& n) { return transpose(argwhere(n.deciding(0))); }},
       {"ReverseSequence", reversed_sequences, "batch_axis time_axis"},
       {"Scatter", scatter_elements, "axis"},
       {"ScatterElements", scatter_elements, "axis reduction"},

@@ -16,8 +16,9 @@ struct Resizing {
   int axis = 0;
   Dim from;
   Dim to;
-  /// Absent if it is the ratio of symbolic extents.
+  /// Absent if it is the ratio of symbolic extents, or `computed_scale`.
   std::optional<float> scale = std::nullopt;
+  Tensor computed_scale = {};
 };
 
 std::int64_t truncated(double extent) {
@@ -52,54 +53,87 @@ Dim extent_at_scale(const Node& node, const Dim& extent, float scale) {
   return rounded_product(node, extent, scale);
 }
 
-std::vector<Resizing> by_scales(const Node& node, const std::vector<int>& axes,
-                                const std::vector<double>& scales) {
+Resizing at_scale(const Node& node, int axis, double given) {
+  if (!(given > 0 && given < 1e9)) fail("expected a scale above 0 and below 1e9, got {}", given);
+  const Dim from = node[0].shape(axis);
+  const auto scale = static_cast<float>(given);
+  return {axis, from, extent_at_scale(node, from, scale), scale};
+}
+
+/// `added` is 0.5 to round the extent, and 0 to truncate it.
+Resizing at_computed_scale(const Node& node, int axis, const Tensor& scale, double added,
+                           const Dim& most = Dim::unbounded) {
+  const Dim from = node[0].shape(axis);
+  const Tensor extent = astype(astype(scale * full({}, from, f32), f64) + added, i64);
+  return {axis, from, node.size(extent, most, axis), std::nullopt, scale};
+}
+
+std::vector<Resizing> by_scales(const Node& node, const std::vector<int>& axes) {
+  Amounts scales;
+  if (node.has("scales")) {
+    for (const float each : node.attribute("scales").numbers)
+      scales.push_back({.value = {}, .number = each});
+  } else {
+    scales = node.amounts_at(node.opset() < 11 ? 1 : 2);
+  }
   expect_count(scales.size(), axes.size(), "scales");
   std::vector<Resizing> result;
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    if (!(scales[i] > 0 && scales[i] < 1e9))
-      fail("expected a scale above 0 and below 1e9, got {}", scales[i]);
-    const Dim from = node[0].shape(axes[i]);
-    const auto scale = static_cast<float>(scales[i]);
-    result.push_back({axes[i], from, extent_at_scale(node, from, scale), scale});
+  for (const Amount& each : scales) {
+    const int axis = axes[result.size()];
+    // One that is not above 0 gives a size that is refused.
+    result.push_back(
+        each.number
+            ? at_scale(node, axis, *each.number)
+            : at_computed_scale(node, axis,
+                                where(each.value > 0, astype(each.value, f32), -infinity), 0));
   }
   return result;
+}
+
+/// All axes at the least or the greatest of their scales.
+std::vector<Resizing> at_one_scale(const Node& node, std::vector<Resizing> axes, bool is_least) {
+  if (std::ranges::all_of(axes, [](const Resizing& each) { return each.scale.has_value(); })) {
+    std::optional<float> common;
+    for (const Resizing& each : axes) {
+      if (!common || (is_least ? each.scale < common : each.scale > common)) common = each.scale;
+    }
+    for (Resizing& each : axes) {
+      each.scale = common;
+      each.to = truncated(std::round(*common * static_cast<float>(each.from.value())));
+    }
+    return axes;
+  }
+  Tensors scales;
+  for (const Resizing& each : axes) {
+    const Tensor from = full({}, each.from, f32);
+    scales.push_back(where(from == 0, 1, rounded_quotient(full({}, each.to, f32), from)));
+  }
+  const Tensor common = is_least ? min(stack(scales)) : max(stack(scales));
+  for (Resizing& each : axes)
+    each = at_computed_scale(node, each.axis, common, 0.5, is_least ? each.to : Dim::unbounded);
+  return axes;
 }
 
 std::vector<Resizing> by_sizes(const Node& node, const std::vector<int>& axes) {
   const std::vector<Dim> sizes = node.dims_at(3);
   expect_count(sizes.size(), axes.size(), "sizes");
   std::vector<Resizing> result;
-  const auto policy = node.choice<int>("keep_aspect_ratio_policy",
-                                       {{"stretch", 0}, {"not_larger", -1}, {"not_smaller", 1}});
-  std::optional<float> common;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     Resizing& each = result.emplace_back(Resizing{axes[i], node[0].shape(axes[i]), sizes[i]});
-    if (!(each.from.is_constant() && each.to.is_constant())) {
-      if (policy != 0) fail("keeping the aspect ratio needs constant extents; fix them");
-      continue;
-    }
+    if (!(each.from.is_constant() && each.to.is_constant())) continue;
     each.scale = each.from == 0
                      ? 1
                      : static_cast<float>(each.to.value()) / static_cast<float>(each.from.value());
-    if (!common || (policy < 0 ? each.scale < common : each.scale > common)) common = each.scale;
   }
-  for (std::size_t i = 0; i < result.size() && policy != 0; ++i) {
-    result[i].scale = common;
-    result[i].to = truncated(std::round(*common * static_cast<float>(result[i].from.value())));
-  }
-  return result;
+  const auto policy = node.choice<int>("keep_aspect_ratio_policy",
+                                       {{"stretch", 0}, {"not_larger", -1}, {"not_smaller", 1}});
+  return policy == 0 ? result : at_one_scale(node, result, policy < 0);
 }
 
 std::vector<Resizing> resizings_of(const Node& node) {
   const std::vector<int> axes = listed_axes(node, node[0].rank());
-  if (node.has("scales")) {
-    const std::vector<float>& scales = node.attribute("scales").numbers;
-    return by_scales(node, axes, {scales.begin(), scales.end()});
-  }
-  return node.has_input(3) && node[3].shape().elements() != 0
-             ? by_sizes(node, axes)
-             : by_scales(node, axes, node.numbers_at(node.opset() < 11 ? 1 : 2));
+  return node.has_input(3) && node[3].shape().elements() != 0 ? by_sizes(node, axes)
+                                                              : by_scales(node, axes);
 }
 
 ir::ResizeParameters::Coordinates coordinates_of(const Node& node) {
@@ -135,15 +169,17 @@ Tensor resized(const Node& node) {
           .exclude_outside = node.flag("exclude_outside")};
   if (how.mode == nearest) how.rounding = rounding_of(node);
   if (how.mode == cubic) how.cubic_coefficient = node.number("cubic_coeff_a", -0.75);
+  Tensors computed_scales;
   for (const Resizing& each : resizings_of(node)) {
     how.axes.push_back(each.axis);
     how.extents.push_back(each.to);
     how.scales.push_back(each.scale.value_or(0));
+    computed_scales.push_back(each.computed_scale);
   }
   if (how.coordinates != How::Coordinates::tf_crop_and_resize)
-    return frontend::resize(node[0], how);
+    return frontend::resize(node[0], how, {}, computed_scales);
   how.extrapolation_value = node.number("extrapolation_value", 0);
-  return frontend::resize(node[0], how, node[1]);
+  return frontend::resize(node[0], how, node[1], computed_scales);
 }
 
 Tensor sampled(const Node& node) {

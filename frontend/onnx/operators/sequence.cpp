@@ -35,7 +35,7 @@ Values pieces(const Node& node) {
   if (!node.has_input(1) && node.integer("keepdims", 1) == 0) return giving(unstack(x, axis));
   std::vector<Dim> lengths;
   if (node.has_input(1) && node[1].rank() == 1) {
-    lengths = node.dims_at(1);
+    lengths = node.dims_at(1, x.shape(axis));
   } else {
     const std::int64_t length = node.has_input(1) ? node.integer_at(1) : 1;
     if (length < 1) fail("expected a positive length, got {}", length);

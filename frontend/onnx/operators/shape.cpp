@@ -24,10 +24,39 @@ Dim filled_elements(const Shape& shape) {
   return product;
 }
 
+/// The extents that `wanted` lists. Where a run computes one, it also works out a 0 or a -1.
+Shape extents_for(const Node& node, const Amounts& wanted) {
+  if (const std::optional<std::vector<Dim>> known = known_dims(wanted)) return *known;
+  const Shape& given = node[0].shape();
+  Tensors extents;
+  Tensor others = ones({}, i64);
+  Tensor filled_others = others;
+  for (const Amount& each : wanted) {
+    const int axis = std::ssize(extents);
+    const bool may_copy = !node.flag("allowzero") && axis < given.rank();
+    extents.push_back(may_copy ? where(each.value == 0, given[axis], each.value) : each.value);
+    others = others * abs(extents.back());
+    filled_others = filled_others * maximum(extents.back(), 1);
+  }
+  const Dim most = filled_elements(given);
+  const Tensor open = trunc_divide(where(others == 0, most, given.elements()), filled_others);
+  const bool has_open = std::ranges::count(wanted, Dim(-1), &Amount::known) != 0;
+  Shape shape;
+  for (const Amount& each : wanted) {
+    const Tensor& extent = extents[shape.size()];
+    shape.push_back(each.known ? *each.known
+                               : node.size(has_open ? extent : where(extent == -1, open, extent),
+                                           most, shape.rank()));
+  }
+  return shape;
+}
+
 Tensor reshaped(const Node& node) {
   const Tensor& x = node[0];
-  Shape shape = node.dims_at(1);
+  const Amounts wanted = node.amounts_at(1);
+  Shape shape = extents_for(node, wanted);
   for (int axis = 0; axis < shape.rank() && !node.flag("allowzero"); ++axis) {
+    if (!wanted[axis].known) continue;
     if (shape[axis] == 0) shape[axis] = x.shape(resolve_axis(axis, x.rank()));
     if (shape[axis].is_constant() || axis >= x.rank() || shape[axis] == x.shape(axis)) continue;
     node.assume({min(one_if_filled(shape[axis]) - one_if_filled(x.shape(axis)), 0),
@@ -87,7 +116,21 @@ Tensor transposed(const Node& node) {
 }
 
 Tensor expanded(const Node& node) {
-  return broadcast_arrays(broadcastable(node, {node[0], zeros(node.dims_at(1))}))[0];
+  const Tensor& x = node[0];
+  const Amounts wanted = node.amounts_at(1);
+  Shape shape;
+  for (const Amount& each : wanted) {
+    const int axis = x.rank() - static_cast<int>(wanted.size()) + shape.rank();
+    if (each.known) {
+      shape.push_back(*each.known);
+    } else if (axis < 0 || is_unit(x.shape(axis))) {
+      shape.push_back(node.size(each.value, Dim::unbounded, shape.rank()));
+    } else {
+      const Dim own = x.shape(axis);
+      shape.push_back(node.size(where(each.value == 1, own, each.value), own, shape.rank()));
+    }
+  }
+  return broadcast_arrays(broadcastable(node, {x, zeros(shape)}))[0];
 }
 
 Tensor concatenated(const Node& node) {
@@ -97,7 +140,9 @@ Tensor concatenated(const Node& node) {
 Values parts(const Node& node) {
   const int axis = node.axis(node[0].rank(), 0);
   const Dim extent = node[0].shape(axis);
-  const std::optional<std::vector<Dim>> lengths = node.dims_from("split", 1);
+  std::optional<std::vector<Dim>> lengths;
+  if (node.has_input(1)) lengths = node.dims_at(1, extent);
+  if (node.has("split")) lengths = known_dims(*node.amounts_from("split", 1));
   const std::size_t count = node.output_count();
   if (lengths) expect_count(lengths->size(), count, "lengths");
   Values result;
@@ -112,25 +157,47 @@ Values parts(const Node& node) {
   return result;
 }
 
+/// Pads one axis by widths that a run computes, and that cut where they are negative.
+Tensor padded_by(const Node& node, const Tensor& x, int axis, const Tensor& before,
+                 const Tensor& after, PadMode mode, const Tensor& filler) {
+  const Dim extent = x.shape(axis);
+  const Tensor at = iota(node.size(before + after + extent, Dim::unbounded, axis)) - before;
+  if (mode == PadMode::constant) {
+    std::vector<PadWidth> widths(x.rank());
+    widths[axis].after = 1;
+    return take(pad(x, widths, filler), where(at >= 0 && at < extent, at, extent), axis);
+  }
+  const Tensor first = maximum(-before, 0);
+  const Tensor last = extent - 1 - maximum(-after, 0);
+  if (mode == PadMode::edge) return take(x, minimum(maximum(at, first), last), axis);
+  if (mode == PadMode::wrap) return take(x, first + (at - first) % (last - first + 1), axis);
+  return take(x, last - abs((at - first) % (2 * (last - first)) - (last - first)), axis);
+}
+
 Tensor padded(const Node& node) {
-  const Tensor& x = node[0];
-  const std::vector<Dim> pads = node.dims_from("pads", 1).value_or(std::vector<Dim>());
+  Tensor x = node[0];
+  const Amounts pads = node.amounts_from("pads", 1).value_or(Amounts());
   const std::vector<int> axes =
       node.has_input(3) ? resolve_axes(node.integers_at(3), x.rank()) : axis_range(0, x.rank());
   expect_count(pads.size(), 2 * axes.size(), "pads");
-  std::vector<PadWidth> added(x.rank());
-  std::vector<PadWidth> cut(x.rank());
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    const Dim& after = pads[axes.size() + i];
-    added[axes[i]] = {max(pads[i], 0), max(after, 0)};
-    cut[axes[i]] = {min(pads[i], 0), min(after, 0)};
-  }
   const Tensor filler =
       node.has_input(2) ? scalar_at(node, 2) : tensor(node.number("value", 0), x.dtype());
   const auto mode = node.choice<PadMode>("mode", {{"constant", PadMode::constant},
                                                   {"edge", PadMode::edge},
                                                   {"reflect", PadMode::reflect},
                                                   {"wrap", PadMode::wrap}});
+  std::vector<PadWidth> added(x.rank());
+  std::vector<PadWidth> cut(x.rank());
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Amount& before = pads[i];
+    const Amount& after = pads[axes.size() + i];
+    if (before.known && after.known) {
+      added[axes[i]] = {max(*before.known, 0), max(*after.known, 0)};
+      cut[axes[i]] = {min(*before.known, 0), min(*after.known, 0)};
+    } else {
+      x = padded_by(node, x, axes[i], before.value, after.value, mode, filler);
+    }
+  }
   // A cut may reach into the constant that is added at the other end.
   if (mode == PadMode::constant) return frontend::padded_or_cut(pad(x, added, filler), cut, filler);
   return pad(frontend::padded_or_cut(x, cut, filler), added, mode);

@@ -37,14 +37,25 @@ Tensor fourier(const Node& node) {
 Tensor short_time_fourier(const Node& node) {
   const Tensor& x = node[0];
   const bool has_parts = x.rank() == 3 && !is_real(x);
-  const fft::Spectrum real =
-      node.integer("onesided", 1) != 0 ? fft::Spectrum::onesided : fft::Spectrum::twosided;
-  const std::int64_t length = node.has_input(3) ? node.integer_at(3) : node[2].shape(0).value();
-  expect_at_most(length, longest_transform, "samples");
-  const Tensor spectra = fft::stft(x.rank() == 3 && !has_parts ? squeeze(x, -1) : x, length,
-                                   {node.integer_at(1), node.optional(2), fft::Centering::none,
-                                    has_parts ? fft::Spectrum::complex : real});
-  return swapaxes(spectra, 1, 2);
+  const bool is_onesided = node.integer("onesided", 1) != 0;
+  const Tensor signal = x.rank() == 3 && !has_parts ? squeeze(x, -1) : x;
+  const Dim length = node.has_input(3) ? node.dim_at(3, x.shape(1)) : node[2].shape(0);
+  expect_at_most(length.lower_bound(), longest_transform, "samples");
+  const Amount step = node.amount_at(1);
+  if (length.is_constant() && step.number) {
+    const fft::Spectrum real = is_onesided ? fft::Spectrum::onesided : fft::Spectrum::twosided;
+    return swapaxes(fft::stft(signal, length.value(),
+                              {node.integer_at(1), node.optional(2), fft::Centering::none,
+                               has_parts ? fft::Spectrum::complex : real}),
+                    1, 2);
+  }
+  const Tensor room = x.shape(1) - amount_of(length).value;
+  const Dim count = node.size(
+      where(step.value > 0 && room >= 0, trunc_divide(room, step.value) + 1, -1), x.shape(1) + 1);
+  Tensor frames = take(signal, expand_dims(iota(count) * step.value, 1) + iota(length), 1);
+  if (node.has_input(2)) frames = frames * along_axis(vector_at(node, 2, length), 2, frames.rank());
+  if (has_parts) return fft::fft(frames);
+  return is_onesided ? fft::rfft(frames) : fft::fft(stack({frames, zeros_like(frames)}, -1));
 }
 
 /// `a - b cos(t) + c cos(2t)`.
@@ -61,13 +72,13 @@ Tensor hamming_window(const Node& node) {
 }
 
 Tensor mel_weights(const Node& node) {
-  const std::int64_t filters = node.integer_at(0);
-  const std::int64_t length = node.integer_at(1);
-  const double low = std::log1p(node.number_at(3) / 700);
-  const double high = std::log1p(node.number_at(4) / 700);
-  const Tensor hertz =
-      700 * expm1(arange(Dim(filters) + 2, f64) * (high - low) / (Dim(filters) + 2) + low);
-  const Tensor corners = floor(hertz * (Dim(length) + 1) / node.number_at(2));
+  const Dim filters = node.dim_at(0);
+  const Dim length = node.dim_at(1);
+  const auto number = [&](std::size_t index) { return astype(node.amount_at(index).value, f64); };
+  const Tensor low = log1p(number(3) / 700);
+  const Tensor high = log1p(number(4) / 700);
+  const Tensor hertz = 700 * expm1(arange(filters + 2, f64) * (high - low) / (filters + 2) + low);
+  const Tensor corners = floor(hertz * (length + 1) / number(2));
   const Tensor left = narrow(corners, 0, 0, filters);
   const Tensor peak = narrow(corners, 0, 1, filters);
   const Tensor right = narrow(corners, 0, 2, filters);

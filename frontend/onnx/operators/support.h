@@ -78,6 +78,13 @@ inline std::vector<int> listed_axes(const Node& node, int rank) {
   return node.has("axes") ? resolve_axes(node.integers("axes"), rank) : axis_range(0, rank);
 }
 
+/// For a branch or a loop that the import itself must follow.
+inline bool is_true(const Node& node, const Tensor& condition) {
+  const Known known = node.folder().require(reshape(condition, {}), "its condition");
+  if (known.storage == nullptr) fail("its condition depends on a symbolic dimension; fix that");
+  return known.numbers()[0] != 0;
+}
+
 // Shared with the quantized operators.
 Tensor matrix_product(const Node& node, const Tensor& a, const Tensor& b);
 Tensor convolve(const Node& node, const Tensor& x, const Tensor& weight, const Tensor& bias);

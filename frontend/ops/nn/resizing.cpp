@@ -2,6 +2,7 @@
 
 #include <sinter/ops.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "frontend/ops/nn/checks.h"
@@ -27,6 +28,7 @@ struct ResizedAxis {
   /// The region of interest.
   Tensor start = {};
   Tensor end = {};
+  Tensor computed_scale = {};
 
   /// The distance between two elements of the result, in elements of the input.
   Tensor step(DType dtype) const {
@@ -41,6 +43,7 @@ struct ResizedAxis {
   }
 
   Tensor single_scale() const {
+    if (computed_scale.is_defined()) return computed_scale;
     if (scale) return tensor(static_cast<float>(*scale));
     return rounded_quotient(full({}, to, f32), full({}, from, f32));
   }
@@ -48,6 +51,8 @@ struct ResizedAxis {
   /// A whole number that is no less than the step, as `Real` has it.
   template <class Real>
   Dim step_bound() const {
+    // The extent was rounded, so the step may be above the ratio.
+    if (computed_scale.is_defined()) return 2 * from / max(2 * to - 1, 1) + 1;
     if (!scale) return max(ir::ceil_divide(from, to), 1);
     return ir::Scalar::of(std::ceil(1 / static_cast<Real>(*scale))).to_int64();
   }
@@ -136,6 +141,8 @@ Tensor onnx_positions(const ResizedAxis& each, Resizing::Coordinates coordinates
 
 Tensor onnx_nearest(const Tensor& position, const ResizedAxis& each, Resizing::Rounding rounding) {
   using Rounding = Resizing::Rounding;
+  if (rounding == Rounding::ceil_if_shrinking && each.computed_scale.is_defined())
+    return where(each.computed_scale < 1, ceil(position), floor(position));
   if (rounding == Rounding::ceil || (rounding == Rounding::ceil_if_shrinking && each.scale < 1))
     return ceil(position);
   Tensor below = floor(position);
@@ -184,10 +191,13 @@ Tensor resize_as_onnx(const Tensor& given, const std::vector<ResizedAxis>& axes,
   for (const ResizedAxis& each : axes) {
     // An axis that keeps its extent is still sampled anew, at a scale such as 1.1 beside another
     // that changes. Antialiasing alone leaves it as it is.
-    const Dim moves = each.scale && !how.antialias ? change : each.to - each.from;
+    const bool has_scale = each.scale || each.computed_scale.is_defined();
+    const Dim moves = has_scale && !how.antialias ? change : each.to - each.from;
     if (moves == 0 || each.scale == 1) continue;
     Tensor position = onnx_positions(each, how.coordinates);
     if (!moves.is_constant()) position = where(full({}, moves) == 0, iota(each.to), position);
+    if (each.computed_scale.is_defined())
+      position = where(each.computed_scale == 1, iota(each.to), position);
     x = how.mode == Resizing::Mode::nearest
             ? picked(x, each.axis, onnx_nearest(position, each, how.rounding))
             : onnx_filtered(x, position, each, how);
@@ -226,7 +236,14 @@ Resizing sizes_for(const Tensor& x, const InterpolateOptions& options) {
 
 }  // namespace
 
-Tensor resize(const Tensor& x, const ir::ResizeParameters& how, const Tensor& region) {
+Tensor resize(const Tensor& x, const ir::ResizeParameters& how, const Tensor& region,
+              const std::vector<Tensor>& computed_scales) {
+  // The named operation has no place for them.
+  if (std::ranges::any_of(computed_scales, &Tensor::is_defined)) {
+    std::vector<ResizedAxis> axes = resized_axes(x, how, region);
+    for (std::size_t i = 0; i < axes.size(); ++i) axes[i].computed_scale = computed_scales[i];
+    return as_dtype(resize_as_onnx(x, axes, how), x.dtype());
+  }
   const auto method =
       how.arithmetic == Resizing::Arithmetic::pytorch ? resize_as_pytorch : resize_as_onnx;
   return composite_if_traced("interpolate", {x, region}, how, [&](const std::vector<Tensor>& in) {

@@ -1,9 +1,11 @@
 #include "frontend/ops/signal/dft.h"
 
+#include <sinter/control_flow.h>
 #include <sinter/ops.h>
 
 #include <bit>
 #include <complex>
+#include <functional>
 #include <numbers>
 
 #include "frontend/ops/support/primitives.h"
@@ -76,6 +78,16 @@ Tensor split_by(const Tensor& x, std::int64_t radix) {
   return reshaped(swapaxes(reshaped(across, {rows, rest, radix, 2}), 1, 2), x.shape());
 }
 
+/// `x` times `chirp`, convolved with `response` by way of `transform`, and times `chirp` again.
+Tensor convolved(const Tensor& x, const Tensor& chirp, const Tensor& response,
+                 const std::function<Tensor(const Tensor&)>& transform) {
+  const Dim added = response.shape(1) - x.shape(1);
+  const Tensor spectrum =
+      times(transform(pad(times(x, chirp), {{0, 0}, {0, added}, {0, 0}})), transform(response));
+  // Exchanging the real and imaginary parts turns a transform into its inverse.
+  return times(narrow(flip(transform(flip(spectrum, -1)), -1), 1, 0, x.shape(1)), chirp);
+}
+
 /// Bluestein's: a convolution with a chirp, by transforms whose length is a power of two.
 Tensor by_chirp(const Tensor& x) {
   const std::int64_t length = x.shape(1).value();
@@ -87,11 +99,44 @@ Tensor by_chirp(const Tensor& x) {
     response[i] = response[(padded - i) % padded] =
         std::conj(chirp.emplace_back(turn(i * i, 2 * length))) / static_cast<double>(padded);
   }
-  const Tensor factors = table(chirp, {length, 2}, x);
-  const Tensor spectrum = times(dft(pad(times(x, factors), {{0, 0}, {0, padded - length}, {0, 0}})),
-                                dft(table(response, {1, padded, 2}, x)));
-  // Exchanging the real and imaginary parts turns a transform into its inverse.
-  return times(narrow(flip(dft(flip(spectrum, -1)), -1), 1, 0, length), factors);
+  return convolved(x, table(chirp, {length, 2}, x), table(response, {1, padded, 2}, x), dft);
+}
+
+/// `exp(-2 pi i numerators / denominator)`, on a new last axis.
+Tensor turns(const Tensor& numerators, const Dim& denominator, DType dtype) {
+  const Tensor angles =
+      astype(numerators % denominator, f64) * (-2 * std::numbers::pi) / denominator;
+  return astype(stack({cos(angles), sin(angles)}, -1), dtype);
+}
+
+/// Stockham's, for a symbolic length of 2 to the power of `steps`.
+Tensor by_doubling(const Tensor& x, const Dim& steps) {
+  const Dim length = x.shape(1);
+  const Tensor own = iota(length);
+  const Tensor twiddles = turns(own, length, x.dtype());
+  const auto step = [&](const Tensor& values, const Tensor& done) {
+    const Tensor span = left_shift(ones({}, i64), done);
+    const Tensor even = right_shift(own, done + 1) * span + (own & (span - 1));
+    const Tensor turned = (own & (2 * span - 1)) * right_shift(full({}, length, i64), done + 1);
+    return std::pair(take(values, even, 1) +
+                         times(take(values, even + length / 2, 1), take(twiddles, turned, 0)),
+                     std::tuple());
+  };
+  return scan(step, x, iota(steps)).first;
+}
+
+/// Bluestein's for a symbolic length, whose tables each run works out.
+Tensor by_computed_chirp(const Tensor& x) {
+  constexpr int most_doublings = 62;
+  const Dim length = x.shape(1);
+  const Tensor doublings = sum(left_shift(ones({}, i64), iota(most_doublings)) < 2 * length - 1);
+  const Dim steps = to_dim(doublings, {most_doublings, "doublings"});
+  const Dim padded = to_dim(left_shift(ones({}, i64), doublings), {4 * length + 1, "padded"});
+  const Tensor distance = minimum(iota(padded), padded - iota(padded));
+  const Tensor response = turns(-distance * distance, 2 * length, x.dtype()) / padded;
+  return convolved(x, turns(iota(length) * iota(length), 2 * length, x.dtype()),
+                   expand_dims(response, 0),
+                   [&](const Tensor& rows) { return by_doubling(rows, steps); });
 }
 
 }  // namespace
@@ -104,6 +149,7 @@ Tensor resized(const Tensor& x, int axis, const Dim& length) {
 }
 
 Tensor dft(const Tensor& x) {
+  if (!x.shape(1).is_constant()) return by_computed_chirp(x);
   const std::int64_t length = x.shape(1).value();
   if (length == 1) return x;
   const std::int64_t radix = radix_for(length);

@@ -30,22 +30,22 @@ Tensor as_complex(const Tensor& real) {
   return pad(expand_dims(widened(real), -1), widths);
 }
 
-std::int64_t checked_length(const Dim& length) {
-  if (!length.is_constant() || length < 1)
-    refuse("expected a constant length of 1 or more, got {}", length);
-  return length.value();
+Dim checked_length(const Dim& length) {
+  if (length.upper_bound() < 1) refuse("expected a length of 1 or more, got {}", length);
+  return length;
 }
 
 Tensor transform(const Tensor& x, Direction direction, const Options& options) {
   const int axis = resolve_axis(options.axis, signal_rank(x));
-  const std::int64_t length = checked_length(options.length.value_or(x.shape(axis)));
+  const Dim length = checked_length(options.length.value_or(x.shape(axis)));
   const Tensor lines = moveaxis(resized(widened(x), axis, length), axis, -2);
   const Tensor rows =
       reshaped(lines, {axes_between(lines.shape(), 0, x.rank() - 2).elements(), length, 2});
   const bool is_inverse = direction == Direction::inverse;
   Tensor result = is_inverse ? flip(dft(flip(rows, -1)), -1) : dft(rows);
   if (options.norm == Norm::ortho) {
-    result = result / std::sqrt(static_cast<double>(length));
+    result = length.is_constant() ? result / std::sqrt(static_cast<double>(length.value()))
+                                  : result / sqrt(full({}, length, result.dtype()));
   } else if (is_inverse == (options.norm == Norm::backward)) {
     result = result / length;
   }
@@ -61,7 +61,7 @@ Tensor half_spectrum(const Tensor& real, const Options& options) {
 /// The bins that are left out mirror those that are given, so each of these counts twice.
 Tensor from_half_spectrum(const Tensor& x, Options options) {
   const int axis = resolve_axis(options.axis, signal_rank(x));
-  const std::int64_t length = checked_length(options.length.value_or(2 * (x.shape(axis) - 1)));
+  const Dim length = checked_length(options.length.value_or(2 * (x.shape(axis) - 1)));
   const Tensor bins = along_axis(iota(length / 2 + 1), axis, x.rank());
   const Tensor given = resized(widened(x), axis, length / 2 + 1);
   const Tensor is_real = (bins == 0) | (2 * bins == length);
@@ -102,19 +102,23 @@ Tensor fourier(const char* name, const Tensor& x, Direction direction, Signal si
   ir::FourierParameters how{.is_inverse = direction == Direction::inverse,
                             .is_real = signal == Signal::real,
                             .norm = static_cast<ir::FourierParameters::Norm>(axes[0].norm)};
+  bool is_constant = true;
   for (const Options& each : axes) {
     how.axes.push_back(
         resolve_axis(each.axis, how.is_real && !how.is_inverse ? x.rank() : signal_rank(x)));
     if (each.length) how.lengths.push_back(*each.length);
+    is_constant = is_constant && each.length.value_or(x.shape(how.axes.back())).is_constant();
   }
-  return composite_if_traced(name, {x}, how, [&](const std::vector<Tensor>& in) {
+  const auto body = [&](const std::vector<Tensor>& in) {
     const std::span<const Options> others(axes.begin(), axes.end() - 1);
     const Tensor result =
         !how.is_real     ? transform_each(in[0], direction, axes)
         : how.is_inverse ? from_half_spectrum(transform_each(in[0], direction, others), axes.back())
                          : transform_each(half_spectrum(in[0], axes.back()), direction, others);
     return as_dtype(result, floating_result_dtype(in));
-  });
+  };
+  // A named operation cannot find sizes of its own.
+  return is_constant ? composite_if_traced(name, {x}, how, body) : body({x});
 }
 
 Tensor shifted(const Tensor& x, const Axes& axes, int sign) {
