@@ -89,7 +89,8 @@ class Translator {
     std::vector<Dim> extents(domain.begin(), domain.end());
     extents.insert(extents.end(), steps.begin(), steps.end());
     positions_.emplace(terms(), use_, extents);
-    stage().name = std::move(name);
+    // A scope's name is the user's text, of which Halide takes only some.
+    stage().name = use_ == Use::kernel ? text("stage_{}", number) : std::move(name);
     stage().extents = terms().sizes(domain);
     stage().update.steps = terms().sizes(steps);
     facts().domain = domain;

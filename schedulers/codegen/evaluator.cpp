@@ -181,6 +181,16 @@ Value Evaluator::is_near(ValueId guard) {
              : any_lane(value(guard));
 }
 
+/// Those of its tests that all lanes share, such as that for a row of padding.
+Value Evaluator::shared_part_of(ValueId guard) {
+  if (guard == none) return {};
+  if (value(guard).lanes() == 1) return value(guard);
+  const Instruction& test = context_->kernel[guard];
+  if (test.kind != Kind::elementwise || test.op != ir::Op::bitwise_and) return {};
+  const Value first = shared_part_of(test.operands[0]);
+  return both(first, shared_part_of(test.operands[1]));
+}
+
 Value Evaluator::load_masked(const Memory& memory, Type element, const Value& index,
                              const Value& mask, const Value& is_wanted) const {
   Code& code = context_->code;
@@ -209,7 +219,8 @@ Value Evaluator::load(const Instruction& instruction) {
                               point_.lanes == 1 ? point_.mask : Value());
     stored = code.load(memory, element, safe_index(location.index, wanted));
   } else if (const Value mask = both(point_.mask, guard); location.is_dense && !code.is_gpu()) {
-    stored = load_masked(memory, element, location.index, mask, is_near(instruction.guard));
+    const Value index = safe_index(location.index, shared_part_of(instruction.guard));
+    stored = load_masked(memory, element, index, mask, is_near(instruction.guard));
   } else if (location.is_dense && is_uniform(mask)) {
     stored = code.load_aligned(memory, element.with_lanes(point_.lanes),
                                safe_index(location.index, mask));

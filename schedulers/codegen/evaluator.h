@@ -103,6 +103,7 @@ class Evaluator {
 
   Value guard_of(ValueId guard) { return guard == none ? Value() : value(guard); }
   Value is_near(ValueId guard);
+  Value shared_part_of(ValueId guard);
   Value compute(const passes::Instruction& instruction);
   Value checked(const passes::Instruction& instruction);
   Value load(const passes::Instruction& instruction);

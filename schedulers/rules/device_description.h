@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "graph/support/hash.h"
@@ -23,6 +24,12 @@ enum class System : std::uint8_t { gnu_linux, windows, macos };
 /// An x86 processor's instruction for sums of products of bytes. Halide offers the wide one only
 /// with all the other instructions of a whole family.
 enum class ByteDots : std::uint8_t { none, avx_vnni, zen4, sapphire_rapids };
+inline constexpr std::array all_byte_dots{ByteDots::avx_vnni, ByteDots::zen4,
+                                          ByteDots::sapphire_rapids};
+
+constexpr Architecture architecture_with(ByteDots dots) {
+  return dots == ByteDots::avx_vnni ? Architecture::x86_64_avx2 : Architecture::x86_64_avx512;
+}
 
 class Libraries;
 

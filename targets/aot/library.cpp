@@ -8,6 +8,7 @@
 
 #include "graph/io/file.h"
 #include "graph/support/settings.h"
+#include "passes/fusion/kernel_analysis.h"
 #include "schedulers/rules/device_rules.h"
 #include "targets/aot/c_text.h"
 #include "targets/aot/header.h"
@@ -17,6 +18,9 @@
 
 namespace sinter::targets::aot {
 namespace {
+
+using schedulers::ByteDots;
+using schedulers::KernelSource;
 
 /// A program's code and data must lie within 2 GiB of each other.
 constexpr std::int64_t most_embedded_bytes = std::int64_t{3} << 29;
@@ -92,11 +96,21 @@ class LibraryWriter {
       if (platform_.is_cuda()) device.shared_bytes = schedulers::cuda_shared_bytes;
       // A library is planned for no GPU in particular.
       const Workers match = device.is_gpu() ? Workers::any : Workers::same;
-      BuiltPlan built = build_plan(entry.graph, device, {.winners = stored_winners(device, match)});
-      EntryProgram written =
-          entry_program(library_, entry, built.plan, add_kernels(built), first_index_status);
+      const BuiltPlan built =
+          build_plan(entry.graph, device, {.winners = stored_winners(device, match)});
+      const auto write = [&](ByteDots dots) {
+        return entry_program(library_, entry, built.plan, add_kernels(built, dots),
+                             first_index_status);
+      };
+      EntryProgram written = write(ByteDots::none);
       function.programs.push_back(std::move(written.program));
       arenas.push_back(written.arena_bytes);
+      if (std::ranges::none_of(built.sources, passes::multiplies_bytes, &KernelSource::kernel))
+        continue;
+      for (const ByteDots dots : schedulers::all_byte_dots) {
+        if (architecture_with(dots) == architecture)
+          function.with_byte_dots.emplace(dots, write(dots).program);
+      }
     }
     library_.functions.push_back({.name = arena_function_of(entry.name),
                                   .takes_context = false,
@@ -106,14 +120,15 @@ class LibraryWriter {
   }
 
   /// The number that each of the plan's kernels has in the library.
-  std::vector<int> add_kernels(BuiltPlan& built) {
+  std::vector<int> add_kernels(const BuiltPlan& built, ByteDots dots) {
     std::vector<int> numbers;
-    for (std::size_t i = 0; i < built.sources.size(); ++i) {
-      const Hash& hash = built.plan.kernels[i];
+    for (KernelSource variant : built.sources) {
+      if (passes::multiplies_bytes(variant.kernel)) variant.byte_dots = dots;
+      const Hash hash = hash_of(variant);
       const auto [found, is_new] = kernel_numbers_.try_emplace(hash, sources_.size());
       numbers.push_back(found->second);
       if (!is_new) continue;
-      schedulers::KernelSource& source = sources_.emplace_back(std::move(built.sources[i]));
+      KernelSource& source = sources_.emplace_back(std::move(variant));
       source.system = platform_.system;
       // Each GPU kernel is a module of its own, so it can be the one that a process caches.
       if (!platform_.is_gpu())
@@ -146,7 +161,7 @@ class LibraryWriter {
   const Platform& platform_;
   std::vector<Entry> entries_;
   LibraryParts library_;
-  std::vector<schedulers::KernelSource> sources_;
+  std::vector<KernelSource> sources_;
   std::unordered_map<Hash, int> kernel_numbers_;
 };
 

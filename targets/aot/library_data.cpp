@@ -54,10 +54,20 @@ Pieces library_data(const LibraryParts& library) {
   DataWriter data;
   std::vector<StoredProgram> programs;
   for (const Function& function : library.functions) {
+    std::vector<StoredProgram> own;
+    own.reserve(function.programs.size());
     for (const LibraryProgram& program : function.programs)
-      programs.push_back(data.add_program(program));
-    programs.resize(aligned(std::ssize(programs), std::ssize(platform.architectures)),
-                    StoredProgram(programs.back()));
+      own.push_back(data.add_program(program));
+    for (std::size_t level = 0; level < platform.architectures.size(); ++level) {
+      const StoredProgram plain = own[std::min(level, own.size() - 1)];
+      programs.push_back(plain);
+      for (const schedulers::ByteDots dots : schedulers::all_byte_dots) {
+        const auto found = function.with_byte_dots.find(dots);
+        const bool has_own = found != function.with_byte_dots.end() &&
+                             architecture_with(dots) == platform.architectures[level];
+        programs.push_back(has_own ? data.add_program(found->second) : plain);
+      }
+    }
   }
   Description description{
       .programs = data.add(programs),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,8 @@ struct Function {
   int sizes = 0;
   /// One for each architecture of the platform, or one for all.
   std::vector<LibraryProgram> programs;
+  /// If it multiplies bytes: those for processors with an instruction for that.
+  std::map<schedulers::ByteDots, LibraryProgram> with_byte_dots = {};
 };
 
 struct Kernel {

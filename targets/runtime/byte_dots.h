@@ -4,8 +4,9 @@
 
 namespace sinter::targets::runtime {
 
-/// As `schedulers::ByteDots`. The first two go with AVX2, and the others with AVX-512.
+/// As `schedulers::ByteDots`. `avx_vnni` goes with AVX2, and the next two with AVX-512.
 enum class ByteDots : uint8_t { none, avx_vnni, zen4, sapphire_rapids };
+inline constexpr uint32_t byte_dots_count = 4;
 
 /// For code of `level`, which the processor has.
 static inline ByteDots detect_byte_dots([[maybe_unused]] CpuLevel level) {

@@ -74,6 +74,15 @@ TEST_P(Stencils, BlurSubtractionAndPoolAreOneKernel) {
             std::int64_t{targets::describe(device()).workers} << 20);
 }
 
+TEST_P(Stencils, RunInAScopeOfAnyName) {
+  const auto scoped = [](const Tensor& x) {
+    const Scope scope("layers.0/blur: é");
+    return pooled_detail(x) + 1;
+  };
+  const Shape shape{1, 1, 135, 611};
+  EXPECT_EQ(check(scoped, f32, shape, {shape}), 1);
+}
+
 TEST_P(Stencils, ServeEverySymbolicSize) {
   const Shape traced{Dim("n"), 2, Dim("h", 2), Dim("w", 2)};
   EXPECT_EQ(check(pooled_detail, f32, traced,

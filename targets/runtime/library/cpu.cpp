@@ -71,12 +71,25 @@ class Processor : public HostTransfers {
   const Context& context_;
 };
 
-uint32_t cpu_level() {
-  // One more than the level. Threads that race here store the same.
+constexpr uint8_t unsupported = 254;
+
+uint8_t choose_variant() {
+  const uint32_t first = description().first_level;
+  const uint32_t last = first + description().levels - 1;
+  const uint32_t present = last == 0 ? 0 : static_cast<uint32_t>(detect_cpu_level());
+  if (present < first) return unsupported;
+  const uint32_t level = present < last ? present : last;
+  const auto dots = static_cast<uint32_t>(detect_byte_dots(static_cast<CpuLevel>(level)));
+  return static_cast<uint8_t>((level - first) * byte_dots_count + dots);
+}
+
+/// Which of a function's programs suits this processor.
+uint8_t variant() {
+  // One more than that. Threads that race here store the same.
   static uint8_t known = 0;
   uint8_t seen = __atomic_load_n(&known, __ATOMIC_RELAXED);
   if (seen == 0) {
-    seen = static_cast<uint8_t>(detect_cpu_level()) + 1;
+    seen = choose_variant() + 1;
     __atomic_store_n(&known, seen, __ATOMIC_RELAXED);
   }
   return seen - 1;
@@ -87,13 +100,9 @@ uint32_t cpu_level() {
 SINTER_RUNTIME_FUNCTION(call) {
   const auto* context = pointer_to<const Context>(given[0]);
   if (context == nullptr) return status_of(Failure::null_pointer);
-  const uint32_t first = description().first_level;
-  const uint32_t last = first + description().levels - 1;
-  const uint32_t present = last == 0 ? 0 : cpu_level();
-  if (present < first) return status_of(Failure::unsupported_cpu);
+  if (variant() == unsupported) return status_of(Failure::unsupported_cpu);
   Processor processor(*context);
-  return run_function(program_of(number, (present < last ? present : last) - first), *context,
-                      given + 1, processor);
+  return run_function(program_of(number, variant()), *context, given + 1, processor);
 }
 
 SINTER_RUNTIME_FUNCTION(measure) {

@@ -62,7 +62,8 @@ struct VulkanNeeds {
 
 struct Description {
   /// For each function, a `StoredProgram` for each of `levels` values of `CpuLevel`, from
-  /// `first_level` on. The last that the processor has is used.
+  /// `first_level` on, and within that for each `ByteDots`. The last level that the processor has
+  /// is used.
   uint64_t programs = 0;
   uint32_t first_level = 0;
   uint32_t levels = 1;
