@@ -39,7 +39,7 @@ std::int64_t elements_computed(const ir::Graph& graph) {
 
 bool is_too_large_to_fold(const ir::Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
-    return node.type.shape.is_constant() &&
+    return node.op != ir::Op::input && node.type.shape.is_constant() &&
            node.type.shape.elements().value() > most_folded_elements;
   });
 }

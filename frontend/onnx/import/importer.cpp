@@ -33,7 +33,7 @@ std::string type_of(const NodeProto& node) {
 
 /// What can be said against a node without knowing its inputs.
 std::optional<std::string> objection_to(const NodeProto& node) {
-  const Operator* found = node.domain.empty() ? find_operator(node.op_type) : nullptr;
+  const Operator* found = find_operator(node.domain, node.op_type);
   if (found == nullptr) return "the operator is not supported";
   for (const auto& [name, attribute] : node.attributes) {
     if (!found->understands(name)) return text("the attribute {} is not supported", name);
@@ -150,7 +150,7 @@ void Importer::record_node(const NodeProto& node, Frame& frame) {
   Values outputs =
       function != nullptr
           ? call_function(*function, inputs, attributes, frame)
-          : find_operator(node.op_type)
+          : find_operator(node.domain, node.op_type)
                 ->convert({node, attributes, inputs, frame.opset, folder_, conditions_, call});
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;

@@ -48,6 +48,8 @@ Tensors tensors_of(const Values& values);
 DType dtype_of_code(std::int64_t code);
 Value stored_value(const TensorProto& stored, const Folder& folder);
 
+struct Operator;
+
 /// One node, as its converter sees it. Whatever is missing or of the wrong kind throws.
 class Node {
  public:
@@ -108,6 +110,7 @@ class Node {
   std::int64_t integer_at(std::size_t index) const;
 
   // Attributes.
+  const Attributes& attributes() const { return attributes_; }
   bool has(std::string_view name) const { return attributes_.contains(name); }
   const Attribute& attribute(std::string_view name) const;
   std::int64_t integer(std::string_view name) const;
@@ -139,6 +142,10 @@ class Node {
   Values call(const GraphProto& graph, const Values& arguments) const {
     return call_(graph, arguments);
   }
+
+  /// Records what `other` would in this node's place, with those tensors and attributes.
+  Values convert_as(const Operator& other, Values inputs, const Attributes& attributes,
+                    std::int64_t opset) const;
 
  private:
   std::string describe_input(std::size_t index) const;

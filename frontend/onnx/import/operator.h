@@ -12,7 +12,7 @@ namespace sinter::onnx {
 /// The newest version of the default domain whose changes the converters follow.
 inline constexpr std::int64_t newest_opset = 29;
 
-/// How one operator of the default domain is recorded.
+/// How one operator is recorded.
 struct Operator {
   using Unary = Tensor (*)(const Operand&);
   using Binary = Tensor (*)(const Operand&, const Operand&);
@@ -36,10 +36,16 @@ struct Operator {
 };
 using Operators = std::vector<Operator>;
 
+/// The operators of all `groups`, in alphabetical order.
+Operators joined_tables(std::initializer_list<Operators (*)()> groups);
+
 /// Null if there is none of that name.
-const Operator* find_operator(std::string_view name);
-/// In alphabetical order.
+const Operator* find_operator(std::string_view domain, std::string_view name);
+/// Those of the default domain, in alphabetical order.
 const Operators& all_operators();
+/// Those of ONNX Runtime's own domain, and of the one for classical machine learning.
+Operators microsoft_operators();
+
 
 // One for each file in frontend/onnx/operators.
 Operators attention_operators();

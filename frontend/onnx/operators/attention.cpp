@@ -3,12 +3,8 @@
 namespace sinter::onnx {
 namespace {
 
-/// [batch, length, heads * width] to [batch, heads, length, width], unless it is that already.
 Tensor with_heads(const Node& node, std::size_t index, const char* heads) {
-  Tensor x = with_rank(node[index], 3, 4);
-  if (x.rank() == 4) return x;
-  const std::int64_t count = positive(node, heads);
-  return swapaxes(reshape(x, {x.shape(0), x.shape(1), count, x.shape(2) / count}), 1, 2);
+  return node[index].rank() == 4 ? node[index] : split_heads(node[index], positive(node, heads));
 }
 
 Tensor without_heads(const Node& node, const Tensor& x) {

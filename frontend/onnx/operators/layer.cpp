@@ -190,6 +190,8 @@ Operators layer_operators() {
       {"NegativeLogLikelihoodLoss", +[](const Node& n) { return likelihood_loss(n, n[0]); },
        "ignore_index reduction"},
       {"RMSNormalization", rms_normalized, "axis epsilon stash_type"},
+      // ONNX Runtime's name for it, which is in the default domain.
+      {"SimplifiedLayerNormalization", rms_normalized, "axis epsilon stash_type"},
       {"SoftmaxCrossEntropyLoss", softmax_loss, "ignore_index reduction"},
   };
 }

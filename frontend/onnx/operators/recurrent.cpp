@@ -54,6 +54,7 @@ struct Cell {
   std::span<const Activation> activations;
   Tensor weight;
   Tensor bias;
+  Activation rounded;
 
   Tensor gate(std::size_t activation, const Tensor& x) const {
     const double limit = node.number("clip", 0);
@@ -77,7 +78,7 @@ struct Cell {
   }
 
   Tensors with_memory(const Tensors& state, const Tensor& input) const {
-    const Tensors sums = split(input + linear(state[0], weight, bias), 4, 1);
+    const Tensors sums = split(input + linear(rounded(state[0]), weight, bias), 4, 1);
     const auto peeping = [&](int i, const Tensor& cell) {
       return gate(0,
                   node.has_input(7) ? sums[i] + split(node[7][direction], 3)[i] * cell : sums[i]);
@@ -91,7 +92,8 @@ struct Cell {
 
 using Step = Tensors (Cell::*)(const Tensors&, const Tensor&) const;
 
-Values layer(const Node& node, Step step, int states, const std::vector<std::string>& usual) {
+Values layer(const Node& node, Step step, int states, const std::vector<std::string>& usual,
+             const Activation& rounded = std::identity()) {
   const auto time_first = [&](const Tensor& x) {
     return node.flag("layout") ? swapaxes(x, 0, 1) : x;
   };
@@ -110,8 +112,12 @@ Values layer(const Node& node, Step step, int states, const std::vector<std::str
   std::vector<Tensors> results(1 + states);
   for (int direction = 0; direction < directions; ++direction) {
     const Tensors bias = split(biases[direction], 2);
-    const Cell cell{node, direction, std::span(activations).subspan(direction * usual.size()),
-                    weights[direction], bias[1]};
+    const Cell cell{node,
+                    direction,
+                    std::span(activations).subspan(direction * usual.size()),
+                    weights[direction],
+                    bias[1],
+                    rounded};
     Tensors first(states, zeros({batch, weights.shape(2)}, x.dtype()));
     for (int i = 0; i < states; ++i) {
       if (node.has_input(5 + i))
@@ -125,7 +131,8 @@ Values layer(const Node& node, Step step, int states, const std::vector<std::str
       return std::pair(next, where(is_inside, next[0], 0));
     };
     const auto [last, outputs] =
-        scan(advance, first, std::pair(linear(x, node[1][direction], bias[0]), iota(x.shape(0))),
+        scan(advance, first,
+             std::pair(linear(rounded(x), node[1][direction], bias[0]), iota(x.shape(0))),
              {.reverse = reversals[direction]});
     results[0].push_back(outputs);
     for (int i = 0; i < states; ++i) results[1 + i].push_back(last[i]);
@@ -138,13 +145,16 @@ Values layer(const Node& node, Step step, int states, const std::vector<std::str
 
 }  // namespace
 
+Values memory_layer(const Node& node, const Activation& rounded) {
+  return layer(node, &Cell::with_memory, 2, {"Sigmoid", "Tanh", "Tanh"}, rounded);
+}
+
 Operators recurrent_operators() {
   return {
       {"GRU", +[](const Node& n) { return layer(n, &Cell::gated, 1, {"Sigmoid", "Tanh"}); },
        "activation_alpha activation_beta activations clip direction hidden_size layout "
        "linear_before_reset"},
-      {"LSTM",
-       +[](const Node& n) { return layer(n, &Cell::with_memory, 2, {"Sigmoid", "Tanh", "Tanh"}); },
+      {"LSTM", +[](const Node& n) { return memory_layer(n, std::identity()); },
        "activation_alpha activation_beta activations clip direction hidden_size input_forget "
        "layout"},
       {"RNN", +[](const Node& n) { return layer(n, &Cell::plain, 1, {"Tanh"}); },

@@ -63,6 +63,12 @@ inline std::int64_t positive(const Node& node, std::string_view name) {
   return node.integer(name);
 }
 
+/// [batch, length, heads * width] to [batch, heads, length, width].
+inline Tensor split_heads(const Tensor& x, const Dim& heads) {
+  with_rank(x, 3, 3);
+  return swapaxes(reshape(x, {x.shape(0), x.shape(1), heads, x.shape(2) / heads}), 1, 2);
+}
+
 /// Halves are widened, so that an operator of several steps rounds once.
 inline Tensor in_full(const Tensor& x) {
   return astype(x, ir::compute_dtype(x.dtype()));
@@ -88,5 +94,7 @@ inline bool is_true(const Node& node, const Tensor& condition) {
 // Shared with the quantized operators.
 Tensor matrix_product(const Node& node, const Tensor& a, const Tensor& b);
 Tensor convolve(const Node& node, const Tensor& x, const Tensor& weight, const Tensor& bias);
+/// LSTM, whose products take `rounded` of the input and of the hidden state.
+Values memory_layer(const Node& node, const std::function<Tensor(const Tensor&)>& rounded);
 
 }  // namespace sinter::onnx

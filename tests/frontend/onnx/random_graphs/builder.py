@@ -100,6 +100,10 @@ class Builder:
         self.nodes: list[Any] = []
         self.results: list[Value] = []
         self.count = 0
+        # Version 5 replaced the operators for trees.
+        self.ml_opset = 5 if seed % 3 == 0 else 4
+        # Quantized results that are rounded from inexact values, and so may be off by one.
+        self.within_a_step: set[str] = set()
 
     def pick(self, *choices: Any) -> Any:
         return self.random.choice(choices)
@@ -212,7 +216,8 @@ class Builder:
             [helper.make_empty_tensor_value_info(name) for name in outputs],
             [each for each in stored if each.name in read],
         )
-        opsets = [helper.make_opsetid("", self.opset)]
+        versions = {"": self.opset, "ai.onnx.ml": self.ml_opset, "com.microsoft": 1}
+        opsets = [helper.make_opsetid(*each) for each in versions.items()]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def add_all(

@@ -14,12 +14,16 @@ from pathlib import Path
 from typing import Any
 
 import layer_recipes
+import microsoft_recipes
 import numpy as np
 import onnx
 import tensor_recipes
 from builder import RUNTIME_ERRORS, Builder, session_for
 
-RECIPES: list[Callable[[Builder], None]] = [*tensor_recipes.RECIPES, *layer_recipes.RECIPES]
+RECIPES: dict[str, list[Callable[[Builder], None]]] = {
+    "ai.onnx": [*tensor_recipes.RECIPES, *layer_recipes.RECIPES],
+    "com.microsoft": microsoft_recipes.RECIPES,
+}
 
 # All that Sinter may refuse, and only without sight of the inputs. docs/onnx.md has each.
 LIMITS = {
@@ -66,10 +70,10 @@ def case_for(seed: int, recipes: list[Callable[[Builder], None]]) -> Case:
     return Case(builder, model, inputs, expected)
 
 
-def difference(got: Any, expected: Any) -> str | None:
+def difference(got: Any, expected: Any, steps: int = 0) -> str | None:
     if (got.dtype, got.shape) != (expected.dtype, expected.shape):
         return f"is {got.dtype}{got.shape}, not {expected.dtype}{expected.shape}"
-    allowed = 1e-4 * np.abs(expected).max(initial=1) if expected.dtype.kind == "f" else 0
+    allowed = 1e-4 * np.abs(expected).max(initial=1) if expected.dtype.kind == "f" else steps
     wrong = np.argwhere(~np.atleast_1d(np.abs(got * 1.0 - expected * 1.0) <= allowed))
     if len(wrong) == 0:
         return None
@@ -93,15 +97,15 @@ class Sinter:
             sys.exit(f"Sinter ended with the status {self.process.wait()}")
         return answer.strip()
 
-    def verdict(self, answer: str, way: str, expected: dict[str, Any]) -> str:
+    def verdict(self, answer: str, way: str, case: Case, trial: int) -> str:
         """Either "agreed", or "refused: " and a known limit, or what is wrong."""
         if answer != "ok":
             limits = OTHER_LIMITS | (LIMITS if way != "fixed" else {})
             known = [name for name, pattern in limits.items() if re.match(pattern, answer)]
             return f"refused: {known[0]}" if known else answer
         with np.load(self.folder / "out.npz") as got:
-            for name, array in expected.items():
-                if found := difference(got[name], array):
+            for name, array in case.expected[trial].items():
+                if found := difference(got[name], array, name in case.builder.within_a_step):
                     return f"{name} {found}"
         return "agreed"
 
@@ -114,11 +118,11 @@ class Sinter:
         # Each fixed size is compiled anew, so a compiling device gets one.
         for trial in expected if device == "reference" else [builder.pick(*expected)]:
             answer = self.ask(device, "fixed", trial)
-            yield "fixed", trial, self.verdict(answer, "fixed", expected[trial])
+            yield "fixed", trial, self.verdict(answer, "fixed", case, trial)
         for trial in expected:
             way = builder.pick("symbolic", "symbolic", "stored") if trial == 0 else "again"
             answer = self.ask(device, way, trial)
-            yield "symbolic", trial, self.verdict(answer, way, expected[trial])
+            yield "symbolic", trial, self.verdict(answer, way, case, trial)
             if answer.startswith("import"):
                 return
 
@@ -130,10 +134,11 @@ def main() -> int:
     parser.add_argument("count", type=int)
     parser.add_argument("--device", default="cpu", help="for one graph in EVERY; cpu if not given")
     parser.add_argument("--every", type=int, default=10, help="the others run on the reference")
+    parser.add_argument("--domain", choices=RECIPES, default="ai.onnx", help="of the operators")
     parser.add_argument("--only", nargs="+", metavar="RECIPE", help="such as resize or pool")
     parser.add_argument("--show", action="store_true", help="print each graph that fails")
     options = parser.parse_args()
-    recipes = [each for each in RECIPES if not options.only or each.__name__ in options.only]
+    recipes = [r for r in RECIPES[options.domain] if not options.only or r.__name__ in options.only]
     counts: collections.Counter[str] = collections.Counter()
     operators: set[str] = set()
     with tempfile.TemporaryDirectory() as folder:
