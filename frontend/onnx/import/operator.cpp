@@ -45,7 +45,7 @@ const Operators& all_operators() {
 const Operator* find_operator(std::string_view domain, std::string_view name) {
   static const auto& domains =
       *new std::map<std::string_view, Operators>{{"", all_operators()},
-                                                 
+                                                 {"ai.onnx.ml", ml_operators()},
                                                  {"com.microsoft", microsoft_operators()}};
   const auto table = domains.find(domain);
   if (table == domains.end()) return nullptr;

@@ -45,7 +45,7 @@ const Operator* find_operator(std::string_view domain, std::string_view name);
 const Operators& all_operators();
 /// Those of ONNX Runtime's own domain, and of the one for classical machine learning.
 Operators microsoft_operators();
-
+Operators ml_operators();
 
 // One for each file in frontend/onnx/operators.
 Operators attention_operators();

@@ -43,11 +43,11 @@ else()
   add_test(NAME onnx_random_graphs COMMAND ${SINTER_ONNX_PYTHON} -B
            ${CMAKE_CURRENT_LIST_DIR}/random_graphs/compare.py $<TARGET_FILE:onnx_requests> 0 400
            --every 20)
-  foreach(domain com.microsoft)
+  foreach(domain ai.onnx.ml com.microsoft)
     add_test(NAME onnx_random_${domain} COMMAND ${SINTER_ONNX_PYTHON} -B
              ${CMAKE_CURRENT_LIST_DIR}/random_graphs/compare.py $<TARGET_FILE:onnx_requests> 0 120
              --every 20 --domain ${domain})
   endforeach()
-  set_tests_properties(onnx_random_graphs onnx_random_com.microsoft PROPERTIES
+  set_tests_properties(onnx_random_graphs onnx_random_ai.onnx.ml onnx_random_com.microsoft PROPERTIES
     ENVIRONMENT SINTER_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
 endif()

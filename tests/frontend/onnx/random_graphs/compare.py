@@ -15,6 +15,7 @@ from typing import Any
 
 import layer_recipes
 import microsoft_recipes
+import ml_recipes
 import numpy as np
 import onnx
 import tensor_recipes
@@ -22,6 +23,7 @@ from builder import RUNTIME_ERRORS, Builder, session_for
 
 RECIPES: dict[str, list[Callable[[Builder], None]]] = {
     "ai.onnx": [*tensor_recipes.RECIPES, *layer_recipes.RECIPES],
+    "ai.onnx.ml": ml_recipes.RECIPES,
     "com.microsoft": microsoft_recipes.RECIPES,
 }
 
