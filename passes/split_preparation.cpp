@@ -73,7 +73,10 @@ bool keeps_bytes(const ir::Graph& graph, const ir::Node& node) {
 std::optional<PreparedGraph> split_preparation(const ir::Graph& graph, Layout layout,
                                                Summaries summaries) {
   if (std::none_of(graph.inputs.begin(), graph.inputs.end(), is_stored)) return std::nullopt;
-  ir::Graph rest = lay_out(inline_gelus(raise(inline_calls(graph))), layout);
+  // Version 1 of a library's weights file has neither summaries nor phases.
+  ir::Graph rest =
+      lay_out(inline_gelus(raise(inline_calls(graph))), layout,
+              summaries == Summaries::prepared ? Transposed::by_phases : Transposed::by_columns);
   if (summaries == Summaries::prepared) rest = inline_calls(rest);
   const std::vector<NodeId> prepared = choose_prepared(rest);
   if (prepared.empty()) return std::nullopt;

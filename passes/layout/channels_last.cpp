@@ -23,6 +23,7 @@ class ChannelsLast {
   ChannelsLast(const OpenedConvolutions& opened, Layout layout)
       : graph_(opened.graph),
         products_(opened.products),
+        moved_back_(opened.channels_moved_back),
         layout_(layout),
         fixed_(find_fixed(graph_)) {}
 
@@ -30,7 +31,8 @@ class ChannelsLast {
     const ir::Node& node = graph_[id];
     std::vector<NodeId> operands = node.operands;
     for (NodeId& operand : operands) operand = renamed[operand];
-    if (node.op == Op::permute && is_claimed_convolution(node.operands[0])) {
+    if (node.op == Op::permute &&
+        (moved_back_.contains(id) || is_claimed_convolution(node.operands[0]))) {
       permuted_.emplace(id, Permuted{operands[0], node.get<ir::PermuteAttributes>().axes});
       return no_node;
     }
@@ -103,6 +105,7 @@ class ChannelsLast {
 
   const ir::Graph& graph_;
   const std::unordered_map<NodeId, Convolution>& products_;
+  const std::unordered_set<NodeId>& moved_back_;
   Layout layout_;
   std::vector<Fixed> fixed_;
   std::unordered_map<NodeId, Permuted> permuted_;
@@ -110,12 +113,14 @@ class ChannelsLast {
 
 }  // namespace
 
-ir::Graph lay_out(ir::Graph graph, Layout layout) {
+ir::Graph lay_out(ir::Graph graph, Layout layout, Transposed transposed) {
   const auto is_convolution = [](const ir::Node& node) {
     return ir::parameters_if<ir::ConvolutionParameters>(node.attributes) != nullptr;
   };
   if (std::ranges::none_of(graph.nodes, is_convolution)) return graph;
-  OpenedConvolutions opened = open_convolutions(graph, layout == Layout::for_cudnn);
+  if (layout == Layout::as_recorded || layout == Layout::for_cudnn)
+    transposed = Transposed::by_columns;
+  OpenedConvolutions opened = open_convolutions(graph, layout == Layout::for_cudnn, transposed);
   if (layout == Layout::as_recorded) return std::move(opened.graph);
   ChannelsLast pass(opened, layout);
   return rewrite_with_names(opened.graph, std::bind_front(&ChannelsLast::visit, &pass));

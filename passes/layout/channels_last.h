@@ -20,7 +20,11 @@ enum class Layout : std::uint8_t {
   for_cudnn,
 };
 
+/// How a transposed convolution with stored weights is computed: as a product whose columns are
+/// then added up, or where it can be as in `phases.h`. That rearranges the weights.
+enum class Transposed : std::uint8_t { by_columns, by_phases };
+
 /// Leaves no named convolution. The result has the same inputs and outputs, and needs simplifying.
-ir::Graph lay_out(ir::Graph graph, Layout layout);
+ir::Graph lay_out(ir::Graph graph, Layout layout, Transposed transposed = Transposed::by_columns);
 
 }  // namespace sinter::passes

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
-#include "graph/graph.h"
+#include "passes/layout/channels_last.h"
 
 namespace sinter::passes {
 
@@ -28,9 +29,11 @@ struct OpenedConvolutions {
   /// The products in `graph` that may be computed another way: those of forward convolutions whose
   /// windows no gradient reads.
   std::unordered_map<ir::NodeId, Convolution> products;
+  /// The permutations that move the channels of a result from the last axis back to their place.
+  std::unordered_set<ir::NodeId> channels_moved_back;
 };
 
 /// Replaces each named convolution by a claim, or else by its primitives.
-OpenedConvolutions open_convolutions(const ir::Graph& graph, bool has_cudnn);
+OpenedConvolutions open_convolutions(const ir::Graph& graph, bool has_cudnn, Transposed transposed);
 
 }  // namespace sinter::passes
