@@ -209,7 +209,12 @@ Value Evaluator::load(const Instruction& instruction) {
                               point_.lanes == 1 ? point_.mask : Value());
     stored = code.load(memory, element, safe_index(location.index, wanted));
   } else if (const Value mask = both(point_.mask, guard); location.is_dense && !code.is_gpu()) {
-    stored = load_masked(memory, element, location.index, mask, is_near(instruction.guard));
+    // A row of padding may lie before the buffer's first page.
+    const Value is_wanted = is_near(instruction.guard);
+    const bool is_redirected = !is_wanted.is_defined() && is_uniform(guard);
+    stored = load_masked(memory, element,
+                         is_redirected ? safe_index(location.index, guard) : location.index, mask,
+                         is_wanted);
   } else if (location.is_dense && is_uniform(mask)) {
     stored = code.load_aligned(memory, element.with_lanes(point_.lanes),
                                safe_index(location.index, mask));
