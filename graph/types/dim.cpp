@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "graph/support/fail.h"
 #include "graph/types/polynomial.h"
@@ -72,6 +73,19 @@ std::int64_t least_value(const std::vector<Monomial>& terms) {
   return least;
 }
 
+/// The same for `sign` times a symbolic `dim`, if it has no products. That is usual, and cheap.
+std::optional<std::int64_t> least_of_sum(const Dim& dim, int sign) {
+  std::int64_t least = saturating_multiply(DimAccess::constant(dim), sign);
+  for (const Monomial& term : DimAccess::polynomial(dim)->terms) {
+    if (term.factors.size() > 1) return std::nullopt;
+    const std::int64_t coefficient = saturating_multiply(term.coefficient, sign);
+    const Atom& atom = *term.factors[0];
+    least = add_lower_bounds(
+        least, saturating_multiply(coefficient, coefficient > 0 ? atom.low : atom.high));
+  }
+  return least;
+}
+
 Dim operation(Atom::Kind kind, const Dim& left, const Dim& right, std::int64_t low,
               std::int64_t high) {
   return ir::dim_of({kind, "", left, right, low, high, {}});
@@ -117,11 +131,15 @@ std::int64_t Dim::throw_symbolic() const {
 }
 
 std::int64_t Dim::lower_bound() const {
-  return is_constant() ? constant_ : least_value(ir::terms_of(*this));
+  if (is_constant()) return constant_;
+  const std::optional<std::int64_t> least = least_of_sum(*this, 1);
+  return least ? *least : least_value(ir::terms_of(*this));
 }
 
 std::int64_t Dim::upper_bound() const {
-  return is_constant() ? constant_ : -(-*this).lower_bound();
+  if (is_constant()) return constant_;
+  const std::optional<std::int64_t> least = least_of_sum(*this, -1);
+  return -(least ? *least : (-*this).lower_bound());
 }
 
 Dim operator+(const Dim& a, const Dim& b) {
