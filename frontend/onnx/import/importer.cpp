@@ -7,6 +7,7 @@
 #include "frontend/core/record.h"
 #include "frontend/onnx/import/operator.h"
 #include "frontend/onnx/import/origin.h"
+#include "frontend/onnx/import/used_rows.h"
 #include "graph/support/intern.h"
 
 namespace sinter::onnx {
@@ -147,11 +148,11 @@ void Importer::record_node(const NodeProto& node, Frame& frame) {
       });
   std::optional<frontend::OpCall> origin;
   if (!has_body) origin.emplace(intern(node.op_type), location_of(node));
-  Values outputs =
-      function != nullptr
-          ? call_function(*function, inputs, attributes, frame)
-          : find_operator(node.op_type)
-                ->convert({node, attributes, inputs, frame.opset, folder_, conditions_, call});
+  const std::int64_t rows = used_rows_.contains(&node) ? used_rows_.at(&node) : Dim::unbounded;
+  Values outputs = function != nullptr ? call_function(*function, inputs, attributes, frame)
+                                       : find_operator(node.op_type)
+                                             ->convert({node, attributes, inputs, frame.opset, rows,
+                                                        folder_, conditions_, call});
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
     if (i >= outputs.size()) {
@@ -206,6 +207,7 @@ Values Importer::call_graph(const GraphProto& graph, const Values& arguments, Fr
 Tensors Importer::run(Bindings bound) {
   check_size(unfolded_size(model_.graph, 0));
   survey();
+  used_rows_ = used_rows(model_);
   Frame frame{std::move(bound), nullptr, model_.opset.value_or(newest_opset)};
   bind_initializers(model_.graph, frame);
   for (const NodeProto& node : model_.graph.nodes) {

@@ -62,6 +62,7 @@ class Importer {
   /// Those that the survey refused, which then need no second mention.
   std::set<const NodeProto*> unsupported_;
   std::map<const GraphProto*, std::int64_t> unfolded_sizes_;
+  std::map<const NodeProto*, std::int64_t> used_rows_;
   /// Of the bodies that were recorded. Only this shows how often loops are unrolled.
   std::int64_t nodes_recorded_ = 0;
 };

@@ -54,11 +54,12 @@ class Node {
   using GraphCall = std::function<Values(const GraphProto&, const Values&)>;
 
   Node(const NodeProto& proto, const Attributes& attributes, Values inputs, std::int64_t opset,
-       Folder& folder, Conditions& conditions, GraphCall call)
+       std::int64_t used_rows, Folder& folder, Conditions& conditions, GraphCall call)
       : proto_(proto),
         attributes_(attributes),
         inputs_(std::move(inputs)),
         opset_(opset),
+        used_rows_(used_rows),
         folder_(folder),
         conditions_(conditions),
         call_(std::move(call)) {}
@@ -75,6 +76,9 @@ class Node {
   bool wants_output(std::size_t index) const {
     return index < output_count() && !proto_.outputs[index].empty();
   }
+  /// The model reads no more of the first result than this many rows, so later ones may be left
+  /// out.
+  std::int64_t used_rows() const { return used_rows_; }
 
   // Inputs.
   const Values& values() const { return inputs_; }
@@ -147,6 +151,7 @@ class Node {
   const Attributes& attributes_;
   Values inputs_;
   std::int64_t opset_;
+  std::int64_t used_rows_;
   Folder& folder_;
   Conditions& conditions_;
   GraphCall call_;

@@ -15,8 +15,11 @@ Tensor suppressed(const Node& node) {
   const auto limit = [&](std::size_t index, const Tensor& otherwise) {
     return node.has_input(index) ? node.amount_at(index).value : otherwise;
   };
+  const Amount most = node.has_input(2) ? node.amount_at(2) : amount_of(0);
+  const Tensor most_used = most.known ? amount_of(min(*most.known, node.used_rows())).value
+                                      : minimum(most.value, node.used_rows());
   return non_max_suppression(boxes, scores, limit(3, tensor(0.0F)),
-                             {.most = limit(2, zeros({}, i64)), .least_score = limit(4, {})});
+                             {.most = most_used, .least_score = limit(4, {})});
 }
 
 /// The two neighbours of each sample on one axis, and their weights: [regions, bins, samples, 2].

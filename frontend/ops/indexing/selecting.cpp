@@ -12,7 +12,11 @@ namespace {
 using namespace frontend;
 
 /// Where the vector `flags` holds: the first `size` positions, and then zeros.
-Tensor positions_of(const Tensor& flags, const Dim& size) {
+Tensor positions_of(const Tensor& all_flags, const Dim& size) {
+  // A run that finds none need not look for them.
+  const Tensor flags = ir::has_found_symbol(size)
+                           ? narrow(all_flags, 0, 0, all_flags.shape(0) * min(size, 1))
+                           : all_flags;
   const Tensor own = iota(flags.shape(0));
   const Tensor rank = cumsum(flags, 0) - 1;
   // What is not wanted goes to a place of its own past the end, so all writes are independent.

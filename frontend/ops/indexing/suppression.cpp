@@ -29,8 +29,11 @@ Tensor planes_of(const Tensor& boxes) {
 Tensor suppresses(const Tensor& later, const Tensor& earlier, const Tensor& overlap) {
   const Tensor a = expand_dims(later, 3);
   const Tensor b = expand_dims(earlier, 2);
+  // One instruction each, as they need not pass a NaN on: the area does.
+  const auto smaller = [](const Tensor& x, const Operand& y) { return where(x < y, x, y); };
+  const auto larger = [](const Tensor& x, const Operand& y) { return where(x > y, x, y); };
   const auto shared_along = [&](int axis) {
-    return maximum(minimum(a[2 + axis], b[2 + axis]) - maximum(a[axis], b[axis]), 0);
+    return larger(smaller(a[2 + axis], b[2 + axis]) - larger(a[axis], b[axis]), 0);
   };
   const Tensor shared = shared_along(0) * shared_along(1);
   return (shared > 0) & (shared / (a[4] + b[4] - shared) > overlap);
