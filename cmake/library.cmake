@@ -1,6 +1,6 @@
 file(GLOB_RECURSE sinter_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      graph/*.cpp passes/*.cpp schedulers/rules/*.cpp targets/*.cpp frontend/*.cpp)
-list(FILTER sinter_sources EXCLUDE REGEX "^(frontend/cli|targets/aot/runtime)/")
+list(FILTER sinter_sources EXCLUDE REGEX "^(frontend/cli|targets/runtime/library)/")
 if(NOT SINTER_HAS_CUDA)
   list(FILTER sinter_sources EXCLUDE REGEX "^targets/cuda/")
 endif()
@@ -10,7 +10,7 @@ if(SINTER_CORE_ONLY)
   list(FILTER sinter_sources EXCLUDE REGEX
        "^frontend/(nn|optim|train|onnx|quantize|distributed|ops/signal|ops/losses)/")
   list(FILTER sinter_sources EXCLUDE REGEX "^(targets|frontend/io)/aot")
-  list(FILTER sinter_sources EXCLUDE REGEX "/(transforms/tune|tuner/(tuner|trial|kernel_search))[.]")
+  list(FILTER sinter_sources EXCLUDE REGEX "/(transforms/tune[.]|tuner/)")
   list(FILTER sinter_sources EXCLUDE REGEX "^frontend/viewer/(view|dot|explain|timing)[.]")
 endif()
 
