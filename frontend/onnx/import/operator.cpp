@@ -60,7 +60,8 @@ Values Node::convert_as(const Operator& other, Values inputs, const Attributes& 
   proto.op_type = proto_.op_type;
   proto.outputs = proto_.outputs;
   for (const Value& input : inputs) proto.inputs.emplace_back(input.tensor.is_defined() ? "x" : "");
-  return other.convert({proto, attributes, std::move(inputs), opset, folder_, conditions_, call_});
+  return other.convert(
+      {proto, attributes, std::move(inputs), opset, Dim::unbounded, folder_, conditions_, call_});
 }
 
 }  // namespace sinter::onnx

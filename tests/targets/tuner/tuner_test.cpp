@@ -7,6 +7,7 @@
 
 #include "graph/io/file.h"
 #include "graph/support/fail.h"
+#include "targets/target.h"
 #include "targets/tuner/kernel_search.h"
 #include "targets/tuner/race.h"
 #include "tests/support/changed_settings.h"
@@ -264,6 +265,18 @@ TEST_P(TunerOnDevice, ChecksKernelsThatWorkInPlaceOrInLoopsAndBranches) {
   ASSERT_GE(wrong.size(), 3);
   EXPECT_THAT(found[0].check(right), testing::IsEmpty());
   EXPECT_EQ(found[0].check(wrong).size(), wrong.size());
+}
+
+TEST_F(Tuner, TunesAroundSizesThatDataDecide) {
+  const auto large_sums = compile([](const Tensor& v) {
+    const Tensor all = sum(v * v, 1);
+    return exp(all[all > 9000] / 1e5);
+  });
+  const Tensor expected = large_sums(x);
+  const TuneReport report = tune(trials_of([&] { large_sums(x); }), ample, favouring("vectors", 4));
+  EXPECT_THAT(report.faults, testing::IsEmpty());
+  EXPECT_THAT(read_tuning_file(file), testing::Not(testing::IsEmpty()));
+  EXPECT_TRUE(tests::is_close(large_sums(x), expected));
 }
 
 TEST_F(Tuner, AdvancesStateOnlyByTheCallsOfTheWork) {
