@@ -61,8 +61,9 @@ Tensor regressed(const Tensor& scores, Transform transform) {
 
 Tensor for_both_classes(const Tensor& score, Transform transform, bool is_probability) {
   if (transform == Transform::probit) fail("PROBIT is not supported for one score of two classes");
-  const Tensor both = where(iota(2) == 1, score, is_probability ? 1 - score : -score);
-  return transform == Transform::logistic && !is_probability ? sigmoid(both) : both;
+  const bool is_logit = transform == Transform::logistic;
+  const Tensor both = where(iota(2) == 1, score, is_probability && !is_logit ? 1 - score : -score);
+  return is_logit ? sigmoid(both) : both;
 }
 
 Integers labels_of(const Node& node) {

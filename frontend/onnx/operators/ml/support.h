@@ -25,7 +25,7 @@ Tensor transformed(const Tensor& scores, Transform transform);
 /// The same, but a single score takes only `probit`, as in ONNX Runtime.
 Tensor regressed(const Tensor& scores, Transform transform);
 /// The scores of two classes, from `score` [rows, 1] of the second, which is either a probability
-/// or a distance from their border.
+/// or a distance from their border. Only `logistic` changes it, as in ONNX Runtime.
 Tensor for_both_classes(const Tensor& score, Transform transform, bool is_probability);
 
 /// A classifier's labels. One that is a string becomes its position among them.

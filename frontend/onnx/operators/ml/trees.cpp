@@ -9,6 +9,8 @@ namespace {
 
 using Branches = std::vector<Forest::Branch>;
 
+constexpr const char* disputed = "ONNX Runtime and the specification disagree otherwise";
+
 /// An attribute that has an integer for each of `count` things.
 Integers column_of(const Node& node, const std::string& name, std::size_t count) {
   Integers values = node.integers(name);
@@ -90,7 +92,8 @@ Tensor tree_regression(const Node& node) {
   const auto aggregate = node.choice<Forest::Aggregate>(
       "aggregate_function", {{"SUM", sum}, {"AVERAGE", average}, {"MIN", min}, {"MAX", max}});
   const Forest forest = listed_forest(node, "target", node.integer("n_targets"));
-  return astype(regressed(plus_base(node, forest.scores(aggregate)), transform_of(node)), f32);
+  const Tensor scores = where(forest.has_votes(), plus_base(node, forest.scores(aggregate)), 0);
+  return astype(regressed(scores, transform_of(node)), f32);
 }
 
 Values tree_classification(const Node& node) {
@@ -103,6 +106,11 @@ Values tree_classification(const Node& node) {
                                                     [](double weight) { return weight >= 0; });
     return {labelled(node, flatten(score) > (is_probability ? 0.5 : 0)),
             astype(for_both_classes(score, transform_of(node), is_probability), f32)};
+  }
+  if (classes == 2 &&
+      (!numbers_of(node, "base_values").empty() || std::ranges::count(voted, 0) == 0)) {
+    fail("of two classes, expected votes for the first alone, or for both and no base_values; {}",
+         disputed);
   }
   const Forest forest = listed_forest(node, "class", classes);
   const Tensor scores = plus_base(node, forest.scores(Forest::Aggregate::sum));
@@ -153,10 +161,13 @@ Tensor linked_forest(const Node& node) {
   const auto code = [&](const char* name, std::int64_t otherwise, auto last) {
     return coded(static_cast<double>(node.integer(name, otherwise)), last, name);
   };
+  const Transform transform = code("post_transform", 0, Transform::probit);
+  if (transform == Transform::softmax || transform == Transform::logistic)
+    fail("expected a post_transform other than 1 or 2; {}", disputed);
   const Forest forest(node, branches, node.integers("tree_roots"), node.integer("n_targets"));
-  return astype(regressed(forest.scores(code("aggregate_function", 1, Forest::Aggregate::max)),
-                          code("post_transform", 0, Transform::probit)),
-                node[0].dtype());
+  return astype(
+      regressed(forest.scores(code("aggregate_function", 1, Forest::Aggregate::max)), transform),
+      node[0].dtype());
 }
 
 }  // namespace

@@ -129,6 +129,8 @@ def listed_trees(b: Builder) -> None:
     need(b.ml_opset < 5)
     modes = b.pick(["LEQ"], ["LT"], MODES[:-1])
     count, is_classifier, is_dense = b.between(1, 3), b.flag(), b.flag()
+    # With votes for each of two classes, ONNX Runtime's labels are not among the model's.
+    need(not is_classifier or count != 2)
     nodes, votes = [], []
     for tree in range(b.between(1, 5)):
         for i, node in enumerate(grown(b, modes)):
@@ -192,8 +194,11 @@ def linked_trees(b: Builder) -> None:
     chosen |= {
         name: numpy_helper.from_array(array) for name, array in tensors.items() if array.size
     }
-    chosen |= {"aggregate_function": b.between(0, 3), "post_transform": b.between(0, 3)}
-    add(b, "TreeEnsemble", tree_inputs(b, dtype), **chosen)
+    chosen |= {"aggregate_function": b.between(0, 3), "post_transform": b.pick(0, 3)}
+    x = tree_inputs(b, dtype)
+    # ONNX Runtime takes some fractions for members of a set of whole numbers.
+    x.arrays = [np.trunc(array) for array in x.arrays]
+    add(b, "TreeEnsemble", x, **chosen)
 
 
 RECIPES = [scaling, lookup, linear, support_vectors, listed_trees, listed_trees, linked_trees]
