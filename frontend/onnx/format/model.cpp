@@ -5,6 +5,7 @@
 #include "frontend/onnx/format/fields.h"
 #include "frontend/onnx/format/order.h"
 #include "frontend/onnx/format/tensors.h"
+#include "graph/io/file_kind.h"
 
 namespace sinter::onnx {
 namespace {
@@ -204,25 +205,13 @@ class Parser {
   TensorReader& tensors_;
 };
 
-/// What `contents` is, if it has the start of another kind of file that users mistake for a model.
-const char* other_format(std::string_view contents) {
-  if (contents.starts_with("PK\x03\x04")) return "a ZIP archive, such as a PyTorch checkpoint";
-  if (contents.starts_with("\x1F\x8B")) return "compressed with gzip";
-  if (contents.starts_with("\x93NUMPY")) return "a NumPy array";
-  if (contents.starts_with('{')) return "JSON";
-  if (contents.size() > 9 && contents.substr(4, 5) == std::string_view("\0\0\0\0{", 5)) {
-    return "a safetensors file, which has weights but no graph";
-  }
-  return nullptr;
-}
-
 /// `what` is "model" or "tensor".
 void parse_file(const fs::path& path, const char* what,
                 const std::function<void(std::string_view, TensorReader&)>& parse) {
   ir::decode_file(path, [&](const ir::InputFile& file) {
-    if (const char* format = other_format(file.start())) {
-      fail("it is {}, not an ONNX {}", format, what);
-    }
+    if (const std::optional<ir::FileKind> kind = ir::foreign_kind(file.start()))
+      fail("it is {}, not an ONNX {}; {}", kind->name, what, kind->advice);
+    if (file.start().starts_with('{')) fail("it is JSON, not an ONNX {}", what);
     const std::string_view contents = file.bytes();
     try {
       TensorReader tensors(path, file);

@@ -2,6 +2,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/io/file_kind.h"
 #include "graph/io/graph_json.h"
 #include "graph/io/graph_json/field.h"
 #include "graph/io/graph_json/literal_text.h"
@@ -245,8 +246,14 @@ class Reader {
 }  // namespace
 
 GraphFile read_graph_json(const std::filesystem::path& path, bool maps) {
+  if (const std::optional<FileKind> kind = foreign_folder(path))
+    fail("cannot load the graph '{}': it is {}; {}", path.string(), kind->name, kind->advice);
   const InputFile file(path);
   try {
+    if (const std::optional<FileKind> kind = foreign_kind(file.start()))
+      fail("it is {}; {}", kind->name, kind->advice);
+    if (starts_like_onnx(file.start()))
+      fail("it is an ONNX model; name it .onnx for a command, or call sn::load_onnx");
     GraphFile loaded = Reader().read(path, graph_json::text_of(file));
     file.check_unchanged();
     if (maps) return loaded;
