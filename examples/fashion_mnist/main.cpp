@@ -1,8 +1,10 @@
 // Trains a small convolutional network on Fashion-MNIST, alone or under `mpirun -n N`.
 
 #include <sinter/distributed.h>
+#include <sinter/onnx.h>
 #include <sinter/ops.h>
 #include <sinter/runtime.h>
+#include <sinter/trace.h>
 #include <sinter/train.h>
 
 #include <cstdio>
@@ -24,6 +26,7 @@ struct Options {
   std::string checkpoint;
   std::string log;
   std::string weights;
+  std::string onnx;
 };
 
 struct Classifier : nn::Module<Classifier> {
@@ -95,6 +98,10 @@ void run(const Options& options) {
   const double accuracy = trainer.evaluate(test).at("accuracy");
   if (shard.rank != 0) return;
   if (!options.weights.empty()) model.save_weights(options.weights);
+  if (!options.onnx.empty()) {
+    const sn::TensorSpec images{"images", sn::u8, {sn::Dim("batch"), 28, 28}};
+    sn::save_onnx(sn::trace(model.eval(), {images}, {.output_names = {"scores"}}), options.onnx);
+  }
   std::printf("test accuracy %.4f\n", accuracy);
 }
 
@@ -111,5 +118,6 @@ int main(int argc, char** argv) {
   line.add("--checkpoint", &options.checkpoint, "Saved after each epoch, and resumed from");
   line.add("--log", &options.log, "Gets the metrics, as lines of JSON");
   line.add("-o,--output", &options.weights, "Gets the weights, as safetensors");
+  line.add("--onnx", &options.onnx, "Gets the model, as ONNX");
   return line.run(argc, argv, [&] { run(options); });
 }

@@ -1,4 +1,5 @@
 #include <sinter/inspect.h>
+#include <sinter/onnx.h>
 #include <cstdio>
 
 #include "frontend/cli/commands.h"
@@ -10,7 +11,10 @@
 namespace sinter::cli {
 
 void export_model(const Options& options) {
+  if (is_onnx(options.output) && options.stage != GraphStage::traced)
+    throw UsageError("--stage: an ONNX file holds only the stage traced");
   const Graph graph = load_models({options.model}, options)[0];
+  if (is_onnx(options.output)) return save_onnx(graph, options.output);
   if (options.output.ends_with(".dot") || options.output.ends_with(".gv")) {
     return ir::write_file(options.output, to_dot(graph, {.stage = options.stage}));
   }

@@ -223,11 +223,11 @@ class CommandLine {
   }
 
   void add_export() {
-    CLI::App& command =
-        add_command(app_, "export", "Write a model as graph JSON, or for Graphviz", export_model);
+    CLI::App& command = add_command(
+        app_, "export", "Write a model as graph JSON, as ONNX, or for Graphviz", export_model);
     add_model(command)->required();
     add_output(command, "FILE",
-               "The graph file, whose weights go to FILE.safetensors; or a .dot file")
+               "The graph file, whose weights go to FILE.safetensors; or an .onnx or .dot file")
         ->required();
     const auto set_stage = [this](const std::string& stage) {
       options_.stage = stage == "fused"       ? GraphStage::fused

@@ -69,6 +69,18 @@ class SINTER_API OnnxModel {
   std::shared_ptr<const Contents> contents_;
 };
 
+struct SaveOnnxOptions {
+  /// Puts the weights in a file beside the model: for "model.onnx", "model.onnx.data". They go
+  /// there in any case if the model would pass 2 GB, which is the most that its format allows.
+  bool external_data = false;
+};
+
+/// Writes `graph` as an ONNX model. Each tensor NAME of its state becomes an input, whose default
+/// is its initial value, and the output NAME_next. Throws for an operation that ONNX cannot
+/// express.
+SINTER_API void save_onnx(const Graph& graph, const std::filesystem::path& path,
+                          const SaveOnnxOptions& options = {});
+
 /// Reads a `.pb` file that holds one TensorProto, onto `device` or the default one.
 SINTER_API Tensor load_onnx_tensor(const std::filesystem::path& path,
                                    std::optional<Device> device = std::nullopt);

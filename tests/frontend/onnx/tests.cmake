@@ -51,3 +51,8 @@ else()
   set_tests_properties(onnx_random_graphs onnx_random_ai.onnx.ml onnx_random_com.microsoft PROPERTIES
     ENVIRONMENT SINTER_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
 endif()
+
+sinter_test_needs(export/files_test.cpp sinter_cli)
+file(GLOB export_tests ${CMAKE_CURRENT_LIST_DIR}/export/*.cpp)
+set_property(SOURCE ${export_tests} PROPERTY COMPILE_DEFINITIONS
+  SINTER_ONNX_PYTHON="${SINTER_ONNX_PYTHON}" SINTER_ONNX_EXPORT="${CMAKE_CURRENT_LIST_DIR}/export")
