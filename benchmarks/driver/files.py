@@ -9,7 +9,7 @@ from os import environ
 from pathlib import Path
 
 from driver.engine import Answer, python_settings
-from driver.workloads import Case
+from driver.workloads import WHOLE_MODELS, Case
 
 BENCHMARKS = Path(__file__).resolve().parents[1]
 
@@ -21,6 +21,8 @@ def digest(data: bytes) -> str:
 def recipe_of(case: Case) -> str:
     """Of the sources that decide its weights."""
     sources = ["arrays", "gpt2_files"] if case.files in ("", "gpt2") else ["export", "networks"]
+    if case.files in WHOLE_MODELS:
+        sources = ["arrays", "whole_models"]
     return digest(b"".join((BENCHMARKS / "peers" / f"{name}.py").read_bytes() for name in sources))
 
 
@@ -37,7 +39,8 @@ class Files:
             print(f"Exporting {folder}, once.", file=sys.stderr, flush=True)
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
-            command = [sys.executable, "-m", "peers.export", str(folder)]
+            module = "whole_models" if case.files in WHOLE_MODELS else "export"
+            command = [sys.executable, "-m", f"peers.{module}", str(folder)]
             done = subprocess.run(
                 command, env=environ | python_settings(), capture_output=True, text=True
             )

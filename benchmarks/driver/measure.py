@@ -16,6 +16,8 @@ TOLERANCES = {"f32": 1e-4, "bf16": 5e-2}
 QUANTIZED_TOLERANCES = {"int8": 5e-2, "int4": 0.4}
 # Even in f32, it keeps its cache and its table of GELU in f16.
 LLAMA_TOLERANCE = 5e-3
+# A vocoder turns a rounding error into a shift of phase.
+SPEECH_TOLERANCE = 1e-3
 # A second process of Sinter's.
 BASE = "base"
 
@@ -70,6 +72,8 @@ def relative_error(answer: Answer, reference: Answer) -> float:
 
 
 def tolerance(case: Case, engine: str) -> float:
+    if case.name == "piper":
+        return SPEECH_TOLERANCE
     whole = LLAMA_TOLERANCE if engine == "llama" else TOLERANCES[case.dtype]
     return QUANTIZED_TOLERANCES.get(case.variant, whole)
 

@@ -14,6 +14,8 @@ ATTENTION_TOKENS = (128, 512, 2048, 8192)
 ELEMENT_BYTES = {"f32": 4, "bf16": 2}
 KERNEL_PEERS = ("eager", "compile", "jax")
 MODEL_PEERS = ("eager", "compile", "onnxruntime")
+# Their data decide their sizes. peers/whole_models.py writes them.
+WHOLE_MODELS = ("piper", "ssdlite_few", "ssdlite_many")
 
 
 @dataclass(frozen=True)
@@ -182,6 +184,15 @@ def model_cases(device: str, dtype: str) -> list[Case]:
     ]
 
 
+def whole_model_cases() -> list[Case]:
+    phonemes = Input((1, 100), low=14.0, span=32.0, is_index=True)
+    picture = Input((3, 300, 400), low=0.0, span=1.0)
+    return [
+        Case(name, (item,), is_model=True, files=name, peers=("onnxruntime",))
+        for name, item in zip(WHOLE_MODELS, (phonemes, picture, picture), strict=True)
+    ]
+
+
 def attention_cases(device: str) -> list[Case]:
     """12 heads of 64, at any length. A gradient's time includes its forward pass."""
     cases = []
@@ -215,6 +226,8 @@ def all_cases(device: str, variants: list[str], model_dtype: str) -> list[Case]:
     if device == "cuda":
         cases += [kernel_case(k, "bf16") for k in kernels(rows_for(device)) if k.is_single_pass()]
     cases += model_cases(device, model_dtype)
+    if (device, model_dtype) == ("cpu", "f32"):
+        cases += whole_model_cases()
     cases += [decode_case(device, model_dtype, variant) for variant in QUANTIZED_BITS]
     cases += attention_cases(device)
     return [case for case in cases if case.variant in variants]
