@@ -191,7 +191,6 @@ std::pair<Graph, Call> load_graph_file(const Options& options, Purpose purpose) 
 std::pair<Graph, Call> load_onnx_file(const Options& options, Purpose purpose) {
   const OnnxModel file(options.model);
   OnnxOptions import{.dims = parse_dims(options.dims), .values = load_values(options.values)};
-  import.values = values_for(file.inputs(import), import.values);
   // The import may need the inputs, so they are read against a graph that only declares them.
   const auto declare = [&] {
     std::vector<TensorSpec> specs = file.inputs(import);
@@ -201,6 +200,7 @@ std::pair<Graph, Call> load_onnx_file(const Options& options, Purpose purpose) {
   std::vector<OnnxInputName> names = file.input_names();
   std::erase_if(names, [&](const auto& input) { return import.values.contains(input.name); });
   import.examples = InputFiles(names, declare).read_all(options.inputs);
+  import.values = values_for(file.inputs(import), import.values);
   const Graph declared = declare();
   Call call = CallBuilder(declared, import.examples).finish(purpose);
   import.examples = call.given;

@@ -139,6 +139,18 @@ Graph with_found_sizes_bounded(const Graph& graph, const Inputs& inputs) {
   return graph.with_dims(inputs.other_dims());
 }
 
+Graph record_model(const Model& model, const OnnxOptions& options, const Inputs& inputs) {
+  const Recorder recorder(model, options);
+  try {
+    return recorder.record(inputs);
+  } catch (const Error&) {
+    // A model may take another road when an input is empty. Its bounds then say that none can be.
+    const Inputs filled(model.graph, options, 1);
+    if (filled.apart() == inputs.apart()) throw;
+    return recorder.record(filled);
+  }
+}
+
 Graph import_model(const Model& model, const OnnxOptions& options) {
   const auto is_standard = [](const NodeProto& node) { return node.domain.empty(); };
   if (!model.opset && std::ranges::any_of(model.graph.nodes, is_standard))
@@ -148,18 +160,15 @@ Graph import_model(const Model& model, const OnnxOptions& options) {
   }
   const Inputs inputs(model.graph, options, 0);
   check_values(inputs.apart(), options);
-  const Recorder recorder(model, options);
-  const Graph graph = [&] {
-    try {
-      return recorder.record(inputs);
-    } catch (const Error&) {
-      // A model may take another road when an input is empty. Its bounds then say that none can be.
-      const Inputs filled(model.graph, options, 1);
-      if (filled.apart() == inputs.apart()) throw;
-      return recorder.record(filled);
-    }
-  }();
-  return with_found_sizes_bounded(graph, inputs);
+  try {
+    return with_found_sizes_bounded(record_model(model, options, inputs), inputs);
+  } catch (const Error&) {
+    if (options.examples.empty()) throw;
+    // A size that they decide may have to be a constant.
+    OnnxOptions settled = options;
+    settled.values.merge(settled.examples);
+    return with_found_sizes_bounded(record_model(model, settled, inputs), inputs);
+  }
 }
 
 }  // namespace

@@ -30,8 +30,8 @@ struct OnnxOptions {
   std::function<bool(const TensorSpec&)> is_parameter = nullptr;
   /// Where the weights go. Otherwise the default device.
   std::optional<Device> device = std::nullopt;
-  /// Like `values`, but one is built in only if it decides a rank, an axis or an attribute. Sizes
-  /// that follow from it are found by each call.
+  /// Like `values`, but they are built in only where the model cannot be imported otherwise, as
+  /// when one decides an axis. Sizes that follow from them are found by each call.
   std::map<std::string, Tensor> examples = {};
 };
 

@@ -129,6 +129,23 @@ TEST_P(Layout, OneAndThreeAxes) {
                weights_of({{8, 2, 2, 2, 2}, {16, 8, 3, 3, 3}}));
 }
 
+TEST_P(Layout, TransposedByPhases) {
+  const Network vocoder = [](const Tensor& x, const Tensors& w) {
+    const Tensor longer = conv_transpose1d(relu(x), w[0], w[1], {.stride = 4, .padding = 2});
+    return Tensors{longer + conv1d(relu(longer), w[2], {}, {.padding = 3, .dilation = 3})};
+  };
+  expect_right(vocoder, {small_integers({2, 3, 9}), small_integers({1, 3, 1})},
+               weights_of({{3, 4, 8}, {4}, {4, 4, 3}}),
+               {.dims = {{0, 0, Dim("batch")}, {0, 2, Dim("length", 1)}}});
+  // The second has positions that no tap reaches, and the third uneven phases.
+  const Network images = [](const Tensor& x, const Tensors& w) {
+    return Tensors{conv_transpose2d(x, w[0], {}, {.stride = {2, 3}, .padding = {1, 0}}),
+                   conv_transpose2d(x, w[0], {}, {.stride = {2, 3}, .output_padding = 1}),
+                   conv_transpose2d(x, w[0], {}, {.stride = 3})};
+  };
+  expect_right(images, {small_integers({2, 3, 4, 5})}, weights_of({{3, 5, 4, 3}}));
+}
+
 TEST_P(Layout, SymbolicBatchAndWidth) {
   expect_right(
       residual_block,

@@ -80,19 +80,11 @@ class Tracker {
         values.push_back(each.value);
         if (each.known) known.push_back(*each.known);
       }
-      elements.push_back({frontend::record(node.op, values, node.attributes),
-                          known.size() == values.size() ? folded(node, known) : std::nullopt});
+      elements.push_back(
+          {frontend::record(node.op, values, node.attributes),
+           known.size() == values.size() ? apply(node.op, node.type.dtype, known) : std::nullopt});
     }
     return elements;
-  }
-
-  static std::optional<Fraction> folded(const LazyNode& node, std::span<const Fraction> operands) {
-    try {
-      return apply(node.op, node.type.dtype, operands);
-    } catch (const Error&) {
-      // Dimensions overflow where integers wrap.
-      return std::nullopt;
-    }
   }
 
   std::optional<std::vector<Element>> moved(const LazyNode& node, int depth) {

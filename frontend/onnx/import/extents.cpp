@@ -1,9 +1,10 @@
 #include "frontend/onnx/import/extents.h"
 
-#include <sinter/ops/indexing.h>
+#include <sinter/ops.h>
 
 #include <algorithm>
 
+#include "frontend/ops/support/primitives.h"
 #include "graph/types/symbolic.h"
 
 namespace sinter::onnx {
@@ -16,6 +17,23 @@ Tensor with_one_element(const Node& node, const Tensor& x, int axis, const Dim& 
   std::vector<PadWidth> widths(x.rank());
   widths[x.rank() + axis].after = 1 - own;
   return pad(x, widths);
+}
+
+/// For a found extent, which may turn out to be 1, or `wanted`.
+Tensor repeated_if_single(const Node& node, const Tensor& x, int axis, const Dim& wanted) {
+  const Dim own = x.shape(axis);
+  node.assume({min(max(own - 1, 1 - own), max(own - wanted, wanted - own)),
+               text("takes {} to be 1 or {}", own, wanted)});
+  return take(x, frontend::iota(wanted) * min(max(own - 1, 0), 1), axis);
+}
+
+/// `x`, with an extent on `axis` that broadcasts to `wanted`.
+Tensor fitted(const Node& node, const Tensor& x, int axis, const Dim& wanted) {
+  const Dim own = x.shape(axis);
+  if (is_unit(own) && !is_unit(wanted)) return with_one_element(node, x, axis, wanted);
+  if (ir::has_found_symbol(own) && !ir::has_found_symbol(wanted) && own.lower_bound() <= 1)
+    return repeated_if_single(node, x, axis, wanted);
+  return with_extent(node, x, axis, wanted);
 }
 
 }  // namespace
@@ -58,8 +76,7 @@ Tensors broadcastable(const Node& node, Tensors tensors, int skipped) {
     }
     for (Tensor& x : tensors) {
       if (x.rank() < -axis || x.shape(axis) == 1) continue;
-      x = is_unit(x.shape(axis)) && !is_unit(common) ? with_one_element(node, x, axis, common)
-                                                     : with_extent(node, x, axis, common);
+      x = fitted(node, x, axis, common);
     }
   }
   return tensors;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "graph/support/fail.h"
 #include "graph/types/symbolic.h"
 
 namespace sinter::onnx {
@@ -121,7 +122,7 @@ ir::Scalar to_scalar(const Fraction& value, DType dtype) {
       dtype);
 }
 
-std::optional<Fraction> apply(Op op, DType dtype, std::span<const Fraction> operands) {
+std::optional<Fraction> apply(Op op, DType dtype, std::span<const Fraction> operands) try {
   if (builds_on_rounding(op, operands)) return std::nullopt;
   const Fraction& a = operands.front();
   const Fraction& b = operands.back();
@@ -149,6 +150,9 @@ std::optional<Fraction> apply(Op op, DType dtype, std::span<const Fraction> oper
     case Op::select: return plus(times(a, operands[1]), times({1 - a.numerator}, b));
     default: return dtype == boolean ? logical(op, a, b) : std::nullopt;
   }
+} catch (const Error&) {
+  // Dimensions overflow where integers wrap.
+  return std::nullopt;
 }
 
 }  // namespace sinter::onnx

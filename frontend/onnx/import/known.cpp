@@ -93,7 +93,10 @@ std::optional<Elements> reduced(const ir::Node& node, const Elements& elements) 
   constexpr std::array steps{Op::add, Op::multiply, Op::maximum, Op::minimum};
   Fraction total = elements[0];
   for (std::size_t i = 1; i < elements.size(); ++i) {
-    total = *apply(steps[static_cast<int>(kind)], node.type.dtype, std::array{total, elements[i]});
+    const std::optional<Fraction> next =
+        apply(steps[static_cast<int>(kind)], node.type.dtype, std::array{total, elements[i]});
+    if (!next) return std::nullopt;
+    total = *next;
   }
   return Elements{total};
 }

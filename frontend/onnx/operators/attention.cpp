@@ -56,7 +56,9 @@ Values attention(const Node& node) {
   const Tensor query = with_heads(node, 0, "q_num_heads");
   const auto with_past = [&](std::size_t index) {
     const Tensor now = with_heads(node, index, "kv_num_heads");
-    return node.has_input(index + 3) ? joined_along(node, {node[index + 3], now}, 2) : now;
+    const Tensor all =
+        node.has_input(index + 3) ? joined_along(node, {node[index + 3], now}, 2) : now;
+    return with_extent(node, all, 0, query.shape(0));
   };
   const Tensor keys = with_past(1);
   const Tensor values = with_past(2);

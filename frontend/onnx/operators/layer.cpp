@@ -151,7 +151,9 @@ Tensor likelihood_loss(const Node& node, const Tensor& log_probabilities) {
   Shape places = with_rank(log_probabilities, 2, 16).shape();
   places.erase(1);
   return nll_loss(
-      log_probabilities, with_extents(node, node[1], places),
+      node.has_input(2) ? with_extent(node, log_probabilities, 1, node[2].shape(0))
+                        : log_probabilities,
+      with_extents(node, node[1], places),
       {1, reduction, node.optional(2),
        node.has("ignore_index") ? std::optional(node.integer("ignore_index")) : std::nullopt});
 }

@@ -38,8 +38,10 @@ Shape extents_for(const Node& node, const Amounts& wanted) {
     others = others * abs(extents.back());
     filled_others = filled_others * maximum(extents.back(), 1);
   }
-  const Dim most = filled_elements(given);
-  const Tensor open = trunc_divide(where(others == 0, most, given.elements()), filled_others);
+  // Beside a 0, an extent may be anything.
+  const Dim most = given.elements().lower_bound() > 0 ? given.elements() : Dim::unbounded;
+  const Tensor open =
+      trunc_divide(where(others == 0, filled_elements(given), given.elements()), filled_others);
   const bool has_open = std::ranges::count(wanted, Dim(-1), &Amount::known) != 0;
   Shape shape;
   for (const Amount& each : wanted) {

@@ -167,6 +167,17 @@ TEST_F(Cli, BenchMakesUpWhatIsNotGiven) {
   EXPECT_THAT(succeeds("bench 'my model.json' --seconds 0"), HasSubstr("batch = 1"));
 }
 
+TEST_F(Cli, BuildsAValueIntoAGraphFile) {
+  succeeds("run 'my model.json' -i x.npy --value rows=rows.npy -o out.npz");
+  expect_right_outputs();
+  succeeds("export 'my model.json' --value rows=rows.npy -o again.json");
+  EXPECT_EQ(succeeds("info again.json"),
+            "inputs\n  x: f32[3, 4]\noutputs\n  scores: f32[3, 4]\n  halves: bf16[3, 4]\n");
+  EXPECT_THAT(fails(1, "info 'my model.json' --value rows=x.npy"),
+              HasSubstr("rows to be i64[3], got f32[3, 4]"));
+  EXPECT_THAT(fails(2, "info 'my model.json' --value rows"), HasSubstr("NAME=FILE"));
+}
+
 TEST_F(Cli, ExportsEachStageSoThatItRunsAgain) {
   for (const std::string stage : {"traced", "optimized", "fused"}) {
     succeeds("export 'my model.json' -o again.json --dim batch=3 --stage " + stage);

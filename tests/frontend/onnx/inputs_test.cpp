@@ -129,24 +129,46 @@ TEST_F(OnnxInputs, AValueGivenInPlaceOfADefaultIsNeverIgnored) {
   EXPECT_THAT(sinter("run model.json -i both.npz").errors, HasSubstr("the graph stores its own"));
 }
 
-TEST_F(OnnxInputs, NothingIsTimedWhoseWorkTheImportHasDone) {
-  save_npz(folder / "in.npz", {{"x", arange(4, f32)}, {"wanted", tensor({2, 2}, i64)}});
-  model.input("x", {4}).node("Relu", {"x"}, "scores").node("NonZero", {"scores"}, "y");
-  EXPECT_EQ(sinter("run 'my model.onnx' -i in.npz").errors, "");
-  for (const std::string command : {"bench", "profile", "tune", "view --profile -o page.html"}) {
-    const Outcome outcome = sinter(command + " 'my model.onnx' -i in.npz");
-    EXPECT_EQ(outcome.status, 1) << command;
-    EXPECT_THAT(outcome.errors, HasSubstr("the data in its input \"x\" decide a size"));
-  }
+TEST_F(OnnxInputs, WhatIsTimedIsTheWholeModel) {
+  save_npy(folder / "x.npy", arange(4, f32));
+  model.input_of_any_rank("x").node("Relu", {"x"}, "scores").node("NonZero", {"scores"}, "y");
+  const Outcome outcome = sinter("profile 'my model.onnx' -i x.npy --device cpu --seconds 0");
+  EXPECT_THAT(outcome.output, HasSubstr("Relu")) << outcome.errors;
+  EXPECT_THAT(outcome.output, HasSubstr("NonZero"));
+}
 
-  model = OnnxWriter().input("x", {4}).input("wanted", {2}, OnnxWriter::int64_code);
-  const OnnxWriter shaped = model.node("Reshape", {"x", "wanted"}, "square");
-  model.node("Relu", {"square"}, "y");
-  EXPECT_EQ(sinter("bench 'my model.onnx' -i in.npz --seconds 0").errors, "");
-  // Here the shape is also what the model computes with.
-  model = OnnxWriter(shaped).node("Cast", {"wanted"}, "real", {{"to", OnnxWriter::float_code}});
-  model.node("Add", {"square", "real"}, "y");
-  EXPECT_THAT(sinter("bench 'my model.onnx' -i in.npz").errors, HasSubstr("\"wanted\" decide"));
+TEST_F(OnnxInputs, EveryCommandBuildsInAValue) {
+  model.input("x", {"n"}).input("w", {1}).input("axes", {1}, OnnxWriter::int64_code);
+  model.node("Mul", {"x", "w"}, "scaled").node("Unsqueeze", {"scaled", "axes"}, "y");
+  save_npy(folder / "x.npy", arange(2, f32));
+  save_npy(folder / "w.npy", full({1}, 3, f32));
+  save_npy(folder / "axes.npy", zeros({1}, i64));
+  const std::string values = " 'my model.onnx' --value w=w.npy --value axes=axes.npy";
+  for (const std::string command :
+       {"info", "explain --device cpu", "view --device cpu -o page.html", "bench --seconds 0",
+        "profile --device cpu --seconds 0", "compile --cpu baseline --dim n=1..4 -o library",
+        "export -o model.json", "run -i x.npy -o y.npy"}) {
+    EXPECT_EQ(sinter(command + values).errors, "") << command;
+  }
+  EXPECT_TRUE(holds(load_npy(folder / "y.npy"), {1, 2}, {0, 3}));
+  EXPECT_TRUE(holds(load_graph(folder / "model.json")({ones({1})})[0], {1, 1}, {3}));
+  EXPECT_THAT(sinter("run -i x=x.npy -i w=w.npy" + values).errors, HasSubstr("no input named w"));
+  EXPECT_THAT(sinter("info --value v=w.npy" + values).errors, HasSubstr("no such input"));
+}
+
+TEST_F(OnnxInputs, AFoundSizeIsListedAndBoundedByItsNodesName) {
+  model.input("count", {}, OnnxWriter::int64_code).integer("zero", 0).integer("one", 1);
+  model.node("Range", {"zero", "count", "one"}, "frames").node("NonZero", {"frames"}, "y");
+  EXPECT_THAT(sinter("info 'my model.onnx'").output,
+              HasSubstr("  frames: needs a bound to compile\n  NonZero: limited by other sizes\n"));
+  EXPECT_THAT(sinter("compile 'my model.onnx' -o library").errors, HasSubstr("--dim frames="));
+  EXPECT_EQ(sinter("compile 'my model.onnx' -o library --cpu baseline --dim frames=0..3").errors,
+            "");
+  save_npy(folder / "count.npy", full({}, 4, i64));
+  EXPECT_EQ(sinter("run 'my model.onnx' -i count.npy --dim frames=0..4").errors, "");
+  EXPECT_THAT(sinter("run 'my model.onnx' -i count.npy --dim frames=0..3").errors,
+              HasSubstr("0..3"));
+  EXPECT_TRUE(fails_with([&] { load({.dims = {{"rows", 3}}}); }, {"rows", "NonZero, frames"}));
 }
 
 }  // namespace

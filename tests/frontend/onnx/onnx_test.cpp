@@ -48,18 +48,33 @@ TEST_F(Onnx, AnInputMayBeOmittedBeforeOneThatIsGiven) {
   EXPECT_TRUE(holds(load()({tensor({-5.0F, 1.0F, 5.0F})})[0], {3}, {-5, 1, 2}));
 }
 
-TEST_F(Onnx, AnInputThatDecidesAShapeNeedsAValue) {
+TEST_F(Onnx, AValueThatDecidesAShapeIsBuiltIn) {
   model.input("x", {4})
       .input("wanted", {2}, OnnxWriter::int64_code)
       .node("Reshape", {"x", "wanted"}, "y");
-  EXPECT_TRUE(fails_with([&] { load(); }, {"Reshape", "\"wanted\"; give that a value"}));
   const Graph graph = load({.values = {{"wanted", tensor({2, 2}, i64)}}});
+  EXPECT_EQ(graph.outputs()[0].shape, (Shape{2, 2}));
   EXPECT_TRUE(holds(graph({ones({4})})[0], {2, 2}, {1, 1, 1, 1}));
+  EXPECT_EQ(load({.examples = {{"wanted", tensor({2, 2}, i64)}}}).inputs().size(), 2U);
+}
 
-  save_npz(folder / "in.npz", {{"x", arange(4, f32)}, {"wanted", tensor({4, 1}, i64)}});
+TEST_F(Onnx, AnInputThatDecidesAnAxisNeedsAValue) {
+  model.input("x", {2})
+      .input("axes", {1}, OnnxWriter::int64_code)
+      .node("Unsqueeze", {"x", "axes"}, "y");
+  EXPECT_TRUE(fails_with([&] { load(); }, {"Unsqueeze", "\"axes\"; give that a value"}));
+  save_npz(folder / "in.npz", {{"x", arange(2, f32)}, {"axes", full({1}, 1, i64)}});
   const Outcome outcome = sinter("run 'my model.onnx' --input in.npz -o y.npy");
   ASSERT_EQ(outcome.status, 0) << outcome.errors;
-  EXPECT_TRUE(holds(load_npy(folder / "y.npy"), {4, 1}, {0, 1, 2, 3}));
+  EXPECT_TRUE(holds(load_npy(folder / "y.npy"), {2, 1}, {0, 1}));
+}
+
+TEST_F(Onnx, ExamplesAreBuiltInWhereAFoundSizeWouldDecideARank) {
+  model.input("x", {1}, OnnxWriter::int64_code).node("ConstantOfShape", {"x"}, "filled");
+  model.node("SplitToSequence", {"filled"}, "parts");
+  model.node("ConcatFromSequence", {"parts"}, "y", {{"axis", 0}});
+  EXPECT_TRUE(fails_with([&] { load(); }, {"SplitToSequence", "symbolic"}));
+  EXPECT_TRUE(holds(load({.examples = {{"x", full({1}, 2, i64)}}})({})[0], {2}, {0, 0}));
 }
 
 TEST_F(Onnx, OneMessageListsAllThatIsUnsupported) {

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <map>
 #include <protozero/pbf_writer.hpp>
+#include <sstream>
 #include <string>
 #include <variant>
 #include <vector>
@@ -14,14 +15,19 @@ namespace sinter::tests {
 class OnnxWriter {
  public:
   using Extent = std::variant<int, std::string>;
-  using Attribute = std::variant<std::int64_t, std::string, std::vector<std::int64_t>>;
+  struct Subgraph {
+    std::string bytes;
+  };
+  using Attribute = std::variant<std::int64_t, std::string, std::vector<std::int64_t>, Subgraph>;
   using Names = std::vector<std::string>;
   static constexpr int float_code = 1;
   static constexpr int int64_code = 7;
+  static constexpr int bool_code = 9;
 
   OnnxWriter& input(const std::string& name, const std::vector<Extent>& shape,
                     int code = float_code) {
     return declared(name, code, [&](Writer& tensor) {
+      if (shape.empty()) return tensor.add_message(2, "");
       Writer extents(tensor, 2);
       for (const Extent& extent : shape) {
         Writer dim(extents, 1);
@@ -38,13 +44,15 @@ class OnnxWriter {
     return declared(name, float_code, [](Writer&) {});
   }
 
+  /// Several outputs have commas between them.
   OnnxWriter& node(const std::string& type, const Names& inputs, const std::string& output,
                    const std::map<std::string, Attribute>& attributes = {},
                    const std::map<std::string, std::string>& notes = {}) {
     Writer graph(graph_);
     Writer node(graph, 1);
     for (const std::string& name : inputs) node.add_string(1, name);
-    node.add_string(2, output);
+    std::istringstream outputs(output);
+    for (std::string name; std::getline(outputs, name, ',');) node.add_string(2, name);
     node.add_string(4, type);
     for (const auto& [name, value] : attributes) {
       Writer attribute(node, 5);
@@ -55,6 +63,9 @@ class OnnxWriter {
       } else if (const auto* list = std::get_if<std::vector<std::int64_t>>(&value)) {
         for (const std::int64_t each : *list) attribute.add_int64(8, each);
         attribute.add_int32(20, 7);
+      } else if (const auto* body = std::get_if<Subgraph>(&value)) {
+        attribute.add_message(6, body->bytes);
+        attribute.add_int32(20, 5);
       } else {
         attribute.add_string(4, std::get<std::string>(value));
         attribute.add_int32(20, 3);
@@ -78,6 +89,14 @@ class OnnxWriter {
     return stored(name, values.size(), float_code, [&](Writer& tensor) {
       tensor.add_packed_float(4, values.begin(), values.end());
     });
+  }
+
+  /// These have rank 0.
+  OnnxWriter& integer(const std::string& name, std::int64_t value) {
+    return stored(name, -1, int64_code, [&](Writer& tensor) { tensor.add_int64(7, value); });
+  }
+  OnnxWriter& number(const std::string& name, float value) {
+    return stored(name, -1, float_code, [&](Writer& tensor) { tensor.add_float(4, value); });
   }
 
   OnnxWriter& external(const std::string& name, int count, const std::string& location) {
@@ -119,18 +138,29 @@ class OnnxWriter {
     return *this;
   }
 
-  /// With the one output "y".
+  /// Otherwise it has the one output "y".
+  OnnxWriter& outputs(const Names& names) {
+    outputs_ = names;
+    return *this;
+  }
+
+  Subgraph graph() const {
+    std::string bytes = graph_;
+    for (const std::string& name : outputs_) {
+      std::string output;
+      Writer(output).add_string(1, name);
+      Writer(bytes).add_message(12, output);
+    }
+    return {bytes};
+  }
+
   std::filesystem::path save(const std::filesystem::path& path, int version = 18) const {
-    std::string graph = graph_;
-    std::string output;
-    Writer(output).add_string(1, "y");
-    Writer(graph).add_message(12, output);
     std::string opset;
     Writer(opset).add_int64(2, version);
     std::string bytes;
     Writer model(bytes);
     model.add_int64(1, 8);
-    model.add_message(7, graph);
+    model.add_message(7, graph().bytes);
     model.add_message(8, opset);
     std::ofstream(path, std::ios::binary) << bytes << functions_;
     return path;
@@ -153,7 +183,7 @@ class OnnxWriter {
   OnnxWriter& stored(const std::string& name, std::int64_t count, int code, const auto& fill) {
     Writer graph(graph_);
     Writer tensor(graph, 5);
-    tensor.add_int64(1, count);
+    if (count >= 0) tensor.add_int64(1, count);
     tensor.add_int32(2, code);
     tensor.add_string(8, name);
     fill(tensor);
@@ -162,6 +192,7 @@ class OnnxWriter {
 
   std::string graph_;
   std::string functions_;
+  Names outputs_{"y"};
 };
 
 }  // namespace sinter::tests

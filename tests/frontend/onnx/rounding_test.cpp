@@ -135,7 +135,7 @@ TEST_F(OnnxSizes, ASymbolicExtentIsScaledAsAFloatWouldBe) {
   }
 }
 
-TEST_F(OnnxSizes, ASizeThatRoundedFloatsDecideNeedsAFixedExtent) {
+TEST_F(OnnxSizes, ASizeThatRoundedFloatsDecideIsFoundByEachCall) {
   // In f32, 1 / 41 * 41 is below 1.
   model.input("x", {"n"}).floats("by", {41}).node("Shape", {"x"}, "size");
   model.node("Cast", {"size"}, "real", {{"to", OnnxWriter::float_code}})
@@ -144,7 +144,8 @@ TEST_F(OnnxSizes, ASizeThatRoundedFloatsDecideNeedsAFixedExtent) {
       .node("Cast", {"whole"}, "wanted", {{"to", OnnxWriter::int64_code}})
       .node("ConstantOfShape", {"wanted"}, "y");
   EXPECT_EQ(load({.dims = {{"n", 1}}}).outputs()[0].shape, Shape{0});
-  EXPECT_TRUE(fails_with([&] { load(); }, {"no simple function of the dimension n"}));
+  EXPECT_EQ(load()({ones({1})})[0].shape(), Shape{0});
+  EXPECT_EQ(load()({ones({41})})[0].shape(), Shape{41});
 }
 
 }  // namespace

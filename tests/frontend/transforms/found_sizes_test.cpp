@@ -151,6 +151,23 @@ TEST_P(FoundSizes, ABoundThatAUserGivesIsChecked) {
   EXPECT_TRUE(fails_with([&] { bounded({ones({4})}); }, {"few", "4", "0..2"}));
 }
 
+TEST_P(FoundSizes, AFourierTransformTakesAnyLength) {
+  const auto spectra = [](const Tensor& x) {
+    const auto loss = [](const Tensor& y) { return sum(fft::rfft(y)[{Slice{}, 1}]); };
+    const Tensor half = fft::rfft(x, {.norm = fft::Norm::ortho});
+    return Tensors{half, fft::irfft(half, {.length = x.shape(0)}), grad(loss)(x)};
+  };
+  const auto compiled = compile(spectra, {.dims = {{0, 0, Dim("n", 1)}}});
+  for (const std::int64_t length : {1, 2, 8, 13}) expect_as_eager(spectra, compiled, length);
+}
+
+TEST_F(FoundSizesOnTheHost, NoneTakesTheNameOfAGivenSymbol) {
+  const auto f = [](const Tensor& x) {
+    return Tensors{zeros({to_dim(sum(x > 0), {.name = "n"})})};
+  };
+  EXPECT_EQ(to_string(traced_at(f, Dim("n")).found_sizes().at(0)), "n_1");
+}
+
 TEST_P(FoundSizes, StateIsKeptBesideThem) {
   Tensor total = zeros({});
   const auto step = compile(

@@ -170,6 +170,12 @@ class Builder:
         self.constants.append(Value(self.fresh_name(), [np.asarray(array, dtype)] * TRIALS))
         return self.constants[-1]
 
+    def amounts(self, draw: Callable[[], Any], dtype: Any = np.int64) -> Value:
+        """A constant, or an input that is drawn anew for each trial, so that a run decides."""
+        if self.between(0, 2):
+            return self.constant(draw(), dtype)
+        return self.input(np.shape(draw()), dtype, lambda _sizes, _trial: draw())
+
     def weight(self, *shape: int, dtype: Any = np.float32) -> Value:
         return self.constant(self.noise(shape, dtype), dtype)
 

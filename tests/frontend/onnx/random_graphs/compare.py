@@ -23,9 +23,6 @@ RECIPES: list[Callable[[Builder], None]] = [*tensor_recipes.RECIPES, *layer_reci
 
 # All that Sinter may refuse, and only without sight of the inputs. docs/onnx.md has each.
 LIMITS = {
-    "data decide a size": r"import: .*(NonZero|Unique|NonMaxSuppression) .*input \d must be",
-    "a size goes through rounded floats": r"import: .*is no simple function of the dimension",
-    "an aspect ratio is symbolic": r"import: .*keeping the aspect ratio needs constant extents",
     "a symbol decides the rank": r"call: Squeeze .*its rank would change",
     "a position is among nothing": r"call: Hardmax.*expected at least one element",
     "a symbolic 0 changes a shape's meaning": r"call: Reshape .*(if that were 0|its -1 if)",

@@ -125,7 +125,7 @@ def resize(b: Builder) -> None:
         return
     if b.opset < 11:
         op = "Upsample" if b.opset < 10 else "Resize"
-        b.rounded(op, x, b.constant(factors, np.float32), mode=mode)
+        b.rounded(op, x, b.amounts(lambda: factors, np.float32), mode=mode)
         return
     ways = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize"]
     ways += ["tf_half_pixel_for_nn"] * (b.opset < 13 and mode == "nearest")
@@ -148,10 +148,10 @@ def resize(b: Builder) -> None:
         region = b.constant(starts[first:] + ends[first:], np.float32)
         chosen["extrapolation_value"] = 5.0
     if b.flag():
-        b.rounded("Resize", x, region, b.constant(factors[first:], np.float32), **chosen)
+        b.rounded("Resize", x, region, b.amounts(lambda: factors[first:], np.float32), **chosen)
     else:
         sizes = [extent_of(b, x, axis) for axis in range(first, 2)]
-        sizes.append(b.constant(b.several(axes, 1, 50 if axes == 1 else 12)))
+        sizes.append(b.amounts(lambda: b.several(axes, 1, 50 if axes == 1 else 12)))
         if first:
             policy = b.pick("stretch", "stretch", "not_larger", "not_smaller")
             chosen["keep_aspect_ratio_policy"] = policy
@@ -177,10 +177,12 @@ def grid_sample(b: Builder) -> None:
 def regions(b: Builder) -> None:
     x, count = b.image(2, exact=True, longest=9), b.extent(3)
     b.keep_filled(x)
+    is_vast = b.between(0, 3) == 0
 
     def corners(sizes: list[int], trial: int) -> Any:
         height, width = x.arrays[trial].shape[2:]
         shares = np.sort(b.numbers.integers(0, 9, (sizes[0], 2, 2)), axis=1) / 8
+        shares = shares * 16 - 4 if is_vast else shares
         boxes = (shares * [width, height]).reshape(-1, 4)
         return np.pad(boxes, ((0, 0), (sizes[1] - 4, 0)))
 
@@ -197,15 +199,15 @@ def regions(b: Builder) -> None:
 
 
 def suppression(b: Builder) -> None:
-    batch, count = b.between(1, 2), b.between(1, 8)
+    batch, count = b.between(1, 2), b.extent(8)
 
     def distinct(sizes: list[int], _: int) -> Any:
         return b.numbers.permutation(math.prod(sizes)).reshape(sizes) / 16
 
     boxes = b.input([batch, count, 4], fill=lambda sizes, _: b.numbers.integers(1, 6, sizes))
     scores = b.input([batch, b.between(1, 2), count], fill=distinct)
-    limits = [b.constant([b.pick(0.1, 0.2, 0.25, 0.4, 0.5)], np.float32) for _ in range(2)]
-    most = b.constant([b.between(0, 5)])
+    limits = [b.amounts(lambda: [b.pick(0.1, 0.2, 0.25, 0.4, 0.5)], np.float32) for _ in range(2)]
+    most = b.amounts(lambda: [b.between(0, 5)])
     b.exact("NonMaxSuppression", boxes, scores, most, *limits, center_point_box=b.flag())
 
 
@@ -362,22 +364,23 @@ def signal(b: Builder) -> None:
     need(b.opset >= 17)
     kind = b.pick("DFT", "STFT", "Window", "Mel")
     if kind == "DFT":
-        x = b.input([b.extent(2), b.between(2, 9), b.between(1, 2)])
+        x = b.input([b.extent(2), b.extent(9), b.between(1, 2)])
         b.keep_filled(x)
         chosen = b.pick({}, {"inverse": 1}, {"onesided": int(x.size(2) == 1)})
-        b.rounded("DFT", x, b.pick(None, b.constant(b.between(2, 9))), **chosen)
+        b.rounded("DFT", x, b.pick(None, b.amounts(lambda: b.between(2, 9))), **chosen)
     elif kind == "STFT":
         x, length = b.input([b.extent(2), b.extent(24), 1]), b.between(2, 6)
         b.keep_trials(lambda trial: x.arrays[trial].shape[1] >= length)
         b.keep_filled(x)
-        step = b.constant(b.between(1, 4))
-        b.rounded("STFT", x, step, b.weight(length), b.constant(length), onesided=b.flag())
+        step, frame = b.amounts(lambda: b.between(1, 4)), b.amounts(lambda: length)
+        b.rounded("STFT", x, step, b.weight(length), frame, onesided=b.flag())
     elif kind == "Window":
         op = b.pick("HannWindow", "HammingWindow", "BlackmanWindow")
-        b.rounded(op, b.constant(b.between(2, 12)), periodic=b.flag())
+        b.rounded(op, b.amounts(lambda: b.between(2, 12)), periodic=b.flag())
     else:
         rate = b.pick(8000, 16000, 22050)
-        sizes = [b.constant(each) for each in (b.between(2, 8), b.pick(16, 50, 64, 400), rate)]
+        sizes = [b.amounts(lambda: b.between(2, 8)), b.amounts(lambda: b.pick(16, 50, 64, 400))]
+        sizes.append(b.constant(rate))
         edges = [b.constant(each, np.float32) for each in (b.pick(0, 20, 300), rate / b.pick(2, 4))]
         b.rounded("MelWeightMatrix", *sizes, *edges)
 

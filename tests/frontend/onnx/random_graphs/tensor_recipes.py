@@ -1,5 +1,6 @@
 """Each recipe adds an operator that works on tensors of any kind, with what it needs around it."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -126,7 +127,7 @@ def order(b: Builder) -> None:
     elif b.opset < 10:
         b.add_all(op, [x], 2, True, axis=axis, k=b.between(1, 2))
     else:
-        k = b.pick(b.constant([b.between(0, 2)]), extent_of(b, x, axis))
+        k = b.pick(b.amounts(lambda: [b.between(0, 2)]), extent_of(b, x, axis))
         b.add_all(op, [x, k], 2, True, axis=axis, **b.since(11, largest=b.flag()))
 
 
@@ -147,13 +148,13 @@ def reshape(b: Builder) -> None:
     x = b.tensor(1, kinds=ANY)
     if b.flag():
         shape = b.pick([-1], [0, -1], [-1, 1], [0] * x.rank + [1], [-1, 2], [2, -1], [1, -1, 3])
-        b.exact("Reshape", x, b.constant(shape))
+        b.exact("Reshape", x, b.amounts(lambda: shape))
         return
     parts = [extent_of(b, x, axis) for axis in b.random.sample(range(x.rank), x.rank)]
     if x.rank > 1 and b.flag():
         parts[:2] = [b.exact("Mul", *parts[:2])]
     if b.flag():
-        parts[b.between(0, len(parts) - 1)] = b.constant([-1])
+        parts[b.between(0, len(parts) - 1)] = b.amounts(lambda: [-1])
     zero = b.since(14, allowzero=b.flag())
     b.exact("Reshape", x, b.exact("Concat", *parts, axis=0), **zero)
 
@@ -170,26 +171,44 @@ def rearrange(b: Builder) -> None:
     elif op in ("Squeeze", "Unsqueeze"):
         listed(b, op, x, 13, b.axes(x.rank + (op == "Unsqueeze"))[: 1 + (op == "Unsqueeze")])
     else:
-        b.exact(op, x, b.constant(b.several(x.rank, 0, 2)) if op == "Tile" else None)
+        b.exact(op, x, b.amounts(lambda: b.several(x.rank, 0, 2)) if op == "Tile" else None)
 
 
 def expand(b: Builder) -> None:
     x = b.tensor(1, kinds=ANY)
-    b.exact("Expand", b.like(x), b.exact("Shape", x))
+    small = b.like(x)
+    if b.flag():
+        b.exact("Expand", small, b.exact("Shape", x))
+        return
+    own = [extent if isinstance(extent, int) else 1 for extent in small.shape]
+    # Only an extent that is 1 in every trial grows.
+    grows = [extent == 1 for extent in small.shape]
+
+    def wanted() -> list[int]:
+        pairs = zip([1, *own], [True, *grows], strict=True)
+        return [b.between(1, 3) if may_grow else b.pick(1, extent) for extent, may_grow in pairs]
+
+    b.exact("Expand", small, b.amounts(wanted))
 
 
 def slices(b: Builder) -> None:
     x = b.tensor(1, kinds=ANY)
     axes = b.axes(x.rank)
-    starts, ends = ([b.pick(*FAR, *range(-9, 10)) for _ in axes] for _ in range(2))
+
+    def positions() -> list[int]:
+        return [b.pick(*FAR, *range(-9, 10)) for _ in axes]
+
     if b.opset < 10:
-        b.exact("Slice", x, starts=starts, ends=ends, axes=axes)
+        b.exact("Slice", x, starts=positions(), ends=positions(), axes=axes)
         return
-    bounds = [b.constant(starts), b.constant(ends)]
+    bounds = [b.amounts(positions), b.amounts(positions)]
     if len(axes) == 1 and b.flag():
         own = extent_of(b, x, b.axis(x.rank))
         bounds[b.flag()] = b.exact(b.pick("Sub", "Div"), own, b.constant([b.pick(1, 2, 3, -1)]))
-    steps = b.pick(None, b.constant([b.pick(1, 2, 3, -1, -1, -2, -3) for _ in axes]))
+    elif len(axes) == 1 and b.flag():
+        start = b.amounts(lambda: [b.between(-6, 6)])
+        bounds = [start, b.exact("Add", start, b.constant([b.between(-1, 3)]))]
+    steps = b.pick(None, b.amounts(lambda: [b.pick(1, 2, 3, -1, -1, -2, -3) for _ in axes]))
     b.exact("Slice", x, *bounds, b.constant(axes), steps)
 
 
@@ -206,7 +225,7 @@ def split(b: Builder) -> None:
     if b.flag():
         b.add_all("Split", [x], count, True, axis=axis, **b.since(18, num_outputs=count))
     elif b.opset >= 13:
-        one = b.constant([1])
+        one = b.amounts(lambda: [b.between(0, 2)])
         lengths = b.exact("Concat", one, b.exact("Sub", extent_of(b, x, axis), one), axis=0)
         b.add_all("Split", [x, lengths], 2, True, axis=axis)
     else:
@@ -218,20 +237,24 @@ def pad(b: Builder) -> None:
     x = b.tensor(1, kinds="fi")
     mode = b.pick("constant", "constant", "edge", "reflect", *["wrap"] * (b.opset >= 19))
     axes = b.axes(x.rank) if b.opset >= 18 and b.flag() else None
-    pads = [b.pick(0, 0, 1, 2, 3, -1) for _ in range(2 * len(axes or x.shape))]
-    if mode != "constant" or min(pads) < 0:
-        b.keep_trials(lambda trial: min(x.arrays[trial].shape) > (2 if min(pads) < 0 else 0))
+    widths = b.pick([0, 0, 1, 2, 3], [0, 0, 1, 2, 3, -1])
+
+    def pads() -> list[int]:
+        return [b.pick(*widths) for _ in range(2 * len(axes or x.shape))]
+
+    if mode != "constant" or min(widths) < 0:
+        b.keep_trials(lambda trial: min(x.arrays[trial].shape) > (2 if min(widths) < 0 else 0))
     if b.opset < 11:
-        b.exact("Pad", x, mode=mode, pads=pads, value=1.5)
+        b.exact("Pad", x, mode=mode, pads=pads(), value=1.5)
     else:
         value = b.pick(None, b.weight(dtype=x.dtype))
-        b.exact("Pad", x, b.constant(pads), value, b.constant(axes) if axes else None, mode=mode)
+        b.exact("Pad", x, b.amounts(pads), value, b.constant(axes) if axes else None, mode=mode)
 
 
 def centre(b: Builder) -> None:
     x = b.tensor(1)
     axes = b.axes(x.rank)
-    b.exact("CenterCropPad", x, b.constant(b.several(len(axes), 1, 7)), axes=axes)
+    b.exact("CenterCropPad", x, b.amounts(lambda: b.several(len(axes), 1, 7)), axes=axes)
 
 
 def gather(b: Builder) -> None:
@@ -291,7 +314,7 @@ def size_arithmetic(b: Builder) -> None:
         size = b.exact("Cast", b.exact(b.pick("Floor", "Ceil"), size), to=TensorProto.INT64)
     else:
         op = b.pick("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max")
-        size = b.exact(op, size, b.constant([b.between(1, 3)]))
+        size = b.exact(op, size, b.amounts(lambda: [b.between(1, 3)]))
     b.exact("ConstantOfShape", size, value=numpy_helper.from_array(b.noise([1])))
 
 
@@ -307,18 +330,18 @@ def ranges(b: Builder) -> None:
     if b.flag():
         start, step = b.pick(0, 0.1, -0.3, 1), b.pick(0.1, 0.2, 0.3, 0.7, -0.1, 0.5)
         limit = start + step * b.between(0, 12)
-        b.rounded("Range", *(b.constant(each, np.float32) for each in (start, limit, step)))
+        b.rounded("Range", *(b.amounts(partial(float, e), np.float32) for e in (start, limit, step)))
         return
     x = b.tensor(1, kinds=ANY)
     size = b.exact("Gather", b.exact("Shape", x), b.constant(b.between(0, x.rank - 1)))
-    bounds = b.random.sample([size, b.constant(b.between(-2, 3))], 2)
-    b.exact("Range", *bounds, b.constant(b.pick(1, 1, 2, 3, -1, -2)))
+    bounds = b.random.sample([size, b.amounts(lambda: b.between(-2, 3))], 2)
+    b.exact("Range", *bounds, b.amounts(lambda: b.pick(1, 1, 2, 3, -1, -2)))
 
 
 def one_hot(b: Builder) -> None:
     at = b.positions([b.extent() for _ in range(b.between(1, 2))], 5)
     values = b.constant([-1, 2], np.float32)
-    b.exact("OneHot", at, b.constant([b.between(1, 6)]), values, axis=b.axis(at.rank + 1))
+    b.exact("OneHot", at, b.amounts(lambda: [b.between(1, 6)]), values, axis=b.axis(at.rank + 1))
 
 
 def lengths_within(b: Builder, batch: Extent, time: Extent, dtype: Any) -> Value:
@@ -342,7 +365,7 @@ def selection(b: Builder) -> None:
     op = b.pick("NonZero", "Unique", "Compress")
     if op == "Compress":
         b.keep_trials(lambda trial: min(x.arrays[trial].shape) >= 2)
-        b.exact(op, x, b.weight(2, dtype=np.bool_), **b.since(1, axis=b.axis(x.rank)))
+        b.exact(op, x, b.amounts(lambda: b.several(2, 0, 1), np.bool_), **b.since(1, axis=b.axis(x.rank)))
     elif op == "Unique":
         b.add_all(op, [x], 4, True, sorted=b.flag())
     else:
@@ -358,27 +381,42 @@ def branch(b: Builder) -> None:
     branches = {}
     for side, op in (("then_branch", "Neg"), ("else_branch", "Abs")):
         name = b.fresh_name()
-        branches[side] = body_of(
-            [helper.make_node(op, [x.name], [name])], [], [declared(name, x.dtype)]
-        )
+        doubled = helper.make_node("Concat", [x.name] * 2, [name], axis=b.axis(x.rank))
+        node = b.pick(doubled, *[helper.make_node(op, [x.name], [name])] * 2)
+        branches[side] = body_of([node], [], [declared(name, x.dtype)])
     by_size = b.exact("Equal", extent_of(b, x, 0), b.constant([b.between(0, 2)]))
     b.exact("If", b.pick(by_size, b.input([], np.bool_)), **branches)
 
 
 def loop(b: Builder) -> None:
+    """It may grow its carry, collect, and stop early."""
     x = b.tensor(1, 3)
-    step, going, still, total, row, following, shown = (b.fresh_name() for _ in range(7))
-    if b.flag():
-        nodes = [
-            helper.make_node("Identity", [going], [still]),
-            helper.make_node("Add", [total, x.name], [following]),
-        ]
-        inputs = [declared(step, np.dtype(np.int64), []), declared(going, np.dtype(np.bool_), [])]
-        outputs = [declared(still, np.dtype(np.bool_), []), declared(following, x.dtype)]
-        body = body_of(nodes, [*inputs, declared(total, x.dtype)], outputs)
-        count = b.exact("Gather", b.exact("Shape", x), b.constant(0))
-        b.exact("Loop", count, b.constant(True, np.bool_), x, body=body)
-        return
+    step, going, still, total, following, shown = (b.fresh_name() for _ in range(6))
+    last = b.amounts(lambda: b.between(0, 3))
+    stops, grows, collects = b.flag(), b.flag(), b.flag()
+    kept = helper.make_node("Identity", [going], [still])
+    grown = helper.make_node("Concat", [total, x.name], [following], axis=b.axis(x.rank))
+    nodes = [
+        helper.make_node("Less", [step, last.name], [still]) if stops else kept,
+        grown if grows else helper.make_node("Add", [total, x.name], [following]),
+        helper.make_node("Neg", [x.name if grows else following], [shown]),
+    ]
+    inputs = [declared(step, np.dtype(np.int64), []), declared(going, np.dtype(np.bool_), [])]
+    outputs = [declared(still, np.dtype(np.bool_), []), declared(following, x.dtype)]
+    outputs += [declared(shown, x.dtype)] * collects
+    body = body_of(nodes, [*inputs, declared(total, x.dtype)], outputs)
+    extent = b.exact("Gather", b.exact("Shape", x), b.constant(0))
+    count = b.pick(extent, b.amounts(lambda: b.between(0, 4)), *[b.constant(2**63 - 1)] * stops)
+    starts = b.pick(b.constant(True, np.bool_), b.amounts(lambda: b.between(0, 3), np.bool_))
+    # ONNX Runtime knows no shape for the rows of a loop that takes no step.
+    if collects:
+        b.keep_trials(lambda trial: count.arrays[trial] and starts.arrays[trial])
+    b.add_all("Loop", [count, starts, x], 1 + collects, True, body=body)
+
+
+def scan(b: Builder) -> None:
+    x = b.tensor(1, 3)
+    total, row, following, shown = (b.fresh_name() for _ in range(4))
     need(b.opset >= 9)
     b.keep_filled(x)
     axis = b.between(0, x.rank - 1)
@@ -405,6 +443,6 @@ RECIPES = [
     *(smooth_function, steep_function, activation, step_function, division, comparison, bits, cast),
     *(clip, order, softmax, running_sum, expand, concat, split, pad, centre, gather, elements),
     *(tuples, triangle, size_arithmetic, shape, ranges, one_hot, reverse_sequences, selection),
-    *(branch, loop),
+    *(branch, loop, loop, scan, selection),
     *(arithmetic, reduction, reshape, rearrange, slices) * 2,
 ]
