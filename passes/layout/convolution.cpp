@@ -7,6 +7,7 @@
 #include "graph/infer_type.h"
 #include "graph/liveness.h"
 #include "graph/types/dtype.h"
+#include "graph/words.h"
 #include "passes/claims/convolution.h"
 #include "passes/fixed_values.h"
 #include "passes/layout/phases.h"
@@ -40,7 +41,9 @@ std::unordered_set<Hash> windows_of_gradients(const ir::Graph& graph) {
 /// Splitting the channels by group takes one more axis.
 bool can_be_rearranged(const ir::Graph& graph, const ConvolutionNodes& nodes) {
   const ir::TensorType& type = graph[nodes.product].type;
-  return is_floating(type.dtype) && type.shape.elements() != 0 &&
+  const bool has_words =
+      ir::are_words(graph[nodes.weights].type.dtype, graph[nodes.image].type.dtype);
+  return (is_floating(type.dtype) || has_words) && type.shape.elements() != 0 &&
          graph[nodes.windows].type.shape.rank() < ir::max_rank;
 }
 
@@ -59,7 +62,7 @@ NodeId add_forward(Builder& builder, const ir::ConvolutionParameters& how, const
 NodeId add_by_phases(Builder& builder, const ir::ConvolutionParameters& how, const Nodes& operands,
                      OpenedConvolutions& opened) {
   const Phases phases(how, builder.shape(operands[0]), builder.shape(operands[1]));
-  if (!phases.are_even()) return ir::no_node;
+  if (!phases.are_even() || !is_floating(builder.dtype(operands[0]))) return ir::no_node;
   const DType wide = ir::compute_dtype(builder.dtype(operands[0]));
   const Nodes plain{builder.cast(operands[0], wide),
                     phases.weights(builder, builder.cast(operands[1], wide))};
@@ -85,7 +88,9 @@ OpenedConvolutions open_convolutions(const ir::Graph& graph, bool has_cudnn,
     const auto* how = ir::parameters_if<ir::ConvolutionParameters>(node.attributes);
     if (how == nullptr) return ir::no_node;
     const Nodes operands(given.begin(), given.end());
-    const NodeId claimed = has_cudnn ? claim_convolution(builder, *how, operands) : ir::no_node;
+    const NodeId claimed = has_cudnn && is_floating(node.type.dtype)
+                               ? claim_convolution(builder, *how, operands)
+                               : ir::no_node;
     if (claimed != ir::no_node) return claimed;
     if (how->part == ConvolutionPart::forward &&
         !shared.contains(windows_over(node.operands[0], how->windows)))
