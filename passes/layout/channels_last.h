@@ -24,7 +24,8 @@ enum class Layout : std::uint8_t {
 /// then added up, or where it can be as in `phases.h`. That rearranges the weights.
 enum class Transposed : std::uint8_t { by_columns, by_phases };
 
-/// Leaves no named convolution. The result has the same inputs and outputs, and needs simplifying.
+/// Has quantized products multiply bytes, and leaves no named convolution. The result has the same
+/// inputs and outputs, and needs simplifying.
 ir::Graph lay_out(ir::Graph graph, Layout layout, Transposed transposed = Transposed::by_columns);
 
 }  // namespace sinter::passes
