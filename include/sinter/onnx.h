@@ -30,8 +30,8 @@ struct OnnxOptions {
   std::function<bool(const TensorSpec&)> is_parameter = nullptr;
   /// Where the weights go. Otherwise the default device.
   std::optional<Device> device = std::nullopt;
-  /// Like `values`, but one is built in only if it decides a rank, an axis or an attribute. Sizes
-  /// that follow from it are found by each call.
+  /// Like `values`, but they are built in only where the model cannot be imported otherwise, as
+  /// when one decides an axis. Sizes that follow from them are found by each call.
   std::map<std::string, Tensor> examples = {};
 };
 
@@ -68,6 +68,18 @@ class SINTER_API OnnxModel {
 
   std::shared_ptr<const Contents> contents_;
 };
+
+struct SaveOnnxOptions {
+  /// Puts the weights in a file beside the model: for "model.onnx", "model.onnx.data". They go
+  /// there in any case if the model would pass 2 GB, which is the most that its format allows.
+  bool external_data = false;
+};
+
+/// Writes `graph` as an ONNX model. Each tensor NAME of its state becomes an input, whose default
+/// is its initial value, and the output NAME_next. Throws for an operation that ONNX cannot
+/// express.
+SINTER_API void save_onnx(const Graph& graph, const std::filesystem::path& path,
+                          const SaveOnnxOptions& options = {});
 
 /// Reads a `.pb` file that holds one TensorProto, onto `device` or the default one.
 SINTER_API Tensor load_onnx_tensor(const std::filesystem::path& path,

@@ -219,8 +219,10 @@ Value Evaluator::load(const Instruction& instruction) {
                               point_.lanes == 1 ? point_.mask : Value());
     stored = code.load(memory, element, safe_index(location.index, wanted));
   } else if (const Value mask = both(point_.mask, guard); location.is_dense && !code.is_gpu()) {
-    const Value index = safe_index(location.index, shared_part_of(instruction.guard));
-    stored = load_masked(memory, element, index, mask, is_near(instruction.guard));
+    // A row of padding may lie before the buffer's first page.
+    const Value is_wanted = is_near(instruction.guard);
+    const Value is_inside = is_wanted.is_defined() ? Value() : shared_part_of(instruction.guard);
+    stored = load_masked(memory, element, safe_index(location.index, is_inside), mask, is_wanted);
   } else if (location.is_dense && is_uniform(mask)) {
     stored = code.load_aligned(memory, element.with_lanes(point_.lanes),
                                safe_index(location.index, mask));

@@ -48,17 +48,20 @@ Tensors tensors_of(const Values& values);
 DType dtype_of_code(std::int64_t code);
 Value stored_value(const TensorProto& stored, const Folder& folder);
 
+struct Operator;
+
 /// One node, as its converter sees it. Whatever is missing or of the wrong kind throws.
 class Node {
  public:
   using GraphCall = std::function<Values(const GraphProto&, const Values&)>;
 
   Node(const NodeProto& proto, const Attributes& attributes, Values inputs, std::int64_t opset,
-       Folder& folder, Conditions& conditions, GraphCall call)
+       std::int64_t used_rows, Folder& folder, Conditions& conditions, GraphCall call)
       : proto_(proto),
         attributes_(attributes),
         inputs_(std::move(inputs)),
         opset_(opset),
+        used_rows_(used_rows),
         folder_(folder),
         conditions_(conditions),
         call_(std::move(call)) {}
@@ -75,6 +78,9 @@ class Node {
   bool wants_output(std::size_t index) const {
     return index < output_count() && !proto_.outputs[index].empty();
   }
+  /// The model reads no more of the first result than this many rows, so later ones may be left
+  /// out.
+  std::int64_t used_rows() const { return used_rows_; }
 
   // Inputs.
   const Values& values() const { return inputs_; }
@@ -108,6 +114,7 @@ class Node {
   std::int64_t integer_at(std::size_t index) const;
 
   // Attributes.
+  const Attributes& attributes() const { return attributes_; }
   bool has(std::string_view name) const { return attributes_.contains(name); }
   const Attribute& attribute(std::string_view name) const;
   std::int64_t integer(std::string_view name) const;
@@ -140,6 +147,10 @@ class Node {
     return call_(graph, arguments);
   }
 
+  /// Records what `other` would in this node's place, with those tensors and attributes.
+  Values convert_as(const Operator& other, Values inputs, const Attributes& attributes,
+                    std::int64_t opset) const;
+
  private:
   std::string describe_input(std::size_t index) const;
 
@@ -147,6 +158,7 @@ class Node {
   const Attributes& attributes_;
   Values inputs_;
   std::int64_t opset_;
+  std::int64_t used_rows_;
   Folder& folder_;
   Conditions& conditions_;
   GraphCall call_;

@@ -3,12 +3,8 @@
 namespace sinter::onnx {
 namespace {
 
-/// [batch, length, heads * width] to [batch, heads, length, width], unless it is that already.
 Tensor with_heads(const Node& node, std::size_t index, const char* heads) {
-  Tensor x = with_rank(node[index], 3, 4);
-  if (x.rank() == 4) return x;
-  const std::int64_t count = positive(node, heads);
-  return swapaxes(reshape(x, {x.shape(0), x.shape(1), count, x.shape(2) / count}), 1, 2);
+  return node[index].rank() == 4 ? node[index] : split_heads(node[index], positive(node, heads));
 }
 
 Tensor without_heads(const Node& node, const Tensor& x) {
@@ -56,7 +52,9 @@ Values attention(const Node& node) {
   const Tensor query = with_heads(node, 0, "q_num_heads");
   const auto with_past = [&](std::size_t index) {
     const Tensor now = with_heads(node, index, "kv_num_heads");
-    return node.has_input(index + 3) ? joined_along(node, {node[index + 3], now}, 2) : now;
+    const Tensor all =
+        node.has_input(index + 3) ? joined_along(node, {node[index + 3], now}, 2) : now;
+    return with_extent(node, all, 0, query.shape(0));
   };
   const Tensor keys = with_past(1);
   const Tensor values = with_past(2);

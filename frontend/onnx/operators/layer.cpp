@@ -151,7 +151,9 @@ Tensor likelihood_loss(const Node& node, const Tensor& log_probabilities) {
   Shape places = with_rank(log_probabilities, 2, 16).shape();
   places.erase(1);
   return nll_loss(
-      log_probabilities, with_extents(node, node[1], places),
+      node.has_input(2) ? with_extent(node, log_probabilities, 1, node[2].shape(0))
+                        : log_probabilities,
+      with_extents(node, node[1], places),
       {1, reduction, node.optional(2),
        node.has("ignore_index") ? std::optional(node.integer("ignore_index")) : std::nullopt});
 }
@@ -190,6 +192,8 @@ Operators layer_operators() {
       {"NegativeLogLikelihoodLoss", +[](const Node& n) { return likelihood_loss(n, n[0]); },
        "ignore_index reduction"},
       {"RMSNormalization", rms_normalized, "axis epsilon stash_type"},
+      // ONNX Runtime's name for it, which is in the default domain.
+      {"SimplifiedLayerNormalization", rms_normalized, "axis epsilon stash_type"},
       {"SoftmaxCrossEntropyLoss", softmax_loss, "ignore_index reduction"},
   };
 }

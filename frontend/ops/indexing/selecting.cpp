@@ -32,7 +32,11 @@ Tensor positions_at(const Tensor& is_wanted, const Tensor& places, const Dim& si
 }
 
 /// Where the vector `flags` holds: the first `size` positions, and then zeros.
-Tensor positions_of(const Tensor& flags, const Dim& size) {
+Tensor positions_of(const Tensor& all_flags, const Dim& size) {
+  // A run that finds none need not look for them.
+  const Tensor flags = ir::has_found_symbol(size)
+                           ? narrow(all_flags, 0, 0, all_flags.shape(0) * min(size, 1))
+                           : all_flags;
   const DType dtype = dtype_for_positions(flags.shape(0), size);
   const Tensor rank = running(ir::Reduction::sum, as_dtype(flags, dtype)) - 1;
   return as_dtype(positions_at(flags, rank, size, dtype), i64);

@@ -43,6 +43,16 @@ else()
   add_test(NAME onnx_random_graphs COMMAND ${SINTER_ONNX_PYTHON} -B
            ${CMAKE_CURRENT_LIST_DIR}/random_graphs/compare.py $<TARGET_FILE:onnx_requests> 0 400
            --every 20)
-  set_tests_properties(onnx_random_graphs PROPERTIES
+  foreach(domain ai.onnx.ml com.microsoft)
+    add_test(NAME onnx_random_${domain} COMMAND ${SINTER_ONNX_PYTHON} -B
+             ${CMAKE_CURRENT_LIST_DIR}/random_graphs/compare.py $<TARGET_FILE:onnx_requests> 0 120
+             --every 20 --domain ${domain})
+  endforeach()
+  set_tests_properties(onnx_random_graphs onnx_random_ai.onnx.ml onnx_random_com.microsoft PROPERTIES
     ENVIRONMENT SINTER_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
 endif()
+
+sinter_test_needs(export/files_test.cpp sinter_cli)
+file(GLOB export_tests ${CMAKE_CURRENT_LIST_DIR}/export/*.cpp)
+set_property(SOURCE ${export_tests} PROPERTY COMPILE_DEFINITIONS
+  SINTER_ONNX_PYTHON="${SINTER_ONNX_PYTHON}" SINTER_ONNX_EXPORT="${CMAKE_CURRENT_LIST_DIR}/export")

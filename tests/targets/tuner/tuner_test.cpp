@@ -273,8 +273,7 @@ TEST_F(Tuner, TunesAroundSizesThatDataDecide) {
     return exp(all[all > 9000] / 1e5);
   });
   const Tensor expected = large_sums(x);
-  const TuneReport report =
-      tune(trials_of([&] { large_sums(x); }), ample, favouring("vectors", 4));
+  const TuneReport report = tune(trials_of([&] { large_sums(x); }), ample, favouring("vectors", 4));
   EXPECT_THAT(report.faults, testing::IsEmpty());
   EXPECT_THAT(read_tuning_file(file), testing::Not(testing::IsEmpty()));
   EXPECT_TRUE(tests::is_close(large_sums(x), expected));

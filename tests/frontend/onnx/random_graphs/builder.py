@@ -100,6 +100,10 @@ class Builder:
         self.nodes: list[Any] = []
         self.results: list[Value] = []
         self.count = 0
+        # Version 5 replaced the operators for trees.
+        self.ml_opset = 5 if seed % 3 == 0 else 4
+        # Quantized results that are rounded from inexact values, and so may be off by one.
+        self.within_a_step: set[str] = set()
 
     def pick(self, *choices: Any) -> Any:
         return self.random.choice(choices)
@@ -170,6 +174,12 @@ class Builder:
         self.constants.append(Value(self.fresh_name(), [np.asarray(array, dtype)] * TRIALS))
         return self.constants[-1]
 
+    def amounts(self, draw: Callable[[], Any], dtype: Any = np.int64) -> Value:
+        """A constant, or an input that is drawn anew for each trial, so that a run decides."""
+        if self.between(0, 2):
+            return self.constant(draw(), dtype)
+        return self.input(np.shape(draw()), dtype, lambda _sizes, _trial: draw())
+
     def weight(self, *shape: int, dtype: Any = np.float32) -> Value:
         return self.constant(self.noise(shape, dtype), dtype)
 
@@ -212,7 +222,8 @@ class Builder:
             [helper.make_empty_tensor_value_info(name) for name in outputs],
             [each for each in stored if each.name in read],
         )
-        opsets = [helper.make_opsetid("", self.opset)]
+        versions = {"": self.opset, "ai.onnx.ml": self.ml_opset, "com.microsoft": 1}
+        opsets = [helper.make_opsetid(*each) for each in versions.items()]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def add_all(
