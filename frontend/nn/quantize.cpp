@@ -5,6 +5,7 @@
 #include <sinter/nn/quantize.h>
 #include <sinter/ops.h>
 
+#include <sinter/nn/convolution.h>
 #include <algorithm>
 #include <map>
 
@@ -50,9 +51,13 @@ class Calibration {
 
 constinit thread_local Calibration* Calibration::current = nullptr;
 
-std::vector<WeightSite> chosen_sites(TreeView model, const nn::Selector& chosen) {
+std::vector<WeightSite> chosen_sites(TreeView model, const nn::Selector& chosen, bool is_dynamic) {
   std::vector<WeightSite> sites = weight_sites_of(model);
-  std::erase_if(sites, [](const WeightSite& site) { return site.quantized->has_value(); });
+  std::erase_if(sites, [&](const WeightSite& site) {
+    // A convolution gains only from sums of many bytes.
+    return site.quantized->has_value() ||
+           (site.filters != nullptr && (!is_dynamic || site.plain->shape(1) == 1));
+  });
   // Members know the tied names too.
   std::vector<Member> weights = members_of(model);
   std::erase_if(weights, [&](const Member& member) {
@@ -86,11 +91,11 @@ std::vector<Tensor> input_ranges(const std::vector<WeightSite>& sites,
 std::vector<WeightSite> frontend::weight_sites_of(TreeView model) {
   std::vector<WeightSite> sites;
   for (const NamedModule& each : modules_of(model)) {
-    const auto add = [&](const char* name, Tensor& plain,
-                         std::optional<QuantizedMatrix>& quantized) {
+    const auto add = [&](const char* name, Tensor& plain, std::optional<QuantizedMatrix>& quantized,
+                         Shape* filters = nullptr) {
       if (!plain.is_defined() && !quantized) return;
-      sites.push_back(
-          {joined_name(each.name, name), &plain, &quantized, *each.type == typeid(nn::Embedding)});
+      sites.push_back({joined_name(each.name, name), &plain, &quantized,
+                       *each.type == typeid(nn::Embedding), filters});
     };
     if (*each.type == typeid(nn::Linear)) {
       auto& layer = static_cast<nn::Linear&>(*each.module);
@@ -104,6 +109,10 @@ std::vector<WeightSite> frontend::weight_sites_of(TreeView model) {
       add("q_proj_weight", layer.q_proj_weight, layer.quantized_q_proj_weight);
       add("k_proj_weight", layer.k_proj_weight, layer.quantized_k_proj_weight);
       add("v_proj_weight", layer.v_proj_weight, layer.quantized_v_proj_weight);
+    } else if (*each.type == typeid(nn::Conv1d) || *each.type == typeid(nn::Conv2d) ||
+               *each.type == typeid(nn::Conv3d)) {
+      auto& layer = static_cast<nn::ConvBase&>(*each.module);
+      add("weight", layer.weight, layer.quantized_weight, &layer.quantized_shape);
     }
   }
   return sites;
@@ -116,17 +125,18 @@ void frontend::note_input(const Tensor& weight, const Tensor& x) {
 void nn::quantize(TreeRef model, const Selector& chosen, const Quantization& format,
                   const std::function<void()>& calibrate) {
   check_format("quantize", format, calibrate != nullptr);
-  const std::vector<WeightSite> sites = chosen_sites(model, chosen);
+  const std::vector<WeightSite> sites = chosen_sites(model, chosen, format.dynamic);
   const std::vector<Tensor> ranges =
       calibrate ? input_ranges(sites, calibrate) : std::vector<Tensor>(sites.size());
   std::vector<QuantizedMatrix> matrices;
   matrices.reserve(sites.size());
   for (std::size_t i = 0; i < sites.size(); ++i) {
     // One at a time, so that equal layers share a plan.
-    eval(matrices.emplace_back(sinter::quantize(*sites[i].plain, format, ranges[i])));
+    eval(matrices.emplace_back(sinter::quantize(sites[i].plain_matrix(), format, ranges[i])));
   }
   for (std::size_t i = 0; i < sites.size(); ++i) {
     *sites[i].quantized = matrices[i];
+    if (sites[i].filters != nullptr) *sites[i].filters = sites[i].plain->shape();
     *sites[i].plain = Tensor();
   }
 }
@@ -135,6 +145,7 @@ void nn::dequantize(TreeRef model) {
   for (const WeightSite& site : weight_sites_of(model)) {
     if (!*site.quantized) continue;
     *site.plain = sinter::dequantize(**site.quantized);
+    if (site.filters != nullptr) *site.plain = reshape(*site.plain, *site.filters);
     site.quantized->reset();
   }
 }

@@ -3,6 +3,7 @@
 #include <sinter/quantize.h>
 #include <sinter/state.h>
 
+#include <sinter/ops/manipulation.h>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,10 @@ struct WeightSite {
   Tensor* plain;
   std::optional<QuantizedMatrix>* quantized;
   bool is_embedding = false;
+  /// For a convolution, whose plain weight has more axes: where it keeps their shape.
+  Shape* filters = nullptr;
+
+  Tensor plain_matrix() const { return filters != nullptr ? flatten(*plain, 1) : *plain; }
 };
 
 std::vector<WeightSite> weight_sites_of(TreeView model);

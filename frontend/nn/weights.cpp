@@ -108,8 +108,9 @@ void adopt_formats(TreeRef tree, const Safetensors& file, const LoadOptions& opt
     if (const auto given = fitted(name, *matrix)) assign(*matrix, *given, undo);
   }
   for (const frontend::WeightSite& site : frontend::weight_sites_of(tree)) {
-    const auto given = *site.quantized ? std::nullopt : fitted(site.name, *site.plain);
+    const auto given = *site.quantized ? std::nullopt : fitted(site.name, site.plain_matrix());
     if (!given) continue;
+    if (site.filters != nullptr) *site.filters = site.plain->shape();
     assign(*site.quantized, given, undo);
     assign(*site.plain, Tensor(), undo);
   }

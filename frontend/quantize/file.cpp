@@ -10,7 +10,8 @@ namespace {
 
 using frontend::joined_name;
 
-constexpr std::int64_t version = 1;
+/// Only dynamic activations need it, so the first release still reads all else.
+constexpr std::int64_t version = 2;
 constexpr const char* format_key = "quantization";
 
 std::int64_t whole_number(const nlohmann::json& format, const char* key, std::int64_t most) {
@@ -29,8 +30,9 @@ QuantizedMatrix read_matrix(const Safetensors& file, const std::string& name) {
   const auto format = nlohmann::json::parse(entry->second, nullptr, /*allow_exceptions=*/false);
   if (!format.is_object()) fail("its format is not a JSON object");
   constexpr std::int64_t any = std::numeric_limits<std::int64_t>::max();
-  if (const std::int64_t found = whole_number(format, "version", any); found != version)
-    fail("it has version {} of the format, and this release reads version {}", found, version);
+  if (const std::int64_t found = whole_number(format, "version", any); found < 1 || found > version)
+    fail("it has version {} of the format, and this release reads versions 1 to {}", found,
+         version);
 
   const auto dtype_name = format.find("dtype");
   const std::optional<DType> dtype = dtype_name != format.end() && dtype_name->is_string()
@@ -38,10 +40,11 @@ QuantizedMatrix read_matrix(const Safetensors& file, const std::string& name) {
                                          : std::nullopt;
   if (!dtype) fail("its format has no valid \"dtype\"");
   const auto activations = format.find("activations");
-  if (activations == format.end() || (*activations != "int8" && *activations != "float"))
+  if (activations == format.end() ||
+      (*activations != "int8" && *activations != "float" && *activations != "dynamic"))
     fail("its format has no valid \"activations\"");
   return QuantizedMatrix({.format = {static_cast<int>(whole_number(format, "bits", 64)),
-                                     whole_number(format, "block", any)},
+                                     whole_number(format, "block", any), *activations == "dynamic"},
                           .columns = whole_number(format, "columns", any),
                           .dtype = *dtype,
                           .codes = file.at(joined_name(name, "codes")),
@@ -74,8 +77,11 @@ void put_quantized(Safetensors& file, const std::string& name, const QuantizedMa
   if (rounds_inputs) file.tensors[joined_name(name, "input_scales")] = parts.input_scales;
   file.metadata[joined_name(name, format_key)] =
       text(R"({{"version":{},"bits":{},"block":{},"columns":{},"dtype":"{}","activations":"{}"}})",
-           version, parts.format.bits, parts.format.block, parts.columns, parts.dtype,
-           rounds_inputs ? "int8" : "float");
+           parts.format.dynamic ? version : 1, parts.format.bits, parts.format.block, parts.columns,
+           parts.dtype,
+           parts.format.dynamic ? "dynamic"
+           : rounds_inputs      ? "int8"
+                                : "float");
 }
 
 QuantizedMatrix get_quantized(const Safetensors& file, const std::string& name) {

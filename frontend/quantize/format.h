@@ -24,7 +24,10 @@ constexpr std::int64_t blocks_in_a_row(const Quantization& format, std::int64_t 
   return format.block == per_channel ? 1 : padded_columns(format, columns) / format.block;
 }
 
+/// Codes [..., bytes] as signed i32 [..., padded columns].
+Tensor steps_of(const Tensor& codes, const Quantization& format);
+
 /// Throws in the name of `function`.
-void check_format(const char* function, const Quantization& format, bool rounds_inputs);
+void check_format(const char* function, const Quantization& format, bool is_calibrated);
 
 }  // namespace sinter::frontend

@@ -8,9 +8,11 @@
 #include "frontend/nn/modules.h"
 #include "frontend/quantize/calibration.h"
 #include "frontend/quantize/format.h"
+#include "frontend/quantize/int8_inputs.h"
 #include "frontend/transforms/substitute.h"
 #include "graph/liveness.h"
 #include "graph/verify.h"
+#include "passes/named/convolution.h"
 #include "passes/remove_dead_code.h"
 
 namespace sinter {
@@ -20,7 +22,18 @@ using namespace frontend;
 using ir::NodeId;
 using ir::Op;
 
-/// A parameter that products have on their right.
+const ir::ConvolutionParameters* convolution_of(const ir::Node& node) {
+  return ir::parameters_if<ir::ConvolutionParameters>(node.attributes);
+}
+
+bool sums_many_bytes(const ir::Graph& graph, const ir::Node& node) {
+  const ir::ConvolutionParameters* how = convolution_of(node);
+  return how != nullptr && how->part == ir::ConvolutionParameters::Part::forward &&
+         graph[node.operands[1]].type.shape[1] != 1 && Shape(how->windows.before).is_constant() &&
+         Shape(how->windows.after).is_constant();
+}
+
+/// A parameter that products have on their right, or that convolutions take.
 struct Weight {
   Member member;
   bool is_transposed = false;  ///< It is stored as [out, in].
@@ -30,7 +43,7 @@ struct Weight {
 
 /// The parameters that are chosen, each in the orientation in which it is first used.
 std::map<NodeId, Weight> find_weights(const ir::Graph& graph, std::vector<Tensor>& values,
-                                      const nn::Selector& chosen) {
+                                      const nn::Selector& chosen, bool is_dynamic) {
   std::map<NodeId, Member> parameters;
   for (auto value = values.begin(); const ir::Input& input : graph.inputs) {
     if (input.kind == ir::InputKind::parameter)
@@ -40,12 +53,13 @@ std::map<NodeId, Weight> find_weights(const ir::Graph& graph, std::vector<Tensor
   const std::vector<NodeId> last_use = ir::last_uses(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const ir::Node& node = graph[id];
-    if (node.op != Op::matmul || node.type.shape.rank() != 2 || !is_floating(node.type.dtype) ||
-        last_use[id] == ir::no_node)
+    const bool convolves = is_dynamic && sums_many_bytes(graph, node);
+    if ((!convolves && (node.op != Op::matmul || node.type.shape.rank() != 2)) ||
+        !is_floating(node.type.dtype) || last_use[id] == ir::no_node)
       continue;
     NodeId source = node.operands[1];
-    bool is_transposed = false;
-    for (; graph[source].op == Op::permute; source = graph[source].operands[0])
+    bool is_transposed = convolves;
+    for (; !convolves && graph[source].op == Op::permute; source = graph[source].operands[0])
       is_transposed = is_transposed != (graph[source].get<ir::PermuteAttributes>().axes[0] == 1);
     if (!parameters.contains(source) || graph[source].type.shape.elements() == 0) continue;
     Weight& weight =
@@ -124,7 +138,8 @@ class Rewriter {
     QuantizedMatrix value;
     std::vector<NodeId> parts;
   };
-  using Function = std::function<Tensor(const QuantizedMatrix&, const Tensor& x)>;
+  using Tensors = std::span<const Tensor>;
+  using Function = std::function<Tensor(const QuantizedMatrix&, Tensors others)>;
 
   NodeId copy(const ir::Node& node, const std::vector<NodeId>& renamed, const ir::Origin& origin) {
     std::vector<NodeId> operands = node.operands;
@@ -135,8 +150,8 @@ class Rewriter {
   void add_matrix(NodeId parameter) {
     const Weight& weight = weights_.at(parameter);
     const Tensor& stored = *weight.member.handle;
-    Matrix matrix{quantize(weight.is_transposed ? stored : swapaxes(stored, 0, 1), format_,
-                           weight.input_range)};
+    Matrix matrix{quantize(weight.is_transposed ? flatten(stored, 1) : swapaxes(stored, 0, 1),
+                           format_, weight.input_range)};
     eval(matrix.value);
     for (const Member& part : members_of(matrix.value)) {
       matrix.parts.push_back(result_.add_input(
@@ -150,41 +165,56 @@ class Rewriter {
   /// For the uses that are not products, such as lookups.
   NodeId add_dequantized(NodeId parameter) {
     const bool is_transposed = weights_.at(parameter).is_transposed;
-    return add_call(parameter, ir::no_node, source_[parameter].origin,
-                    [&](const QuantizedMatrix& matrix, const Tensor& /*x*/) {
-                      return is_transposed ? dequantize(matrix)
-                                           : swapaxes(dequantize(matrix), 0, 1);
+    return add_call(parameter, {}, source_[parameter].origin,
+                    [&](const QuantizedMatrix& matrix, Tensors /*others*/) {
+                      return is_transposed
+                                 ? reshape(dequantize(matrix), source_[parameter].type.shape)
+                                 : swapaxes(dequantize(matrix), 0, 1);
                     });
   }
 
   NodeId add_product(NodeId product, NodeId parameter) {
+    const ir::Node& node = source_[product];
+    std::vector<NodeId> others{renamed_[node.operands[0]]};
+    if (node.operands.size() > 2) others.push_back(renamed_[node.operands[2]]);
+    const auto convolve = [&](const Tensor& x, const Tensor& weights) {
+      const std::array<ir::TensorType, 2> types{
+          {{x.dtype(), x.shape()}, {weights.dtype(), weights.shape()}}};
+      return record(Op::composite, {x, weights},
+                    passes::define_convolution(*convolution_of(node), types));
+    };
     return add_call(
-        parameter, renamed_[source_[product].operands[0]], source_[product].origin,
-        [](const QuantizedMatrix& matrix, const Tensor& x) { return quantized_linear(x, matrix); });
+        parameter, others, node.origin, [&](const QuantizedMatrix& matrix, Tensors given) {
+          if (node.op == Op::matmul) return quantized_linear(given[0], matrix);
+          return quantized_convolution(given[0], matrix, source_[parameter].type.shape,
+                                       given.size() > 1 ? given[1] : Tensor(), convolve);
+        });
   }
 
-  /// Adds what `function` records for the parameter's matrix and for `x`, if there is one.
-  NodeId add_call(NodeId parameter, NodeId x, const ir::Origin& origin, const Function& function) {
+  /// Adds what `function` records for the parameter's matrix and for `others`.
+  NodeId add_call(NodeId parameter, const std::vector<NodeId>& others, const ir::Origin& origin,
+                  const Function& function) {
     const Matrix& matrix = matrices_.at(parameter);
     std::vector<NodeId> arguments = matrix.parts;
+    arguments.insert(arguments.end(), others.begin(), others.end());
     std::vector<TensorSpec> specs;
-    if (x != ir::no_node) arguments.push_back(x);
-    for (const NodeId argument : arguments) {
-      const ir::TensorType& type = result_[argument].type;
-      specs.push_back({text("argument{}", specs.size()), type.dtype, type.shape});
-    }
-    // An extent such as batch * length is no symbol that an argument could declare.
     Substitution extents;
-    if (x != ir::no_node && !specs.back().shape[0].is_constant()) {
-      const Dim count("rows", 0, Dim::unbounded);
-      extents.bind(count, std::exchange(specs.back().shape[0], count));
+    for (const NodeId argument : arguments) {
+      ir::TensorType type = result_[argument].type;
+      // An extent such as batch * length is no symbol that an argument could declare.
+      for (int axis = 0; axis < type.shape.rank(); ++axis) {
+        if (type.shape[axis].is_constant()) continue;
+        const Dim count(text("extent{}_{}", specs.size(), axis), 0, Dim::unbounded);
+        extents.bind(count, std::exchange(type.shape[axis], count));
+      }
+      specs.push_back({text("argument{}", specs.size()), type.dtype, type.shape});
     }
     const Graph traced = trace(
         [&](const std::vector<Tensor>& given) {
           QuantizedMatrix stand_in = matrix.value;
           for (auto part = given.begin(); const Member& member : members_of(stand_in))
             *member.handle = *part++;
-          return function(stand_in, given.back());
+          return function(stand_in, Tensors(given).last(others.size()));
         },
         specs);
     const ir::Graph body = extents.apply(GraphAccess::get(traced));
@@ -213,7 +243,7 @@ Graph quantize(const Graph& graph, const nn::Selector& chosen, const Quantizatio
   check_format("quantize", format, !samples.empty());
   const ir::Graph& source = GraphAccess::get(graph);
   std::vector<Tensor> values = graph.parameter_values();
-  std::map<NodeId, Weight> weights = find_weights(source, values, chosen);
+  std::map<NodeId, Weight> weights = find_weights(source, values, chosen, format.dynamic);
   const Device device = values.front().device();
   if (!samples.empty()) calibrate(source, device, weights, samples);
   ir::Graph result = Rewriter(source, weights, format).run();

@@ -36,17 +36,20 @@ void check_part(const char* name, const Tensor& part, DType dtype, const Shape& 
 
 }  // namespace
 
-void frontend::check_format(const char* function, const Quantization& format, bool rounds_inputs) {
+void frontend::check_format(const char* function, const Quantization& format, bool is_calibrated) {
   constexpr std::int64_t longest_block = 1 << 16;
   if (format.bits != 8 && format.bits != 4)
     fail("{}: expected 8 or 4 bits, got {}", function, format.bits);
+  if (format.dynamic && is_calibrated)
+    fail("{}: a dynamic format finds the range of each input itself, and takes no calibration",
+         function);
   if (format.block == per_channel) return;
   if (format.block < codes_in_a_run || format.block > longest_block ||
       !std::has_single_bit(static_cast<std::uint64_t>(format.block))) {
     fail("{}: expected a block that is per_channel or a power of two from {} to {}, got {}",
          function, codes_in_a_run, longest_block, format.block);
   }
-  if (rounds_inputs) {
+  if (is_calibrated || format.dynamic) {
     fail("{}: int8 inputs need a format that is per_channel, got blocks of {}", function,
          format.block);
   }
@@ -60,8 +63,8 @@ std::vector<NamedMatrix> frontend::quantized_matrices_of(TreeView tree) {
 
 QuantizedMatrix::QuantizedMatrix(Parts parts) : parts_(std::move(parts)) {
   const auto& [format, columns, dtype, codes, scales, input_scales] = parts_;
-  const bool rounds_inputs = input_scales.is_defined();
-  check_format("QuantizedMatrix", format, rounds_inputs);
+  const bool rounds_inputs = input_scales.is_defined() || format.dynamic;
+  check_format("QuantizedMatrix", format, input_scales.is_defined());
   // With int8 inputs, a longer sum could overflow i32.
   const std::int64_t most_columns = std::int64_t{1} << (rounds_inputs ? 17 : 48);
   if (columns < 1 || columns > most_columns) {
@@ -75,7 +78,7 @@ QuantizedMatrix::QuantizedMatrix(Parts parts) : parts_(std::move(parts)) {
   check_part("codes", codes, u8, {rows, padded_columns(format, columns) * format.bits / 8},
              device());
   check_part("scales", scales, f32, {rows, blocks_in_a_row(format, columns)}, device());
-  if (rounds_inputs) check_part("input_scales", input_scales, f32, {columns}, device());
+  if (input_scales.is_defined()) check_part("input_scales", input_scales, f32, {columns}, device());
 }
 
 Shape QuantizedMatrix::shape() const {
@@ -114,6 +117,7 @@ void QuantizedMatrix::visit_state(StateVisitor& visit) {
   visit.buffer("input_scales", parts_.input_scales);
   visit.key(parts_.format.bits);
   visit.key(parts_.format.block);
+  visit.key(parts_.format.dynamic ? 1 : 0);
   visit.key(parts_.columns);
   visit.key(static_cast<std::int64_t>(parts_.dtype));
 }

@@ -6,6 +6,7 @@
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
 #include "frontend/quantize/format.h"
+#include "frontend/quantize/int8_inputs.h"
 
 namespace sinter {
 namespace {
@@ -15,18 +16,6 @@ using Parts = QuantizedMatrix::Parts;
 
 Shape leading_axes(const Tensor& x) {
   return axes_between(x.shape(), 0, x.rank() - 1);
-}
-
-/// Codes [..., bytes] as signed i32 [..., padded columns].
-Tensor steps_of(const Tensor& codes, const Quantization& format) {
-  if (format.bits == 8) return record(ir::Op::unpack_int8, {astype(codes, i32)});
-  const Shape leading = leading_axes(codes);
-  constexpr std::int64_t run_bytes = codes_in_a_run / 2;
-  const Shape runs = joined(leading, {codes.shape(-1) / run_bytes, 1, run_bytes});
-  const Tensor bytes = broadcast(reshaped(codes, runs), with_extent(runs, runs.rank() - 2, 2));
-  const Tensor halves = broadcast(along_axis(astype(iota(2), i32), 0, 2), bytes.shape());
-  return reshaped(record(ir::Op::unpack_int4, {astype(bytes, i32), halves}),
-                  joined(leading, {codes.shape(-1) * 2}));
 }
 
 /// [..., padded columns]
@@ -42,7 +31,7 @@ ir::QuantizedParameters parameters_of(const Parts& parts) {
   return {.bits = parts.format.bits,
           .block = parts.format.block,
           .columns = parts.columns,
-          .rounds_inputs = parts.input_scales.is_defined()};
+          .rounds_inputs = parts.input_scales.is_defined() || parts.format.dynamic};
 }
 
 /// The rows that `codes` and `scales` hold, which may have any leading axes.
@@ -73,7 +62,9 @@ Tensor integer_product(const Tensor& x, const Tensor& codes, const Tensor& scale
     const Tensor whole = clip(round(inputs), -127, 127);
     // Several rows go as bytes. One is multiplied as the codes are unpacked.
     const Tensor rounded = astype(inputs.shape(0) == 1 ? whole : astype(whole, i8), i32);
-    const Tensor sums = product_with(rounded, steps_of(bytes, format));
+    Tensor steps = steps_of(bytes, format);
+    if (format.bits == 4 && inputs.shape(0) != 1) steps = astype(astype(steps, i8), i32);
+    const Tensor sums = product_with(rounded, steps);
     return astype(sums, inputs.dtype()) *
            astype(reshaped(factors, {sums.shape(1)}), inputs.dtype());
   };
@@ -88,6 +79,17 @@ Tensor integer_product(const Tensor& x, const Tensor& codes, const Tensor& scale
 }
 
 }  // namespace
+
+Tensor frontend::steps_of(const Tensor& codes, const Quantization& format) {
+  if (format.bits == 8) return record(ir::Op::unpack_int8, {astype(codes, i32)});
+  const Shape leading = leading_axes(codes);
+  constexpr std::int64_t run_bytes = codes_in_a_run / 2;
+  const Shape runs = joined(leading, {codes.shape(-1) / run_bytes, 1, run_bytes});
+  const Tensor bytes = broadcast(reshaped(codes, runs), with_extent(runs, runs.rank() - 2, 2));
+  const Tensor halves = broadcast(along_axis(astype(iota(2), i32), 0, 2), bytes.shape());
+  return reshaped(record(ir::Op::unpack_int4, {astype(bytes, i32), halves}),
+                  joined(leading, {codes.shape(-1) * 2}));
+}
 
 Tensor dequantize(const QuantizedMatrix& weight, SourceLocation location) {
   const OpCall call("dequantize", location);
@@ -116,11 +118,16 @@ Tensor quantized_linear(const Operand& x, const QuantizedMatrix& weight, const T
   const auto body = [&](const std::vector<Tensor>& given) {
     const Shape leading = leading_axes(x);
     const Tensor rows = reshaped(widened(given[0]), {leading.elements(), parts.columns});
-    Tensor product =
-        how.rounds_inputs
-            ? integer_product(rows / astype(given[1], rows.dtype()), given[2], given[3],
-                              parts.format)
-            : product_with(rows, expanded(given[2], given[3], parts.format, rows.dtype()));
+    Tensor product;
+    if (parts.format.dynamic) {
+      const Tensor scales = int8_scales(rows, 1);
+      product = integer_product(rows / scales, given[2], given[3], parts.format) * scales;
+    } else if (how.rounds_inputs) {
+      product =
+          integer_product(rows / astype(given[1], rows.dtype()), given[2], given[3], parts.format);
+    } else {
+      product = product_with(rows, expanded(given[2], given[3], parts.format, rows.dtype()));
+    }
     if (how.has_bias) product = product + astype(given[4], product.dtype());
     return reshaped(astype(product, x.dtype()), joined(leading, {out}));
   };

@@ -22,6 +22,10 @@ struct Quantization {
   /// How many neighbours in a row share a scale: a power of two from 32 to 65,536, or
   /// `per_channel`.
   std::int64_t block = 32;
+  /// Whether products round each row of their input to int8, by its own largest magnitude. That
+  /// needs `per_channel`, and no calibration. Convolutions are then quantized too, with a scale
+  /// for each sample.
+  bool dynamic = false;
   friend bool operator==(const Quantization&, const Quantization&) = default;
 };
 
@@ -89,8 +93,9 @@ SINTER_API void put_quantized(Safetensors& file, const std::string& name,
 SINTER_API QuantizedMatrix get_quantized(const Safetensors& file, const std::string& name);
 
 /// A graph in which each chosen parameter is quantized, if it is a floating matrix that a product
-/// has on its right, transposed or not. It is an error if none is. With `samples`, each the
-/// arguments of one call, those products take int8 inputs. The state starts anew.
+/// has on its right, transposed or not, or with `dynamic` a convolution's weights. It is an error
+/// if none is. With `samples`, each the arguments of one call, those products take int8 inputs. The
+/// state starts anew.
 SINTER_API Graph quantize(const Graph& graph, const nn::Selector& chosen,
                           const Quantization& format = {},
                           const std::vector<std::vector<Tensor>>& samples = {});

@@ -2,6 +2,7 @@
 #include <sinter/ops.h>
 
 #include "frontend/nn/layers/support.h"
+#include "frontend/quantize/int8_inputs.h"
 
 namespace sinter::nn {
 namespace {
@@ -39,7 +40,7 @@ Tensor first_bias(const Tensor& weight, std::int64_t out) {
 }
 
 /// `x` with the padding that the convolution would have made of zeros.
-Tensor padded(const Tensor& x, const Tensor& weight, const ConvOptions& options) {
+Tensor padded(const Tensor& x, const Shape& weight, const ConvOptions& options) {
   const int axes = weight.rank() - 2;
   const std::string layer = text("Conv{}d", axes);
   if (x.rank() <= axes)
@@ -51,7 +52,7 @@ Tensor padded(const Tensor& x, const Tensor& weight, const ConvOptions& options)
       widths.push_back({number(options.padding.before), number(options.padding.after)});
       continue;
     }
-    const Dim span = (weight.shape(axis + 2) - 1) * number(options.dilation) + 1;
+    const Dim span = (weight[axis + 2] - 1) * number(options.dilation) + 1;
     const Dim total = max(span - 1 - (x.shape(axis - axes) - 1) % number(options.stride), 0);
     widths.push_back({total / 2, total - total / 2});
   }
@@ -70,14 +71,24 @@ ConvBase::ConvBase(int axes, std::int64_t in, std::int64_t out, const PerAxis& s
 void ConvBase::visit_state(StateVisitor& visit) {
   visit("weight", weight);
   visit("bias", bias);
+  visit("weight", quantized_weight);
 }
 
 Tensor ConvBase::forward(const Tensor& x) const {
-  const auto convolve = weight.rank() == 3 ? conv1d : weight.rank() == 4 ? conv2d : conv3d;
+  const Shape shape = quantized_weight ? quantized_shape : weight.shape();
   const bool has_zeros = options.padding_mode == PadMode::constant;
-  return convolve(
-      autocast(has_zeros ? x : padded(x, weight, options)), autocast(weight), autocast(bias),
-      {options.stride, has_zeros ? options.padding : Padding(0), options.dilation, options.groups});
+  const auto convolve = [&](const Tensor& image, const Tensor& filters, const Tensor& offsets) {
+    return (shape.rank() == 3   ? conv1d
+            : shape.rank() == 4 ? conv2d
+                                : conv3d)(image, filters, offsets,
+                                          {options.stride, has_zeros ? options.padding : Padding(0),
+                                           options.dilation, options.groups});
+  };
+  const Tensor image = autocast(has_zeros ? x : padded(x, shape, options));
+  if (!quantized_weight) return convolve(image, autocast(weight), autocast(bias));
+  return frontend::quantized_convolution(
+      image, *quantized_weight, shape, bias,
+      [&](const Tensor& inputs, const Tensor& filters) { return convolve(inputs, filters, {}); });
 }
 
 ConvTransposeBase::ConvTransposeBase(int axes, std::int64_t in, std::int64_t out,

@@ -4,7 +4,9 @@
 #include <sinter/ops/convolution.h>
 #include <sinter/ops/manipulation.h>
 
+#include <sinter/quantize.h>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 /// Layers over [batch, channels, extents...]. <sinter/ops/convolution.h> explains their options.
@@ -28,6 +30,10 @@ struct SINTER_API ConvBase : ModuleBase {
   Tensor weight;  ///< [out, in / groups, sizes...]
   Tensor bias;    ///< [out], or an empty handle
   ConvOptions options;
+  /// In place of `weight` after `nn::quantize`, as [out, the rest].
+  std::optional<QuantizedMatrix> quantized_weight;
+  /// The shape that `weight` had then.
+  Shape quantized_shape;
 };
 
 template <int Axes>

@@ -9,9 +9,10 @@
 
 namespace sinter::nn {
 
-/// Quantizes the chosen weights of Linear, Embedding and MultiheadAttention layers, which are
-/// then buffers, and empties their floating handles. It is an error if none is chosen, and after an
-/// error nothing has changed.
+/// Quantizes the chosen weights of Linear, Embedding and MultiheadAttention layers, and with a
+/// `dynamic` format those of convolutions that are not depthwise. They are then buffers. It empties
+/// their floating handles. It is an error if none is chosen, and after an error nothing has
+/// changed.
 ///
 /// `calibrate`, if given, calls the model on sample batches: on this thread, and outside `compile`
 /// and the other transforms. Each weight that it multiplies then takes int8 inputs, which needs a

@@ -67,7 +67,7 @@ class Layers {
       value = pick({0, 255, any, any}) - (dtype == i8 ? 128 : 0);
     }
     Tensor result = astype(reshape(tensor(values), shape), dtype);
-    eval(result);
+    eval({result});
     return result;
   }
 
@@ -85,7 +85,7 @@ class Layers {
     const Tensor weight = bytes(weight_dtype, stored);
     const Tensor weight_zero = bytes(weight_dtype, weight_zeros == 2 ? each : Shape());
     const Tensor scale = astype(1 << (astype(bytes(u8, each), i32) & 3), dtype) / 64;
-    eval(scale);
+    eval({scale});
     const auto f = [=](const Tensor& x, const Tensor& zero) {
       Tensor inputs = astype(x, i32);
       if (input_zeros > 0) inputs = input_zeros == 1 ? inputs - 100 : inputs - astype(zero, i32);
@@ -114,7 +114,7 @@ Tensor as_written(const std::function<Layers::Layer()>& draw) {
   const DefaultDevice reference(Device::reference());
   const Layers::Layer layer = draw();
   Tensor result = layer.f(layer.x, layer.zero);
-  eval(result);
+  eval({result});
   return result;
 }
 
@@ -156,7 +156,7 @@ TEST(ByteKernels, ServeProductsAndConvolutionsOfCodes) {
   const DefaultDevice host(Device::cpu());
   const Tensor matrix = astype(small_integers({64, 48}), i8);
   const Tensor filters = astype(small_integers({32, 16, 3, 3}), i8);
-  eval(matrix, filters);
+  eval({matrix, filters});
   const auto values = [](const Tensor& codes) { return (astype(codes, f32) - 3) * 0.1; };
   const Graph exact =
       trace([&](const Tensor& x) { return matmul(astype(x, i32), astype(matrix, i32)); },

@@ -27,6 +27,19 @@ TEST_F(QuantizedFiles, Version1StillLoads) {
                          {"quantized [2, 18] for [2, 19]"}));
 }
 
+TEST_F(QuantizedFiles, Version2StillLoads) {
+  const Safetensors file = load_safetensors(SINTER_QUANTIZED_VERSION_2);
+  const QuantizedMatrix matrix = get_quantized(file, "weight");
+  EXPECT_EQ(matrix.parts().format, (Quantization{8, per_channel, true}));
+  EXPECT_TRUE(holds(dequantize(matrix), {1, 3}, {-64, 0.5, 63.5}));
+  // The 0.4 is rounded away.
+  EXPECT_TRUE(
+      holds(quantized_linear(tensor(std::vector{0.4F, 2.0F, 127.0F}), matrix), {1}, {8065.5}));
+  Safetensors written;
+  put_quantized(written, "weight", matrix);
+  EXPECT_EQ(written.metadata, file.metadata);
+}
+
 TEST_F(QuantizedFiles, WhatCannotBeReadIsNamed) {
   const auto fails = [](const std::string& from, const std::string& to, const std::string& cause) {
     Safetensors file = load_safetensors(SINTER_QUANTIZED_VERSION_1);
@@ -34,7 +47,7 @@ TEST_F(QuantizedFiles, WhatCannotBeReadIsNamed) {
     format.replace(format.find(from), from.size(), to);
     return fails_with([&] { get_quantized(file, "weight"); }, {"'weight'", cause});
   };
-  EXPECT_TRUE(fails(R"("version":1)", R"("version":2)", "version 2 of the format"));
+  EXPECT_TRUE(fails(R"("version":1)", R"("version":3)", "version 3 of the format"));
   EXPECT_TRUE(fails("{", "", "not a JSON object"));
   EXPECT_TRUE(fails(":18", ":-18", R"(no valid "columns")"));
   EXPECT_TRUE(fails(":18", ":33", "expected u8 codes of [2, 32]"));
