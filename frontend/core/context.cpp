@@ -84,6 +84,7 @@ OpenTrace::OpenTrace(Kind kind)
       outer_trace_(context.trace),
       outer_epoch_(context.epoch),
       outer_id_(context.trace_id) {
+  if (kind == Kind::region && outer_trace_ != nullptr) device = outer_trace_->device;
   if (kind != Kind::composite) naming_.emplace(kind == Kind::function);
   context.trace_id = unique_id();
   if (kind == Kind::composite) return;

@@ -114,6 +114,8 @@ class OpenTrace {
   /// Whether it is a region within the trace `id`, with only regions between them.
   bool lies_within(std::uint32_t id) const;
 
+  /// Where an update of values that belong to no device is put, if not on the default one.
+  std::optional<Device> device;
   /// The stand-in for the generator's position, made at the first draw.
   Tensor random_position;
   std::uint64_t random_draws = 0;

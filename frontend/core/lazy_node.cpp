@@ -125,7 +125,10 @@ NodePtr make_node(ir::Op op, std::vector<Tensor> operands, ir::Attributes attrib
     node.is_symbolic |= operand.is_symbolic;
     if (!operand.is_evaluated()) node.depth = std::max(node.depth, operand.depth + 1);
   }
-  if (!node.is_placed()) node.device = default_device();
+  if (!node.is_placed()) {
+    const bool has_home = context.trace != nullptr && context.trace->device;
+    node.device = has_home ? *context.trace->device : default_device();
+  }
   node.is_symbolic = node.is_symbolic || (!ir::is_elementwise(op) && has_symbols(attributes));
   static constinit std::atomic<std::uint64_t> exchanges = 0;
   if (ir::communicates(op, attributes)) node.exchange = ++exchanges;

@@ -29,6 +29,7 @@ void DeviceChoice::include(Device device) {
 Tracer::Tracer(const char* function, std::optional<Device> device, StateClaim& claim)
     : function_(function), device_(function), claim_(claim) {
   if (device) device_.include(*device);
+  trace_.device = device;
 }
 
 Tracer::~Tracer() {

@@ -102,7 +102,7 @@ std::uint64_t integer_arithmetic(Op op, Scalar a, Scalar b) {
     case Op::power: return integer_power(a, b);
     case Op::unpack_int4: return (a.bits >> 4 * (b.bits & 1) & 15) - 8;
     case Op::unpack_int8: return a.bits - 128;
-    case Op::dot_bytes: return dot_bytes(a.bits, b.bits);
+    case Op::dot_bytes: return reference::dot_bytes(a.bits, b.bits);
     case Op::bitwise_and: return a.bits & b.bits;
     case Op::bitwise_or: return a.bits | b.bits;
     case Op::bitwise_xor: return a.bits ^ b.bits;

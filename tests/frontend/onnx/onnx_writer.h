@@ -27,7 +27,7 @@ class OnnxWriter {
   OnnxWriter& input(const std::string& name, const std::vector<Extent>& shape,
                     int code = float_code) {
     return declared(name, code, [&](Writer& tensor) {
-      if (shape.empty()) return tensor.add_message(2, "");
+      if (shape.empty()) return tensor.add_message(2, std::string());
       Writer extents(tensor, 2);
       for (const Extent& extent : shape) {
         Writer dim(extents, 1);

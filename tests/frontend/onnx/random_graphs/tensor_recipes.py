@@ -330,7 +330,9 @@ def ranges(b: Builder) -> None:
     if b.flag():
         start, step = b.pick(0, 0.1, -0.3, 1), b.pick(0.1, 0.2, 0.3, 0.7, -0.1, 0.5)
         limit = start + step * b.between(0, 12)
-        b.rounded("Range", *(b.amounts(partial(float, e), np.float32) for e in (start, limit, step)))
+        b.rounded(
+            "Range", *(b.amounts(partial(float, e), np.float32) for e in (start, limit, step))
+        )
         return
     x = b.tensor(1, kinds=ANY)
     size = b.exact("Gather", b.exact("Shape", x), b.constant(b.between(0, x.rank - 1)))
@@ -365,7 +367,12 @@ def selection(b: Builder) -> None:
     op = b.pick("NonZero", "Unique", "Compress")
     if op == "Compress":
         b.keep_trials(lambda trial: min(x.arrays[trial].shape) >= 2)
-        b.exact(op, x, b.amounts(lambda: b.several(2, 0, 1), np.bool_), **b.since(1, axis=b.axis(x.rank)))
+        b.exact(
+            op,
+            x,
+            b.amounts(lambda: b.several(2, 0, 1), np.bool_),
+            **b.since(1, axis=b.axis(x.rank)),
+        )
     elif op == "Unique":
         b.add_all(op, [x], 4, True, sorted=b.flag())
     else:
