@@ -33,6 +33,11 @@ std::string type_text(DType dtype, const Shape& shape) {
   fail("{}. The model takes{}", problem, wanted);
 }
 
+/// A graph that only takes such inputs.
+Graph declaring(const std::vector<TensorSpec>& inputs) {
+  return trace([](const std::vector<Tensor>& all) { return all; }, inputs);
+}
+
 /// Reads the files that `--input` names.
 class InputFiles {
  public:
@@ -120,8 +125,11 @@ class CallBuilder {
       call_.dims[to_string(symbol)] =
           std::clamp<std::int64_t>(1, symbol.lower_bound(), symbol.upper_bound());
     }
-    // Only now are extents such as 2*n known.
-    for (const TensorSpec& sized : graph_.with_dims(call_.dims).inputs()) {
+    // Only now are extents such as 2*n known. They need not suit a branch that is not taken.
+    const Graph declared = declaring(specs_);
+    std::map<std::string, Dim> extents;
+    for (const Dim& symbol : declared.symbols()) extents.insert(*call_.dims.find(to_string(symbol)));
+    for (const TensorSpec& sized : declared.with_dims(extents).inputs()) {
       const auto given = given_.find(sized.name);
       if (given != given_.end() && given->second.shape() != sized.shape)
         misfit(sized, given->second);
@@ -195,7 +203,7 @@ std::pair<Graph, Call> load_onnx_file(const Options& options, Purpose purpose) {
   const auto declare = [&] {
     std::vector<TensorSpec> specs = file.inputs(import);
     std::erase_if(specs, [&](const TensorSpec& spec) { return import.values.contains(spec.name); });
-    return trace([](const std::vector<Tensor>& all) { return all; }, specs);
+    return declaring(specs);
   };
   std::vector<OnnxInputName> names = file.input_names();
   std::erase_if(names, [&](const auto& input) { return import.values.contains(input.name); });

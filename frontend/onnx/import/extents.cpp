@@ -93,7 +93,15 @@ Tensor joined_along(const Node& node, Tensors parts, int axis) {
     common[axis] = part.shape(axis);
     part = with_extents(node, part, common);
   }
-  return concatenate(parts, axis);
+  Tensor whole = concatenate(parts, axis);
+  // A detector joins a part for each class. One symbol for their sum keeps later sizes short.
+  constexpr int most_found_terms = 8;
+  const Dim total = whole.shape(axis);
+  std::vector<Dim> symbols;
+  ir::collect_symbols(total, symbols);
+  const auto is_found = [](const Dim& symbol) { return ir::has_found_symbol(symbol); };
+  if (std::ranges::count_if(symbols, is_found) <= most_found_terms) return whole;
+  return narrow(whole, axis, 0, to_dim(total, {total}));
 }
 
 }  // namespace sinter::onnx

@@ -31,6 +31,7 @@ class RowCounter {
       use(graph_.outputs[i].name, i < of_outputs.size() ? of_outputs[i] : all_rows);
     for (const NodeProto& node : std::views::reverse(graph_.nodes)) {
       std::vector<std::int64_t> rows;
+      rows.reserve(node.outputs.size());
       for (const std::string& name : node.outputs) rows.push_back(rows_[name]);
       if (rows.at(0) != all_rows) found[&node] = rows[0];
       for (std::size_t i = 0; i < node.inputs.size(); ++i)

@@ -211,6 +211,21 @@ TEST_P(OnnxComputed, ADetectorKeepsNoBoxesAFewOrMany) {
   EXPECT_TRUE(holds(both({four_boxes(), tensor({3.0F, 4.0F, 1.0F, 2.0F})})[1], {3}, {1, 3, 2}));
 }
 
+TEST_P(OnnxComputed, ManyFoundPartsJoinUnderOneSize) {
+  model.input("x", {4});
+  OnnxWriter::Names parts;
+  for (int least = 0; least < 10; ++least) {
+    const std::string name = parts.emplace_back("part" + std::to_string(least));
+    model.number(name + "_least", static_cast<float>(least))
+        .node("Greater", {"x", name + "_least"}, name + "_mask")
+        .node("Compress", {"x", name + "_mask"}, name);
+  }
+  const Graph graph = load(model.node("Concat", parts, "y", {{"axis", 0}}));
+  EXPECT_EQ(to_string(graph.outputs()[0].shape), "[Concat]");
+  EXPECT_TRUE(graph.unbounded_sizes().empty());
+  EXPECT_TRUE(holds(graph({arange(4, f32)})[0], {6}, {1, 2, 3, 2, 3, 3}));
+}
+
 TEST_P(OnnxComputed, ABranchChecksItsExtentsOnlyIfItIsTaken) {
   const Graph graph = load(merged_decoder());
   const auto keys = [&](const Tensor& past, bool has_past) {
@@ -287,9 +302,20 @@ TEST_P(OnnxComputed, TheExportersArctangentIsFiniteAtTheOrigin) {
   EXPECT_TRUE(is_close(load(OnnxWriter(model).number("turn", 3))(parts)[0][5], tensor(-3.0F)));
 }
 
-class OnnxComputedInC : public OnnxTest {};
+using OnnxComputedElsewhere = OnnxTest;
 
-TEST_F(OnnxComputedInC, DetectorsLoopsAndBranchesNeedOnlyTheirInputsBounded) {
+TEST_F(OnnxComputedElsewhere, TheProgramRunsSizesThatSuitOnlyTheBranchTaken) {
+  model = merged_decoder();
+  save_npz(folder / "in.npz",
+           {{"x", ones({2, 1})}, {"past", zeros({1, 0})}, {"has_past", zeros({1}, boolean)}});
+  ASSERT_EQ(sinter("export 'my model.onnx' -o model.json").errors, "");
+  for (const std::string file : {"'my model.onnx'", "model.json"}) {
+    ASSERT_EQ(sinter("run -i in.npz -o keys.npy " + file).errors, "");
+    EXPECT_TRUE(holds(load_npy(folder / "keys.npy"), {2, 1}, {-1, -1}));
+  }
+}
+
+TEST_F(OnnxComputedElsewhere, ALibraryOfDetectorsLoopsAndBranchesNeedsOnlyItsInputsBounded) {
   const auto bounded = [&](const OnnxWriter& written) {
     const Graph graph = load_onnx(written.save(path));
     std::map<std::string, Dim> bounds;
