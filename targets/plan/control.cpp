@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "graph/support/fail.h"
 #include "passes/bodies.h"
 #include "targets/plan/planner.h"
 
@@ -61,7 +62,11 @@ class ControlPlanner {
     std::erase_if(checks, [&](const ir::Requirement& check) {
       return ir::is_checked_outside(call_.op, check) && sizes_.is_known(check.slack);
     });
-    for (ir::Requirement& check : checks) check.node = call_.origin.traced;
+    for (ir::Requirement& check : checks) {
+      if (!check.expectation.empty() && check.node != ir::no_node)
+        check.expectation = text("{}: {}", ir::describe(body[check.node]), check.expectation);
+      check.node = call_.origin.traced;
+    }
     return checks;
   }
 
