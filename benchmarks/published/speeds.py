@@ -1,0 +1,96 @@
+"""Times each file of variants.py under Sinter, ONNX Runtime and OpenVINO, on the CPU.
+
+The engines take turns, and each figure is the best of its rounds' medians. The ratio is the better
+peer's time over Sinter's. OpenVINO keeps to f32 for what is not quantized, as the others do.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import openvino
+
+ROUNDS = 3
+SECONDS = 0.3
+# Idle workers of the peers spin for a while, on the cores that the next engine needs.
+PAUSE = 0.2
+
+Timer = Callable[[], float]
+
+
+def timer_of(call: Callable[[], Any]) -> Timer:
+    def median_seconds() -> float:
+        call()
+        times: list[float] = []
+        while sum(times) < SECONDS:
+            start = time.perf_counter()
+            call()
+            times.append(time.perf_counter() - start)
+        return statistics.median(times)
+
+    return median_seconds
+
+
+def under_runtime(model: Path, inputs: dict[str, Any], threads: int) -> Timer:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(model, options)
+    return timer_of(lambda: session.run(None, inputs))
+
+
+def under_openvino(model: Path, inputs: dict[str, Any], threads: int) -> Timer:
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    core = openvino.Core()
+    try:
+        graph = core.read_model(model)
+        graph.reshape({name: array.shape for name, array in inputs.items()})
+        request = core.compile_model(graph, "CPU", settings).create_infer_request()
+    except RuntimeError:
+        return lambda: float("inf")
+    return timer_of(lambda: request.infer(inputs, share_inputs=True, share_outputs=True))
+
+
+def under_sinter(program: Path, model: Path, inputs: Path, threads: int) -> Timer:
+    command = [str(word) for word in (program, "bench", model, "-i", inputs, "--json")]
+    command += ["--threads", str(threads), "--seconds", str(SECONDS)]
+    return lambda: float(json.loads(subprocess.check_output(command))["median_us"]) * 1e-6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=Path, help="build/bin/sinter")
+    parser.add_argument("files", type=Path, nargs="+", help="such as FOLDER/*.onnx")
+    parser.add_argument("--threads", type=int, default=2)
+    options = parser.parse_args()
+    onnxruntime.set_default_logger_severity(3)
+    print(f"{'ms a call; inf if refused':30}{'Sinter':>9}{'Runtime':>9}{'OpenVINO':>9}{'Ratio':>9}")
+    ratios = []
+    for path in options.files:
+        archive = path.with_name(path.stem.partition("-")[0] + ".npz")
+        with np.load(archive) as arrays:
+            inputs = dict(arrays)
+        timers = (
+            under_sinter(options.program, path, archive, options.threads),
+            under_runtime(path, inputs, options.threads),
+            under_openvino(path, inputs, options.threads),
+        )
+        best = [float("inf")] * len(timers)
+        for _ in range(ROUNDS):
+            for engine, timer in enumerate(timers):
+                time.sleep(PAUSE)
+                best[engine] = min(best[engine], timer())
+        ratios.append(min(best[1:]) / best[0])
+        cells = "".join(f"{seconds * 1e3:9.2f}" for seconds in best)
+        print(f"{path.stem:30}{cells}{ratios[-1]:9.2f}", flush=True)
+    print(f"{'geometric mean':57}{statistics.geometric_mean(ratios):9.2f}")
+
+
+if __name__ == "__main__":
+    main()
