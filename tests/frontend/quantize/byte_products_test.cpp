@@ -152,6 +152,24 @@ TEST_P(ByteProducts, SumsOfTheGreatestTermsNeitherSaturateNorRound) {
             std::vector<int>(std::size_t{9} * 33, -255 * 127 * depth));
 }
 
+TEST_P(ByteProducts, ServeEverySymbolicSize) {
+  const auto layers = [](const Tensors& in) {
+    const Tensor x = astype(in[0], i32) - 7;
+    const Tensor filters = astype(astype(small_integers({4, 3, 2, 3}), i8), f32) - 1;
+    return Tensors{matmul(x, swapaxes(x, 1, 2)), matmul(swapaxes(x, 1, 2), x),
+                   conv2d(astype(expand_dims(x, 0), f32), filters, {}, {.padding = 2})};
+  };
+  const Graph graph = trace(layers, {{"x", u8, {3, Dim("height"), Dim("width")}}});
+  for (const Shape& shape : {Shape{3, 5, 9}, Shape{3, 16, 1}, Shape{3, 0, 6}}) {
+    const Tensor x = astype(small_integers(shape, i32) * 37, u8);
+    const Tensors actual = graph({x});
+    const DefaultDevice reference(Device::reference());
+    const Tensors expected = layers({x.to(Device::reference())});
+    for (std::size_t i = 0; i < expected.size(); ++i)
+      EXPECT_TRUE(is_close(actual[i], expected[i], {0, 0})) << i << " at " << shape;
+  }
+}
+
 TEST(ByteKernels, ServeProductsAndConvolutionsOfCodes) {
   const DefaultDevice host(Device::cpu());
   const Tensor matrix = astype(small_integers({64, 48}), i8);
