@@ -18,8 +18,9 @@ class OnnxWriter {
   struct Subgraph {
     std::string bytes;
   };
-  using Attribute = std::variant<std::int64_t, std::string, std::vector<std::int64_t>, Subgraph>;
   using Names = std::vector<std::string>;
+  using Attribute = std::variant<std::int64_t, std::string, std::vector<std::int64_t>,
+                                 std::vector<float>, Names, Subgraph>;
   static constexpr int float_code = 1;
   static constexpr int int64_code = 7;
   static constexpr int bool_code = 9;
@@ -44,7 +45,7 @@ class OnnxWriter {
     return declared(name, float_code, [](Writer&) {});
   }
 
-  /// Several outputs have commas between them.
+  /// Several outputs have commas between them. A `type` may have its domain before it, and a dot.
   OnnxWriter& node(const std::string& type, const Names& inputs, const std::string& output,
                    const std::map<std::string, Attribute>& attributes = {},
                    const std::map<std::string, std::string>& notes = {}) {
@@ -53,7 +54,9 @@ class OnnxWriter {
     for (const std::string& name : inputs) node.add_string(1, name);
     std::istringstream outputs(output);
     for (std::string name; std::getline(outputs, name, ',');) node.add_string(2, name);
-    node.add_string(4, type);
+    const std::size_t dot = type.rfind('.');
+    node.add_string(4, type.substr(dot + 1));
+    if (dot != std::string::npos) node.add_string(7, type.substr(0, dot));
     for (const auto& [name, value] : attributes) {
       Writer attribute(node, 5);
       attribute.add_string(1, name);
@@ -63,6 +66,12 @@ class OnnxWriter {
       } else if (const auto* list = std::get_if<std::vector<std::int64_t>>(&value)) {
         for (const std::int64_t each : *list) attribute.add_int64(8, each);
         attribute.add_int32(20, 7);
+      } else if (const auto* numbers = std::get_if<std::vector<float>>(&value)) {
+        for (const float each : *numbers) attribute.add_float(7, each);
+        attribute.add_int32(20, 6);
+      } else if (const auto* names = std::get_if<Names>(&value)) {
+        for (const std::string& each : *names) attribute.add_string(9, each);
+        attribute.add_int32(20, 8);
       } else if (const auto* body = std::get_if<Subgraph>(&value)) {
         attribute.add_message(6, body->bytes);
         attribute.add_int32(20, 5);
@@ -89,6 +98,10 @@ class OnnxWriter {
     return stored(name, values.size(), float_code, [&](Writer& tensor) {
       tensor.add_packed_float(4, values.begin(), values.end());
     });
+  }
+
+  OnnxWriter& bytes(const std::string& name, const std::string& values) {
+    return stored(name, values.size(), 2, [&](Writer& tensor) { tensor.add_bytes(9, values); });
   }
 
   /// These have rank 0.

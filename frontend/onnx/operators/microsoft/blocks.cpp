@@ -22,8 +22,8 @@ int bits_of(const Node& node) {
 }
 
 std::int64_t block_of(std::int64_t block) {
-  if (block < 16 || !std::has_single_bit(static_cast<std::uint64_t>(block)))
-    fail("expected a block_size that is a power of two from 16 up, got {}", block);
+  if (block < 16 || block > (1 << 16) || !std::has_single_bit(static_cast<std::uint64_t>(block)))
+    fail("expected a block_size that is a power of two from 16 to 65536, got {}", block);
   return block;
 }
 

@@ -17,6 +17,8 @@ using Test = Forest::Test;
 constexpr double unreachable = std::numeric_limits<double>::quiet_NaN();
 /// Deeper trees take this many steps in each round of a loop, until all rows are at leaves.
 constexpr std::int64_t most_unrolled_steps = 32;
+/// Of a table whose size is a product of two counts, and so may be far above that of the file.
+constexpr std::int64_t most_entries = 1 << 26;
 
 /// The nodes, as the steps read them.
 class Table {
@@ -222,6 +224,8 @@ Forest::Forest(const Node& node, const std::vector<Branch>& branches, const Inte
   for (const Table::Slot& top : tops)
     groups[width_ > 1 ? 0 : std::max<std::int64_t>(top.last_target, 0)].push_back(top);
   const std::size_t longest = std::ranges::max(groups, {}, std::ranges::size).size();
+  for (const std::size_t entries : {groups.size() * longest, table.outcomes.size() * width_})
+    expect_at_most(static_cast<std::int64_t>(entries), most_entries, "places for votes");
   for (std::vector<Table::Slot>& group : groups) {
     votes_for_all_ = votes_for_all_ && std::ranges::any_of(group, &Table::Slot::always_votes);
     group.resize(longest);
