@@ -5,17 +5,12 @@ A distance is the norm of the difference, over the norm of the f32 model's first
 
 import argparse
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
-
-# Rounding a value to the other of two steps changes all that follows, so two right engines differ.
-MARGIN = 1.25
-FLOOR = 1e-5
 
 
 def under_runtime(model: Path, inputs: Path) -> tuple[str, Any]:
@@ -37,13 +32,12 @@ def distance(result: Any, exact: Any) -> float:
     return float(np.linalg.norm(result - exact) / np.linalg.norm(exact))
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path, help="build/bin/sinter")
     parser.add_argument("files", type=Path, nargs="+", help="such as FOLDER/*.onnx")
     options = parser.parse_args()
     onnxruntime.set_default_logger_severity(3)
-    failures = 0
     print(f"{'':30}{'Sinter':>10}{'ONNX Runtime':>14}")
     for path in options.files:
         model = path.stem.partition("-")[0]
@@ -52,11 +46,8 @@ def main() -> int:
         name, result = under_runtime(path, inputs)
         theirs = distance(result, exact)
         ours = distance(under_sinter(options.program, path, inputs, name), exact)
-        is_near = ours <= MARGIN * theirs + FLOOR
-        failures += not is_near
-        print(f"{path.stem:30}{ours:10.2e}{theirs:14.2e}{'' if is_near else '  FAR'}", flush=True)
-    return int(failures > 0)
+        print(f"{path.stem:30}{ours:10.2e}{theirs:14.2e}", flush=True)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

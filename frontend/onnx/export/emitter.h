@@ -36,7 +36,7 @@ struct Wire {
   Wire is_nan() const { return apply(boolean, "IsNaN"); }
 
   /// `other`, or a constant of this dtype.
-  static const Wire& like(const Wire& other) { return other; }
+  static Wire like(const Wire& other) { return other; }
   Wire like(ir::Scalar value) const;
   Wire like(Arithmetic auto value) const { return like(ir::Scalar::of(value, dtype)); }
 

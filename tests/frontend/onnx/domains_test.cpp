@@ -85,6 +85,23 @@ TEST_F(OnnxDomains, WeightsOfFourBitsStayPacked) {
   }));
 }
 
+TEST_F(OnnxDomains, PackedProjectionsMeanWhatSeparateOnesDo) {
+  const std::string type = "com.microsoft.MultiHeadAttention";
+  for (const char* name : {"q", "k", "v"}) model.input(name, {1, 5, 8});
+  model.input("kv", {1, 5, 2, 2, 4})
+      .input("qkv", {1, 5, 2, 3, 4})
+      .node(type, {"q", "k", "v"}, "apart", {{"num_heads", 2}})
+      .node(type, {"q", "kv"}, "two", {{"num_heads", 2}})
+      .node(type, {"qkv"}, "three", {{"num_heads", 2}})
+      .outputs({"apart", "two", "three"});
+  const Tensor all = random::normal({1, 5, 2, 3, 4});
+  const auto part = [&](int index) { return flatten(narrow(all, 3, index, 1), 2); };
+  const std::vector<Tensor> results =
+      load()({part(0), part(1), part(2), narrow(all, 3, 1, 2), all});
+  EXPECT_TRUE(is_equal(results[1], results[0]));
+  EXPECT_TRUE(is_equal(results[2], results[0]));
+}
+
 TEST_F(OnnxDomains, UnknownOperatorsAndInputsAreRefusedByName) {
   Names inputs(15, "x");
   inputs[12] = inputs[13] = "";

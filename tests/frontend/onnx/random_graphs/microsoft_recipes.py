@@ -52,11 +52,17 @@ def counts_to(b: Builder, shape: list[Extent], most: Extent, least: int = 1) -> 
 
 
 def key_mask(b: Builder, batch: Extent, queries: Extent, keys: Extent) -> Value | None:
-    """Each query sees the first key."""
+    """Any form that both sides take, or none."""
 
     def flags(sizes: list[int], _: int) -> Any:
         return b.numbers.integers(0, 2, sizes) | (np.arange(sizes[-1]) == 0)
 
+    if isinstance(batch, int) and not b.between(0, 3):
+        # Where each row's keys end, and then where they start.
+        def bounds(_: list[int], trial: int) -> Any:
+            return [in_trial(keys, trial)] * batch + b.several(batch, 0, 1)
+
+        return b.input([2 * batch], np.int32, bounds)
     form = b.between(0, 3)
     if form < 2:
         return counts_to(b, [batch], keys) if form else None
@@ -77,7 +83,11 @@ def fused_product(b: Builder) -> None:
         flips, rows_first = chosen["trans" + side], chosen["transBatch" + side] = b.several(2, 0, 1)
         shape = shape[:: -1 if flips else 1]
         operands.append(b.input([shape[0], batch, shape[1]] if rows_first else [batch, *shape]))
-    add(b, "FusedMatMul", *operands, **chosen)
+    if chosen["transBatchA"] or chosen["transBatchB"]:
+        add(b, "FusedMatMul", *operands, **chosen)
+        return
+    plain = {name: value for name, value in chosen.items() if "Batch" not in name}
+    add(b, b.word("FusedMatMul TransposeMatMul"), *operands, **plain)
 
 
 def fused_layer(b: Builder) -> None:
