@@ -149,8 +149,8 @@ Tensor block_product(const Node& node) {
   return astype(result, node[0].dtype());
 }
 
-/// What each byte of a MatMulBnb4 stands for, [256, 2]. Its first code is in its high bits.
-Tensor byte_values(const Node& node) {
+/// What the codes of a MatMulBnb4 stand for. A choice for each bit is faster than a lookup.
+Tensor codebook_values(const Node& node, const Tensor& codes) {
   // Quantiles of the normal distribution, from the paper on QLoRA.
   constexpr std::array normal{-1.0F,        -0.69619280F, -0.52507305F,  -0.39491749F,
                               -0.28444138F, -0.18477343F, -0.091050036F, 0.0F,
@@ -159,12 +159,16 @@ Tensor byte_values(const Node& node) {
   constexpr std::array twelfths{0.0F, 0.0625F, 8.0F, 12.0F, 4.0F, 6.0F, 2.0F, 3.0F};
   const std::int64_t type = node.integer("quant_type");
   if (type != 0 && type != 1) fail("expected a quant_type of 0 or 1, got {}", type);
-  std::vector<float> values;
-  for (unsigned byte = 0; byte < 256; ++byte) {
-    for (const unsigned code : {byte / 16, byte % 16})
-      values.push_back(type == 1 ? normal[code] : twelfths[code % 8] / (code < 8 ? 12.0F : -12.0F));
+  Tensors values;
+  for (std::size_t code = 0; code < normal.size(); ++code) {
+    values.push_back(
+        tensor(type == 1 ? normal[code] : twelfths[code % 8] / (code < 8 ? 12.0F : -12.0F)));
   }
-  return tensor(values, {256, 2}, node.device());
+  for (int bit = 8; bit > 0; bit /= 2) {
+    const Tensor is_set = (codes & bit) != 0;
+    for (int i = 0; i < bit; ++i) values[i] = where(is_set, values[i + bit], values[i]);
+  }
+  return values[0];
 }
 
 /// Its blocks run on from row to row.
@@ -174,9 +178,22 @@ Tensor codebook_product(const Node& node) {
   const std::int64_t block = block_of(node.integer("block_size"));
   const Dim bytes = ir::ceil_divide(shape.elements(), 2);
   const Dim blocks = ir::ceil_divide(shape.elements(), block);
-  const Tensor codes = pad(shaped(node[1], {bytes}, "codes"), {{0, blocks * block / 2 - bytes}});
-  const Tensor values = reshape(take(byte_values(node), codes, 0), {blocks, block}) *
-                        in_full(shaped(node[2], {blocks, 1}, "scales"));
+  shaped(node[1], {bytes}, "codes");
+  // A byte comes with neighbours, the first in its high bits. It gets a code from each half of a
+  // block, so that one shift unpacks a whole vector.
+  const std::int64_t count = shape.elements().value();
+  const auto fill = [&](const std::uint8_t* from, std::uint8_t* to) {
+    const std::int64_t half = block / 2;
+    for (std::int64_t i = 0; i < count; ++i) {
+      const int code = i % 2 == 0 ? from[i / 2] >> 4 : from[i / 2] & 15;
+      to[i / block * half + i % half] |= code << (i / half % 2 * 4);
+    }
+  };
+  const Tensor pairs =
+      reshape(rewritten(node, node[1], {blocks * block / 2}, fill), {blocks, 1, block / 2});
+  const Tensor codes = astype(pairs, i32) >> astype(along_axis(iota(2), 0, 2), i32) * 4;
+  const Tensor values =
+      codebook_values(node, codes) * in_full(shaped(node[2], {blocks, 1, 1}, "scales"));
   const Tensor weight = reshape(narrow(flatten(values), 0, 0, shape.elements()), shape);
   return astype(matrix_product(node, in_full(node[0]), transpose(weight)), node[0].dtype());
 }
