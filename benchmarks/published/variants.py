@@ -137,7 +137,11 @@ STATIC: dict[str, Maker] = {
     "qdq": partial(static, QuantFormat.QDQ),
     "qoperator": partial(static, QuantFormat.QOperator),
 }
-CONVOLUTIONAL = STATIC | {"dynamic": partial(dynamic, QuantType.QUInt8), "f16": halved}
+CONVOLUTIONAL: dict[str, Maker] = {
+    **STATIC,
+    "dynamic": partial(dynamic, QuantType.QUInt8),
+    "f16": halved,
+}
 VARIANTS: dict[str, dict[str, Maker]] = {
     "resnet18": CONVOLUTIONAL,
     "mobilenet_v2": CONVOLUTIONAL,

@@ -15,8 +15,10 @@ using Test = Forest::Test;
 
 /// No value is at least this.
 constexpr double unreachable = std::numeric_limits<double>::quiet_NaN();
-/// Deeper trees take this many steps in each round of a loop, until all rows are at leaves.
-constexpr std::int64_t most_unrolled_steps = 32;
+/// Few ways are as long as the longest, so further steps are a loop that ends with the last of
+/// them.
+constexpr std::int64_t most_unrolled_steps = 12;
+constexpr std::int64_t steps_in_a_round = 3;
 /// Of a table whose size is a product of two counts, and so may be far above that of the file.
 constexpr std::int64_t most_entries = 1 << 26;
 
@@ -183,9 +185,10 @@ Tensor descended(const Node& node, const Tensor& x, const std::vector<Table::Slo
   };
   at = next(expand_dims(narrow(links, 0, first_root, trees), 0),
             narrow(limits, 0, first_root, trees));
-  if (depth <= most_unrolled_steps) return stepped(at, depth - 1);
+  at = stepped(at, std::min(depth, most_unrolled_steps) - 1);
+  if (depth <= most_unrolled_steps) return at;
   return while_loop([&](const Tensor& now) { return any(take(links, now, 0) >> shift != now); },
-                    [&](const Tensor& now) { return stepped(now, most_unrolled_steps / 4); }, at);
+                    [&](const Tensor& now) { return stepped(now, steps_in_a_round); }, at);
 }
 
 void check_branches(const std::vector<Branch>& branches, const Dim& features,

@@ -1,5 +1,6 @@
 """Each recipe adds an operator of ONNX Runtime's own domain."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -222,7 +223,7 @@ def block_product(b: Builder) -> None:
     depth = blocks * block - b.pick(0, b.between(0, block - 1))
     zeros = b.pick(None, codes(b, rows, -(-blocks * bits // 8)), b.weight(rows, blocks))
     groups = b.constant(b.numbers.permutation(depth) // block, np.int32)
-    operands = [b.input([*b.pick([], [2]), b.extent(3), depth])]
+    operands: list[Value | None] = [b.input([*b.pick([], [2]), b.extent(3), depth])]
     operands += [codes(b, rows, blocks, block * bits // 8), scales(b, rows, blocks), zeros]
     # Beside groups, ONNX Runtime overlooks packed zero points.
     may_group = bits == 4 and (zeros is None or zeros.dtype != np.uint8)
@@ -288,7 +289,7 @@ def dynamic_lstm(b: Builder) -> None:
     weights = [b.weight(count, depth, 8, dtype=np.int8) for depth in (3, 2)]
     factors = [v for _ in range(2) for v in (scales(b, *each), b.constant(np.zeros(each), np.int8))]
     operands = [irregular(b, [b.extent(4), b.extent(2), 3]), *weights, b.weight(count, 16)]
-    chosen = {"direction": direction, "hidden_size": 2, "outputs": 3}
+    chosen: dict[str, Any] = {"direction": direction, "hidden_size": 2, "outputs": 3}
     add(b, "DynamicQuantizeLSTM", *operands, *[None] * 4, *factors, **chosen)
 
 
@@ -319,7 +320,11 @@ def integer_image(b: Builder) -> None:
     batch, extents = b.extent(2), [added(b.extent(4), 2) for _ in range(2)]
     x = quantized(b, [batch, *extents, 3] if is_last else [batch, 3, *extents], np.uint8)
     result = [scales(b), zero_points(b, np.uint8)]
-    chosen = {"kernel_shape": [2, 3], "strides": b.several(2, 1, 2), "pads": b.several(4, 0, 1)}
+    chosen: dict[str, Any] = {
+        "kernel_shape": [2, 3],
+        "strides": b.several(2, 1, 2),
+        "pads": b.several(4, 0, 1),
+    }
     if op == "NhwcMaxPool":
         add(b, op, x[0], **chosen)
     elif op == "QLinearConv":
@@ -330,7 +335,7 @@ def integer_image(b: Builder) -> None:
         b.within_a_step.add(add(b, op, *x, *result, channels_last=is_last, **chosen).name)
 
 
-RECIPES = [
+RECIPES: list[Callable[[Builder], None]] = [
     gelu,
     fused_product,
     fused_layer,

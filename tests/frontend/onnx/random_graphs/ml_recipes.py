@@ -1,5 +1,6 @@
 """Each recipe adds an operator of the domain for classical machine learning."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -77,8 +78,8 @@ def lookup(b: Builder) -> None:
 
 def linear(b: Builder) -> None:
     count = b.between(1, 3)
-    chosen = {"coefficients": weights(b, count * FEATURES), "intercepts": weights(b, count)}
-    chosen |= {"post_transform": b.pick(*TRANSFORMS)}
+    chosen: dict[str, Any] = {"post_transform": b.pick(*TRANSFORMS)}
+    chosen |= {"coefficients": weights(b, count * FEATURES), "intercepts": weights(b, count)}
     if b.flag():
         add(b, "LinearRegressor", rows(b, np.float32), targets=count, **chosen)
     else:
@@ -140,7 +141,7 @@ def listed_trees(b: Builder) -> None:
     fields = {"treeids": "tree", "nodeids": "id", "featureids": "feature", "truenodeids": "true"}
     fields |= {"falsenodeids": "false"} | b.since(1, missing_value_tracks_true="missing")
     chosen: dict[str, Any] = {f"nodes_{k}": [n.get(f, 0) for n in nodes] for k, f in fields.items()}
-    chosen["nodes_modes"] = ["BRANCH_" + n["mode"] if "mode" in n else "LEAF" for n in nodes]
+    chosen["nodes_modes"] = [f"BRANCH_{n['mode']}" if "mode" in n else "LEAF" for n in nodes]
     chosen["nodes_values"] = [float(n.get("value", 0)) for n in nodes]
     kind = "class" if is_classifier else "target"
     for i, name in enumerate(("treeids", "nodeids", "ids")):
@@ -201,4 +202,12 @@ def linked_trees(b: Builder) -> None:
     add(b, "TreeEnsemble", x, **chosen)
 
 
-RECIPES = [scaling, lookup, linear, support_vectors, listed_trees, listed_trees, linked_trees]
+RECIPES: list[Callable[[Builder], None]] = [
+    scaling,
+    lookup,
+    linear,
+    support_vectors,
+    listed_trees,
+    listed_trees,
+    linked_trees,
+]
