@@ -1,5 +1,6 @@
 """Each recipe adds an operator of ONNX Runtime's own domain."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -52,11 +53,17 @@ def counts_to(b: Builder, shape: list[Extent], most: Extent, least: int = 1) -> 
 
 
 def key_mask(b: Builder, batch: Extent, queries: Extent, keys: Extent) -> Value | None:
-    """Each query sees the first key."""
+    """Any form that both sides take, or none."""
 
     def flags(sizes: list[int], _: int) -> Any:
         return b.numbers.integers(0, 2, sizes) | (np.arange(sizes[-1]) == 0)
 
+    if isinstance(batch, int) and not b.between(0, 3):
+        # Where each row's keys end, and then where they start.
+        def bounds(_: list[int], trial: int) -> Any:
+            return [in_trial(keys, trial)] * batch + b.several(batch, 0, 1)
+
+        return b.input([2 * batch], np.int32, bounds)
     form = b.between(0, 3)
     if form < 2:
         return counts_to(b, [batch], keys) if form else None
@@ -77,7 +84,11 @@ def fused_product(b: Builder) -> None:
         flips, rows_first = chosen["trans" + side], chosen["transBatch" + side] = b.several(2, 0, 1)
         shape = shape[:: -1 if flips else 1]
         operands.append(b.input([shape[0], batch, shape[1]] if rows_first else [batch, *shape]))
-    add(b, "FusedMatMul", *operands, **chosen)
+    if chosen["transBatchA"] or chosen["transBatchB"]:
+        add(b, "FusedMatMul", *operands, **chosen)
+        return
+    plain = {name: value for name, value in chosen.items() if "Batch" not in name}
+    add(b, b.word("FusedMatMul TransposeMatMul"), *operands, **plain)
 
 
 def fused_layer(b: Builder) -> None:
@@ -212,7 +223,7 @@ def block_product(b: Builder) -> None:
     depth = blocks * block - b.pick(0, b.between(0, block - 1))
     zeros = b.pick(None, codes(b, rows, -(-blocks * bits // 8)), b.weight(rows, blocks))
     groups = b.constant(b.numbers.permutation(depth) // block, np.int32)
-    operands = [b.input([*b.pick([], [2]), b.extent(3), depth])]
+    operands: list[Value | None] = [b.input([*b.pick([], [2]), b.extent(3), depth])]
     operands += [codes(b, rows, blocks, block * bits // 8), scales(b, rows, blocks), zeros]
     # Beside groups, ONNX Runtime overlooks packed zero points.
     may_group = bits == 4 and (zeros is None or zeros.dtype != np.uint8)
@@ -278,7 +289,7 @@ def dynamic_lstm(b: Builder) -> None:
     weights = [b.weight(count, depth, 8, dtype=np.int8) for depth in (3, 2)]
     factors = [v for _ in range(2) for v in (scales(b, *each), b.constant(np.zeros(each), np.int8))]
     operands = [irregular(b, [b.extent(4), b.extent(2), 3]), *weights, b.weight(count, 16)]
-    chosen = {"direction": direction, "hidden_size": 2, "outputs": 3}
+    chosen: dict[str, Any] = {"direction": direction, "hidden_size": 2, "outputs": 3}
     add(b, "DynamicQuantizeLSTM", *operands, *[None] * 4, *factors, **chosen)
 
 
@@ -309,7 +320,11 @@ def integer_image(b: Builder) -> None:
     batch, extents = b.extent(2), [added(b.extent(4), 2) for _ in range(2)]
     x = quantized(b, [batch, *extents, 3] if is_last else [batch, 3, *extents], np.uint8)
     result = [scales(b), zero_points(b, np.uint8)]
-    chosen = {"kernel_shape": [2, 3], "strides": b.several(2, 1, 2), "pads": b.several(4, 0, 1)}
+    chosen: dict[str, Any] = {
+        "kernel_shape": [2, 3],
+        "strides": b.several(2, 1, 2),
+        "pads": b.several(4, 0, 1),
+    }
     if op == "NhwcMaxPool":
         add(b, op, x[0], **chosen)
     elif op == "QLinearConv":
@@ -320,7 +335,7 @@ def integer_image(b: Builder) -> None:
         b.within_a_step.add(add(b, op, *x, *result, channels_last=is_last, **chosen).name)
 
 
-RECIPES = [
+RECIPES: list[Callable[[Builder], None]] = [
     gelu,
     fused_product,
     fused_layer,
