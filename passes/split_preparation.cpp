@@ -1,6 +1,7 @@
 #include "passes/split_preparation.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "graph/liveness.h"
 #include "passes/fixed_values.h"
@@ -9,6 +10,7 @@
 #include "passes/named/gelu.h"
 #include "passes/raise.h"
 #include "passes/remove_dead_code.h"
+#include "passes/rewriter.h"
 
 namespace sinter::passes {
 namespace {
@@ -77,16 +79,35 @@ bool keeps_bytes(const ir::Graph& graph, const ir::Node& node) {
          node.type.shape.elements() == graph[node.operands[0]].type.shape.elements();
 }
 
-}  // namespace
+/// Phases multiply each weight with padding, so one that is not finite would spread too far.
+Transposed choose_transposed(ir::Graph graph, const WeightCheck& holds) {
+  const std::vector<Fixed> fixed = find_fixed(graph);
+  Builder builder(graph, {});
+  std::vector<NodeId> checks;
+  for (NodeId id = 0; id < std::ssize(fixed); ++id) {
+    const auto* how = ir::parameters_if<ir::ConvolutionParameters>(graph[id].attributes);
+    if (how == nullptr || how->part != ir::ConvolutionParameters::Part::transposed) continue;
+    const NodeId weights = graph[id].operands[1];
+    const ir::TensorType type = builder.type(weights);
+    if (!fixed[weights].is_fixed || !is_floating(type.dtype)) continue;
+    const NodeId sizes = builder.add(Op::abs, {builder.reshape(weights, {type.shape.elements()})});
+    checks.push_back(builder.add(
+        Op::less, {builder.reduce(ir::Reduction::max, sizes, {0}),
+                   builder.full({type.dtype, {}}, std::numeric_limits<double>::infinity())}));
+  }
+  return !checks.empty() && holds(extract(std::move(graph), checks)) ? Transposed::by_phases
+                                                                     : Transposed::by_columns;
+}
 
-std::optional<PreparedGraph> split_preparation(const ir::Graph& graph, Layout layout,
-                                               Summaries summaries) {
-  if (std::none_of(graph.inputs.begin(), graph.inputs.end(), is_stored)) return std::nullopt;
-  // Version 1 of a library's weights file has neither summaries nor phases.
-  ir::Graph rest =
-      lay_out(inline_gelus(raise(inline_calls(graph))), layout,
-              summaries == Summaries::prepared ? Transposed::by_phases : Transposed::by_columns);
-  if (summaries == Summaries::prepared) rest = inline_calls(rest);
+bool has_weights(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.inputs, is_stored);
+}
+
+ir::Graph raised(const ir::Graph& graph) {
+  return inline_gelus(raise(inline_calls(graph)));
+}
+
+std::optional<PreparedGraph> split(ir::Graph rest) {
   const std::vector<NodeId> prepared = choose_prepared(rest);
   if (prepared.empty()) return std::nullopt;
 
@@ -100,6 +121,24 @@ std::optional<PreparedGraph> split_preparation(const ir::Graph& graph, Layout la
   }
   result.rest = remove_dead_code(std::move(rest));
   return result;
+}
+
+}  // namespace
+
+std::optional<PreparedGraph> split_preparation(const ir::Graph& graph, Layout layout,
+                                               const WeightCheck& holds) {
+  if (!has_weights(graph)) return std::nullopt;
+  ir::Graph named = raised(graph);
+  const Transposed transposed =
+      moves_channels_itself(layout) &&
+              std::ranges::count(named.nodes, Op::composite, &ir::Node::op) > 0
+          ? choose_transposed(named, holds)
+          : Transposed::by_columns;
+  return split(inline_calls(lay_out(std::move(named), layout, transposed)));
+}
+
+std::optional<PreparedGraph> split_for_library(const ir::Graph& graph, Layout layout) {
+  return has_weights(graph) ? split(lay_out(raised(graph), layout)) : std::nullopt;
 }
 
 Hash digest_of(ir::Graph preparation) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -18,14 +19,18 @@ struct PreparedGraph {
   ir::Graph rest;
 };
 
-/// What becomes of values that the layout puts in checkpoints, being cheap to compute again.
-enum class Summaries : std::uint8_t { prepared, recomputed };
+/// Runs a preparation, and tells whether all its outputs are true.
+using WeightCheck = std::function<bool(const PreparedGraph&)>;
 
 /// Moves the arithmetic that depends only on stored weights out of `graph`, inlining composites to
 /// reach it. Views stay, as does whatever would take more memory than the weights that it comes
 /// from. Rearranging weights for `layout` counts. Gives nothing if there is no such arithmetic.
 std::optional<PreparedGraph> split_preparation(const ir::Graph& graph, Layout layout,
-                                               Summaries summaries = Summaries::prepared);
+                                               const WeightCheck& holds);
+
+/// The same as version 1 of a library's weights file has it. Summaries, which the layout puts in
+/// checkpoints, are computed at each call, and transposed convolutions have no phases.
+std::optional<PreparedGraph> split_for_library(const ir::Graph& graph, Layout layout);
 
 /// What a file of prepared weights is known by.
 Hash digest_of(ir::Graph preparation);

@@ -69,8 +69,21 @@ ir::StoragePtr shared_panels(const ir::StoragePtr& source, const passes::PackedW
 }  // namespace
 
 void Program::prepare(std::span<const Tensor> stored) {
+  const auto run = [&](const ir::Graph& preparation, const std::vector<int>& inputs) {
+    std::vector<targets::Argument> arguments;
+    arguments.reserve(inputs.size());
+    for (const int input : inputs)
+      arguments.push_back({storage_on(node_of(stored[input]), device_)});
+    return debug::run(device_, preparation, arguments, {});
+  };
+  const auto holds = [&](const passes::PreparedGraph& check) {
+    return std::ranges::all_of(
+        run(check.preparation, check.weights), [](const ir::StoragePtr& flag) {
+          return *static_cast<const bool*>(targets::transfer(flag, Device::cpu())->address());
+        });
+  };
   std::optional<passes::PreparedGraph> split =
-      passes::split_preparation(*graph_, targets::layout_for(device_));
+      passes::split_preparation(*graph_, targets::layout_for(device_), holds);
   if (!split) return;
   std::vector<Hash> weights;
   weights.reserve(split->weights.size());
@@ -88,12 +101,8 @@ void Program::prepare(std::span<const Tensor> stored) {
     split->preparation.outputs.push_back(outputs[i]);
   }
   if (!missing.empty()) {
-    std::vector<targets::Argument> arguments;
-    arguments.reserve(split->weights.size());
-    for (const int input : split->weights)
-      arguments.push_back({storage_on(node_of(stored[input]), device_)});
     const std::vector<ir::StoragePtr> values =
-        debug::run(device_, passes::remove_dead_code(std::move(split->preparation)), arguments, {});
+        run(passes::remove_dead_code(std::move(split->preparation)), split->weights);
     for (std::size_t i = 0; i < missing.size(); ++i)
       prepared_[missing[i]] = shared_weights().add(recipes[missing[i]], values[i]);
   }

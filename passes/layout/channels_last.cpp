@@ -114,15 +114,12 @@ class ChannelsLast {
 }  // namespace
 
 ir::Graph lay_out(ir::Graph graph, Layout layout, Transposed transposed) {
-  const bool is_for_cpu =
-      layout == Layout::channels_last || layout == Layout::channels_last_with_winograd;
-  graph = multiply_bytes(std::move(graph), is_for_cpu ? ByteProducts::all : ByteProducts::exact);
+  graph = multiply_bytes(std::move(graph),
+                         moves_channels_itself(layout) ? ByteProducts::all : ByteProducts::exact);
   const auto is_convolution = [](const ir::Node& node) {
     return ir::parameters_if<ir::ConvolutionParameters>(node.attributes) != nullptr;
   };
   if (std::ranges::none_of(graph.nodes, is_convolution)) return graph;
-  if (layout == Layout::as_recorded || layout == Layout::for_cudnn)
-    transposed = Transposed::by_columns;
   OpenedConvolutions opened = open_convolutions(graph, layout == Layout::for_cudnn, transposed);
   if (layout == Layout::as_recorded) return std::move(opened.graph);
   ChannelsLast pass(opened, layout);

@@ -20,6 +20,10 @@ enum class Layout : std::uint8_t {
   for_cudnn,
 };
 
+constexpr bool moves_channels_itself(Layout layout) {
+  return layout == Layout::channels_last || layout == Layout::channels_last_with_winograd;
+}
+
 /// How a transposed convolution with stored weights is computed: as a product whose columns are
 /// then added up, or where it can be as in `phases.h`. That rearranges the weights.
 enum class Transposed : std::uint8_t { by_columns, by_phases };

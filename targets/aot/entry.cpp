@@ -47,8 +47,7 @@ void list_outputs(Entry& entry) {
 
 void prepare_weights(Entry& entry, passes::Layout layout) {
   // Version 1 of the weights file has no summaries.
-  std::optional<passes::PreparedGraph> split =
-      passes::split_preparation(entry.graph, layout, passes::Summaries::recomputed);
+  std::optional<passes::PreparedGraph> split = passes::split_for_library(entry.graph, layout);
   if (!split) return;
   std::vector<Argument> weights;
   weights.reserve(split->weights.size());

@@ -146,6 +146,15 @@ TEST_P(Layout, TransposedByPhases) {
   expect_right(images, {small_integers({2, 3, 4, 5})}, weights_of({{3, 5, 4, 3}}));
 }
 
+TEST_P(Layout, AnInfiniteTransposedWeightReachesOnlyItsOwnPositions) {
+  const Network spread = [](const Tensor& x, const Tensors& w) {
+    return Tensors{conv_transpose2d(x, w[0])};
+  };
+  const Tensor weights = with_element(ones({2, 3, 3, 3}), {0, 1, 0, 0}, endless);
+  eval({weights});
+  expect_right(spread, {ones({1, 2, 2, 2})}, {weights});
+}
+
 TEST_P(Layout, SymbolicBatchAndWidth) {
   expect_right(
       residual_block,
