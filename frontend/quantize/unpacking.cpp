@@ -1,3 +1,4 @@
+#include <sinter/control_flow.h>
 #include <sinter/custom_derivatives.h>
 #include <sinter/ops.h>
 #include <sinter/quantize.h>
@@ -7,6 +8,7 @@
 #include "frontend/ops/support/promotion.h"
 #include "frontend/quantize/format.h"
 #include "frontend/quantize/int8_inputs.h"
+#include "graph/device_traits.h"
 
 namespace sinter {
 namespace {
@@ -55,16 +57,30 @@ Tensor product_with(Tensor x, const Tensor& weight) {
   return record(ir::Op::matmul, {x, permuted(weight, {1, 0})});
 }
 
+/// A processor multiplies a few rows as it unpacks the codes. More are worth laying out as bytes.
+Tensor integer_sums(const Tensor& whole, const Tensor& codes, const Quantization& format) {
+  const auto while_unpacking = [&] {
+    return product_with(astype(whole, i32), steps_of(codes, format));
+  };
+  const auto as_bytes = [&] {
+    const Tensor steps = steps_of(codes, format);
+    return product_with(astype(astype(whole, i8), i32),
+                        format.bits == 8 ? steps : astype(astype(steps, i8), i32));
+  };
+  const bool is_on_cpu = ir::traits_of(whole.device()).is_on_host;
+  const std::int64_t many = !is_on_cpu ? 2 : format.bits == 8 ? 4 : 12;
+  const Dim rows = whole.shape(0);
+  if (rows.upper_bound() < many) return while_unpacking();
+  // A GPU would wait at a branch.
+  if (rows.lower_bound() >= many || !is_on_cpu) return as_bytes();
+  return cond(convert(Operand(rows), i64) < many, while_unpacking, as_bytes);
+}
+
 /// `x` is in units of the input scales.
 Tensor integer_product(const Tensor& x, const Tensor& codes, const Tensor& scales,
                        const Quantization& format) {
   const auto forward = [format](const Tensor& inputs, const Tensor& bytes, const Tensor& factors) {
-    const Tensor whole = clip(round(inputs), -127, 127);
-    // Several rows go as bytes. One is multiplied as the codes are unpacked.
-    const Tensor rounded = astype(inputs.shape(0) == 1 ? whole : astype(whole, i8), i32);
-    Tensor steps = steps_of(bytes, format);
-    if (format.bits == 4 && inputs.shape(0) != 1) steps = astype(astype(steps, i8), i32);
-    const Tensor sums = product_with(rounded, steps);
+    const Tensor sums = integer_sums(clip(round(inputs), -127, 127), bytes, format);
     return astype(sums, inputs.dtype()) *
            astype(reshaped(factors, {sums.shape(1)}), inputs.dtype());
   };

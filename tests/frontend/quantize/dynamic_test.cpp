@@ -46,6 +46,16 @@ TEST_P(DynamicQuantization, EachRowIsRoundedByItsOwnRange) {
   }
 }
 
+TEST_P(DynamicQuantization, OneGraphServesFewRowsAndMany) {
+  const Sample weight = sample(21, 70, {8, per_channel, true});
+  const Graph graph = trace([&](const Tensor& x) { return quantized_linear(x, weight.matrix); },
+                            {{"x", f32, {Dim("rows"), 70}}});
+  for (const int rows : {0, 1, 3, 4, 20}) {
+    const Tensor x = concatenate({full({rows, 1}, 127.0F), round(noise({rows, 69}) * 127)}, 1);
+    EXPECT_TRUE(holds(graph({x})[0], {rows, 21}, weight.times(x), {1e-6, 0}));
+  }
+}
+
 TEST_P(DynamicQuantization, ConvolutionsStayNearTheirFloatingResults) {
   seed(3);
   const SmallNetwork exact;
