@@ -128,7 +128,8 @@ class CallBuilder {
     // Only now are extents such as 2*n known. They need not suit a branch that is not taken.
     const Graph declared = declaring(specs_);
     std::map<std::string, Dim> extents;
-    for (const Dim& symbol : declared.symbols()) extents.insert(*call_.dims.find(to_string(symbol)));
+    for (const Dim& symbol : declared.symbols())
+      extents.insert(*call_.dims.find(to_string(symbol)));
     for (const TensorSpec& sized : declared.with_dims(extents).inputs()) {
       const auto given = given_.find(sized.name);
       if (given != given_.end() && given->second.shape() != sized.shape)

@@ -3,6 +3,7 @@
 #include <sinter/trace.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "frontend/core/graph_access.h"
@@ -72,8 +73,10 @@ class Recorder {
       tracing_.output_names.push_back(output.name);
   }
 
-  Graph record(const std::vector<TensorSpec>& specs, Conditions& conditions) const {
+  Graph record(const std::vector<TensorSpec>& specs, Conditions& conditions,
+               std::optional<bool> branch) const {
     Folder folder(*tracing_.device);
+    folder.assumed_branch = branch;
     const auto record = [&](const Tensors& arguments) {
       Importer::Bindings bound;
       for (const auto& [name, tensor] : tracing_.parameters) {
@@ -97,16 +100,34 @@ class Recorder {
   }
 
   /// Axes of one name share a symbol only where the model needs them to be equal.
-  Graph record(const Inputs& inputs) const {
-    Conditions conditions;
+  Graph record(const Inputs& inputs, Conditions& conditions, std::optional<bool> branch) const {
     try {
-      Graph graph = record(inputs.apart(), conditions);
+      Graph graph = record(inputs.apart(), conditions, branch);
       const std::vector<TensorSpec> needed = inputs.as_needed_by(conditions);
-      return needed == inputs.apart() ? graph : record(needed, conditions);
+      return needed == inputs.apart() ? graph : record(needed, conditions, branch);
     } catch (const Error&) {
       if (inputs.as_named() == inputs.apart()) throw;
-      return record(inputs.as_named(), conditions);
+      return record(inputs.as_named(), conditions, branch);
     }
+  }
+
+  /// With the side of its branches after which it assumes less of the sizes. Nothing if neither
+  /// does.
+  std::optional<Graph> record_one_side(const Inputs& inputs) const {
+    std::multimap<std::ptrdiff_t, Graph> by_assumptions;
+    for (const bool side : {true, false}) {
+      try {
+        Conditions conditions;
+        Graph graph = record(inputs, conditions, side);
+        by_assumptions.emplace(std::ranges::count(conditions, false, &Condition::is_of_branch),
+                               std::move(graph));
+      } catch (const Error&) {
+        continue;
+      }
+    }
+    if (by_assumptions.empty() || by_assumptions.count(by_assumptions.begin()->first) > 1)
+      return std::nullopt;
+    return by_assumptions.begin()->second;
   }
 
  private:
@@ -141,13 +162,20 @@ Graph with_found_sizes_bounded(const Graph& graph, const Inputs& inputs) {
 
 Graph record_model(const Model& model, const OnnxOptions& options, const Inputs& inputs) {
   const Recorder recorder(model, options);
+  Conditions conditions;
   try {
-    return recorder.record(inputs);
+    try {
+      return recorder.record(inputs, conditions, std::nullopt);
+    } catch (const Error&) {
+      // A model may take another road when an input is empty. Its bounds then say that none can be.
+      const Inputs filled(model.graph, options, 1);
+      if (filled.apart() == inputs.apart()) throw;
+      return recorder.record(filled, conditions, std::nullopt);
+    }
   } catch (const Error&) {
-    // A model may take another road when an input is empty. Its bounds then say that none can be.
-    const Inputs filled(model.graph, options, 1);
-    if (filled.apart() == inputs.apart()) throw;
-    return recorder.record(filled);
+    if (std::ranges::count(model.graph.nodes, "If", &NodeProto::op_type) == 0) throw;
+    if (std::optional<Graph> graph = recorder.record_one_side(inputs)) return *graph;
+    throw;
   }
 }
 

@@ -14,6 +14,8 @@ struct Condition {
   std::string reason;
   /// The extents whose meaning it settles.
   std::vector<Dim> extents = {};
+  /// It comes with the branch of an `If` that the import took.
+  bool is_of_branch = false;
 };
 using Conditions = std::vector<Condition>;
 

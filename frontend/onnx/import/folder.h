@@ -49,6 +49,10 @@ class Folder {
   /// The value of `tensor` in place of its computation, if it is small and `find` knows it.
   Tensor simplified(const Tensor& tensor);
 
+  /// The branch to take, and to check at each call, where sizes choose between two that differ in
+  /// rank. Without it such an `If` is refused.
+  std::optional<bool> assumed_branch;
+
  private:
   struct Computation {
     ir::Graph graph;

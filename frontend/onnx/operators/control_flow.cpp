@@ -34,6 +34,17 @@ Values branch(const Node& node) {
     // Where ranks differ, or a branch does not suit the shapes, the import must know which is
     // taken.
     node.conditions().resize(assumed_before);
+    const std::optional<Known> by_sizes = node.folder().find(node[0]);
+    if (const std::optional<bool> assumed = node.folder().assumed_branch;
+        assumed && by_sizes && by_sizes->dims()) {
+      node.assume({by_sizes->dims()->at(0) - (*assumed ? 1 : 0),
+                   text("takes its {} branch, the one that suits what follows",
+                        *assumed ? "then" : "else")});
+      Values results = taken(*assumed);
+      for (Condition& each : std::span(node.conditions()).subspan(assumed_before))
+        each.is_of_branch = true;
+      return results;
+    }
     bool which = false;
     try {
       which = is_true(node, node[0]);

@@ -238,6 +238,23 @@ TEST_P(OnnxComputed, ABranchChecksItsExtentsOnlyIfItIsTaken) {
   EXPECT_EQ(load_onnx(folder / "model.onnx", first).inputs().size(), 2U);
 }
 
+TEST_P(OnnxComputed, OfBranchesThatDifferInRankTheOneThatSuitsIsTakenAndChecked) {
+  OnnxWriter squeezed;
+  squeezed.node("Squeeze", {"x", "last"}, "rows");
+  OnnxWriter whole;
+  whole.node("Identity", {"x"}, "rows");
+  model.input("x", {"n", 2, "t"}).input("w", {2, 3}).integers("last", {-1}).integers("one", {1});
+  model.node("Shape", {"x"}, "t", {{"start", 2}})
+      .node("Equal", {"t", "one"}, "is_single")
+      .node("If", {"is_single"}, "chosen",
+            {{"then_branch", squeezed.graph()}, {"else_branch", whole.graph()}})
+      .node("MatMul", {"chosen", "w"}, "y");
+  const Graph graph = load(model);
+  EXPECT_TRUE(holds(graph({ones({1, 2, 1}), ones({2, 3})})[0], {1, 3}, {2, 2, 2}));
+  EXPECT_TRUE(
+      fails_with([&] { graph({ones({1, 2, 2}), ones({2, 3})}); }, {"then branch", "t = 2"}));
+}
+
 TEST_P(OnnxComputed, ALoopThatGrowsByACountHasAKnownLength) {
   const Graph graph = load(growing_loop());
   EXPECT_EQ(graph.outputs()[0].shape, Shape{Dim("n") + 3});
