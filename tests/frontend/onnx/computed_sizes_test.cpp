@@ -240,15 +240,16 @@ TEST_P(OnnxComputed, ABranchChecksItsExtentsOnlyIfItIsTaken) {
 
 TEST_P(OnnxComputed, OfBranchesThatDifferInRankTheOneThatSuitsIsTakenAndChecked) {
   OnnxWriter squeezed;
-  squeezed.node("Squeeze", {"x", "last"}, "rows");
+  squeezed.node("Squeeze", {"x", "last"}, "y");
   OnnxWriter whole;
-  whole.node("Identity", {"x"}, "rows");
+  whole.node("Identity", {"x"}, "y");
   model.input("x", {"n", 2, "t"}).input("w", {2, 3}).integers("last", {-1}).integers("one", {1});
   model.node("Shape", {"x"}, "t", {{"start", 2}})
       .node("Equal", {"t", "one"}, "is_single")
       .node("If", {"is_single"}, "chosen",
             {{"then_branch", squeezed.graph()}, {"else_branch", whole.graph()}})
-      .node("MatMul", {"chosen", "w"}, "y");
+      .node("MatMul", {"chosen", "w"}, "product")
+      .outputs({"product"});
   const Graph graph = load(model);
   EXPECT_TRUE(holds(graph({ones({1, 2, 1}), ones({2, 3})})[0], {1, 3}, {2, 2, 2}));
   EXPECT_TRUE(
