@@ -63,7 +63,7 @@ Value selecting(Recorder& r, const Value& given, const Value& other) {
     const Value z = r.input({}, i32, Fill::whole);
     return along(LET(doubled_or_thinned(x, axis, z, y), x, axis, z, y), 2 * most);
   }
-  const Value some = along(LET(compress(y > least, x, axis), x, y, least, axis), most);
+  Value some = along(LET(compress(y > least, x, axis), x, y, least, axis), most);
   if (kind < 7 || may_be_empty(extent)) return some;
   // Steps that need an element can follow this one.
   return LET(concatenate({some, narrow(x, axis, 0, 1)}, axis), some, x, axis);
