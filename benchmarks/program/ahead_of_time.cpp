@@ -131,7 +131,10 @@ void measure(const Workload& workload, const fs::path& folder) {
   const auto in_process = [&] { return workload.graph({workload.input}, workload.dims)[0]; };
   const std::vector<double> times = time_in_turn({in_process, embedded, from_file});
   const std::vector<float> expected = in_process().to_vector<float>();
-  if (embedded.output() != expected || from_file.output() != expected) {
+  // A file keeps its matrices plain, so that library adds in another order.
+  const Tensor gap = sn::max(sn::abs(sn::tensor(from_file.output()) - sn::tensor(expected)));
+  const bool is_near = (gap <= sn::max(sn::abs(sn::tensor(expected))) * 1e-5).item<bool>();
+  if (embedded.output() != expected || !is_near) {
     throw sn::Error(workload.name + ": a library's result differs");
   }
   fmt::print("| {} | {:.1f} | {:.2f} | {:.2f} |\n", workload.name, times[0], times[1] / times[0],

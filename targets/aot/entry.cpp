@@ -1,13 +1,16 @@
 #include "targets/aot/entry.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <unordered_map>
 
 #include "graph/found_sizes.h"
 #include "graph/support/fail.h"
 #include "passes/split_preparation.h"
+#include "targets/host/weight_packing.h"
 #include "targets/plan/late_sizes.h"
+#include "targets/plan/preparation.h"
 #include "targets/target.h"
 
 namespace sinter::targets::aot {
@@ -46,7 +49,6 @@ void list_outputs(Entry& entry) {
 }
 
 void prepare_weights(Entry& entry, passes::Layout layout) {
-  // Version 1 of the weights file has no summaries.
   std::optional<passes::PreparedGraph> split = passes::split_for_library(entry.graph, layout);
   if (!split) return;
   std::vector<Argument> weights;
@@ -64,6 +66,25 @@ void prepare_weights(Entry& entry, passes::Layout layout) {
 }
 
 }  // namespace
+
+void pack_weights(std::vector<Entry>& entries) {
+  std::map<std::tuple<ir::StoragePtr, std::int64_t, bool>, ir::StoragePtr> shared;
+  for (Entry& entry : entries) {
+    std::vector<ir::StoragePtr> stored;
+    stored.reserve(entry.graph.inputs.size());
+    for (const ir::Input& input : entry.graph.inputs) stored.push_back(input.value);
+    std::optional<passes::PackedGraph> packed =
+        use_packed_weights_on(Device::cpu(), entry.graph, stored);
+    if (!packed) continue;
+    entry.graph = std::move(packed->graph);
+    for (std::size_t input = stored.size(); const passes::PackedWeight& weight : packed->weights) {
+      const ir::StoragePtr& source = stored[weight.source];
+      ir::StoragePtr& panels = shared[{source, weight.depth, weight.is_transposed}];
+      if (panels == nullptr) panels = pack_weight(source, weight);
+      entry.graph.inputs[input++].value = panels;
+    }
+  }
+}
 
 int Entry::parameters() const {
   return static_cast<int>(symbols.size() + inputs.size() + outputs.size() +

@@ -57,4 +57,7 @@ struct NamedGraph {
 /// that has the name of another graph's state becomes a reader of that state.
 std::vector<Entry> make_entries(const std::vector<NamedGraph>& graphs, passes::Layout layout);
 
+/// Lays out the weights of products as a process does on the CPU, so that both sum in one order.
+void pack_weights(std::vector<Entry>& entries);
+
 }  // namespace sinter::targets::aot

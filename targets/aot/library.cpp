@@ -52,12 +52,20 @@ passes::Layout layout_on(schedulers::Architecture architecture) {
       ->layout();
 }
 
+std::vector<Entry> entries_for(const LibraryRequest& request) {
+  std::vector<Entry> entries =
+      make_entries(request.graphs, layout_on(request.platform.architectures.at(0)));
+  // Version 1 of the weights file has plain matrices.
+  if (request.weights.empty() && !request.platform.is_gpu()) pack_weights(entries);
+  return entries;
+}
+
 class LibraryWriter {
  public:
   explicit LibraryWriter(const LibraryRequest& request)
       : request_(request),
         platform_(request.platform),
-        entries_(make_entries(request.graphs, layout_on(platform_.architectures.at(0)))),
+        entries_(entries_for(request)),
         library_{.name = request.name,
                  .platform = platform_,
                  .embeds_weights = request.weights.empty(),
