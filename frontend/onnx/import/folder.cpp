@@ -157,11 +157,8 @@ Known Folder::require(const Tensor& tensor, const std::string& what) {
 }
 
 Tensor Folder::constant(const Known& value) const {
-  bool is_uniform = value.size() > 0 && is_small(value.type.shape);
-  for (std::size_t i = 1; is_uniform && i < value.size(); ++i) {
-    is_uniform = value.scalar(i) == value.scalar(0);
-  }
-  if (is_uniform) return broadcast_to(frontend::literal(value.scalar(0)), value.type.shape);
+  if (is_small(value.type.shape) && value.is_uniform())
+    return broadcast_to(frontend::literal(value.scalar(0)), value.type.shape);
   return frontend::from_storage(value.type, targets::transfer(value.storage, device_), device_);
 }
 

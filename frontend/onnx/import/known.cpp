@@ -129,6 +129,13 @@ ir::Scalar Known::scalar(std::size_t index) const {
   return ir::Scalar::load(type.dtype, address + index * size_of(type.dtype));
 }
 
+bool Known::is_uniform() const {
+  for (std::size_t i = 1; i < size(); ++i) {
+    if (scalar(i) != scalar(0)) return false;
+  }
+  return size() > 0;
+}
+
 std::vector<double> Known::numbers() const {
   std::vector<double> values(size());
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = scalar(i).to_double();

@@ -20,6 +20,8 @@ struct Known {
   /// These need `storage`.
   ir::Scalar scalar(std::size_t index) const;
   std::vector<double> numbers() const;
+  /// Whether it has elements, and all are the same.
+  bool is_uniform() const;
   /// Nothing if an element is not a whole number.
   std::optional<std::vector<Dim>> dims() const;
 };

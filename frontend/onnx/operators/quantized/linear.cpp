@@ -9,10 +9,7 @@ namespace {
 Tensor zero_point(const Node& node, const Tensor& zero) {
   if (frontend::node_of(zero).op != ir::Op::input) return zero;
   const std::optional<Known> known = node.folder().find(zero);
-  if (!known || known->storage == nullptr || known->size() == 0) return zero;
-  for (std::size_t i = 1; i < known->size(); ++i) {
-    if (known->scalar(i) != known->scalar(0)) return zero;
-  }
+  if (!known || known->storage == nullptr || !known->is_uniform()) return zero;
   return frontend::literal(known->scalar(0));
 }
 
