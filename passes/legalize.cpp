@@ -2,6 +2,7 @@
 
 #include "graph/types/dtype.h"
 #include "graph/words.h"
+#include "passes/quantized/terms.h"
 #include "passes/rewriter.h"
 
 namespace sinter::passes {
@@ -22,13 +23,11 @@ NodeId multiply_and_sum(Builder& builder, const ir::TensorType& result, NodeId l
   left_shape.push_back(1);
   right_shape.insert(rank - 2, 1);
   const auto spread = [&](NodeId operand, const Shape& shape) {
-    return builder.broadcast(
-        builder.reshape(builder.cast(operand, ir::compute_dtype(result.dtype)), shape), terms);
+    const NodeId wide = builder.cast(operand, ir::compute_dtype(builder.dtype(operand)));
+    return builder.broadcast(builder.reshape(wide, shape), terms);
   };
-  const bool has_words = ir::are_words(builder.dtype(left), builder.dtype(right));
-  std::vector<NodeId> factors{spread(left, left_shape), spread(right, right_shape)};
-  if (has_words && builder.dtype(right) == u32) std::swap(factors[0], factors[1]);
-  const NodeId products = builder.add(has_words ? Op::dot_bytes : Op::multiply, factors);
+  const NodeId first = spread(left, left_shape);
+  const NodeId products = multiply_terms(builder, first, spread(right, right_shape));
   return builder.cast(builder.reduce(ir::Reduction::sum, products, {rank - 1}), result.dtype);
 }
 

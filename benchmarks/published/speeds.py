@@ -2,6 +2,7 @@
 
 The engines take turns, and each figure is the best of its rounds' medians. The ratio is the better
 peer's time over Sinter's. OpenVINO keeps to f32 for what is not quantized, as the others do.
+Unasked, it would also round the inputs of 4-bit products to int8, which only some files allow.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 import openvino
 
@@ -21,6 +23,7 @@ ROUNDS = 3
 SECONDS = 0.3
 # Idle workers of the peers spin for a while, on the cores that the next engine needs.
 PAUSE = 0.2
+INT8_LEVEL = 4
 
 Timer = Callable[[], float]
 
@@ -45,8 +48,18 @@ def under_runtime(model: Path, inputs: dict[str, Any], threads: int) -> Timer:
     return timer_of(lambda: session.run(None, inputs))
 
 
+def allows_int8_inputs(model: Path) -> bool:
+    products = [node for node in onnx.load(model).graph.node if node.op_type == "MatMulNBits"]
+    return all(
+        any(each.name == "accuracy_level" and each.i == INT8_LEVEL for each in node.attribute)
+        for node in products
+    )
+
+
 def under_openvino(model: Path, inputs: dict[str, Any], threads: int) -> Timer:
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    if not allows_int8_inputs(model):
+        settings["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = 0
     core = openvino.Core()
     try:
         graph = core.read_model(model)

@@ -112,10 +112,12 @@ def halved(source: Path, target: Path, _: list[Inputs]) -> None:
     model.save_model_to_file(str(target))
 
 
-def four_bits(source: Path, target: Path, _: list[Inputs]) -> None:
+def four_bits(level: int | None, source: Path, target: Path, _: list[Inputs]) -> None:
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    quantizer = MatMulNBitsQuantizer(onnx.load(source), block_size=32, is_symmetric=True)
+    quantizer = MatMulNBitsQuantizer(
+        onnx.load(source), block_size=32, is_symmetric=True, accuracy_level=level
+    )
     quantizer.process()
     quantizer.model.save_model_to_file(str(target))
 
@@ -152,8 +154,9 @@ VARIANTS: dict[str, dict[str, Maker]] = {
         **STATIC,
         **{f"o{level}": partial(optimized, level) for level in (1, 2, 3, 4)},
         "o2int8": partial(chained, partial(optimized, 2), partial(dynamic, QuantType.QInt8)),
-        "q4": four_bits,
-        "q4f16": partial(chained, four_bits, halved),
+        "q4": partial(four_bits, None),
+        "q4f16": partial(chained, partial(four_bits, None), halved),
+        "q4int8": partial(four_bits, 4),
         "bnb4": normal_floats,
     },
 }

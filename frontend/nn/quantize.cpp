@@ -1,11 +1,11 @@
 #include "frontend/nn/quantize.h"
 
 #include <sinter/nn/attention.h>
+#include <sinter/nn/convolution.h>
 #include <sinter/nn/linear.h>
 #include <sinter/nn/quantize.h>
 #include <sinter/ops.h>
 
-#include <sinter/nn/convolution.h>
 #include <algorithm>
 #include <map>
 
@@ -125,7 +125,8 @@ void frontend::note_input(const Tensor& weight, const Tensor& x) {
 void nn::quantize(TreeRef model, const Selector& chosen, const Quantization& format,
                   const std::function<void()>& calibrate) {
   check_format("quantize", format, calibrate != nullptr);
-  const std::vector<WeightSite> sites = chosen_sites(model, chosen, format.dynamic);
+  const std::vector<WeightSite> sites =
+      chosen_sites(model, chosen, frontend::rounds_whole_rows(format));
   const std::vector<Tensor> ranges =
       calibrate ? input_ranges(sites, calibrate) : std::vector<Tensor>(sites.size());
   std::vector<QuantizedMatrix> matrices;

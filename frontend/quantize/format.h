@@ -24,6 +24,11 @@ constexpr std::int64_t blocks_in_a_row(const Quantization& format, std::int64_t 
   return format.block == per_channel ? 1 : padded_columns(format, columns) / format.block;
 }
 
+/// Whether an input has one scale for each row or sample, which convolutions need.
+constexpr bool rounds_whole_rows(const Quantization& format) {
+  return format.dynamic && format.block == per_channel;
+}
+
 /// Codes [..., bytes] as signed i32 [..., padded columns].
 Tensor steps_of(const Tensor& codes, const Quantization& format);
 

@@ -243,7 +243,8 @@ Graph quantize(const Graph& graph, const nn::Selector& chosen, const Quantizatio
   check_format("quantize", format, !samples.empty());
   const ir::Graph& source = GraphAccess::get(graph);
   std::vector<Tensor> values = graph.parameter_values();
-  std::map<NodeId, Weight> weights = find_weights(source, values, chosen, format.dynamic);
+  std::map<NodeId, Weight> weights =
+      find_weights(source, values, chosen, rounds_whole_rows(format));
   const Device device = values.front().device();
   if (!samples.empty()) calibrate(source, device, weights, samples);
   ir::Graph result = Rewriter(source, weights, format).run();

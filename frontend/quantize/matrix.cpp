@@ -49,8 +49,8 @@ void frontend::check_format(const char* function, const Quantization& format, bo
     fail("{}: expected a block that is per_channel or a power of two from {} to {}, got {}",
          function, codes_in_a_run, longest_block, format.block);
   }
-  if (is_calibrated || format.dynamic) {
-    fail("{}: int8 inputs need a format that is per_channel, got blocks of {}", function,
+  if (is_calibrated) {
+    fail("{}: calibrated int8 inputs need a format that is per_channel, got blocks of {}", function,
          format.block);
   }
 }
@@ -63,7 +63,7 @@ std::vector<NamedMatrix> frontend::quantized_matrices_of(TreeView tree) {
 
 QuantizedMatrix::QuantizedMatrix(Parts parts) : parts_(std::move(parts)) {
   const auto& [format, columns, dtype, codes, scales, input_scales] = parts_;
-  const bool rounds_inputs = input_scales.is_defined() || format.dynamic;
+  const bool rounds_inputs = input_scales.is_defined() || rounds_whole_rows(format);
   check_format("QuantizedMatrix", format, input_scales.is_defined());
   // With int8 inputs, a longer sum could overflow i32.
   const std::int64_t most_columns = std::int64_t{1} << (rounds_inputs ? 17 : 48);

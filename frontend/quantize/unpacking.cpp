@@ -48,9 +48,13 @@ Tensor dequantized(const Parts& parts, const Tensor& codes, const Tensor& scales
       });
 }
 
-/// `x` [rows, columns] times the transpose of `weight` [out, padded columns].
-Tensor product_with(Tensor x, const Tensor& weight) {
-  if (x.shape(1) != weight.shape(1)) x = pad(x, {{0, 0}, {0, weight.shape(1) - x.shape(1)}});
+Tensor padded_like(const Tensor& x, const Tensor& weight) {
+  return x.shape(1) == weight.shape(1) ? x : pad(x, {{0, 0}, {0, weight.shape(1) - x.shape(1)}});
+}
+
+/// `rows` [rows, columns] times the transpose of `weight` [out, padded columns].
+Tensor product_with(const Tensor& rows, const Tensor& weight) {
+  const Tensor x = padded_like(rows, weight);
   // One row is a reduction on every device, since no library's product could unpack the weight.
   if (x.shape(0) == 1)
     return reshaped(reduced(ir::Reduction::sum, x * weight, {1}, {}), {1, weight.shape(0)});
@@ -135,14 +139,18 @@ Tensor quantized_linear(const Operand& x, const QuantizedMatrix& weight, const T
     const Shape leading = leading_axes(x);
     const Tensor rows = reshaped(widened(given[0]), {leading.elements(), parts.columns});
     Tensor product;
-    if (parts.format.dynamic) {
+    if (rounds_whole_rows(parts.format)) {
       const Tensor scales = int8_scales(rows, 1);
       product = integer_product(rows / scales, given[2], given[3], parts.format) * scales;
-    } else if (how.rounds_inputs) {
+    } else if (given[1].is_defined()) {
       product =
           integer_product(rows / astype(given[1], rows.dtype()), given[2], given[3], parts.format);
     } else {
-      product = product_with(rows, expanded(given[2], given[3], parts.format, rows.dtype()));
+      const Tensor matrix = expanded(given[2], given[3], parts.format, rows.dtype());
+      product = product_with(how.rounds_inputs
+                                 ? rounded_in_blocks(padded_like(rows, matrix), parts.format.block)
+                                 : rows,
+                             matrix);
     }
     if (how.has_bias) product = product + astype(given[4], product.dtype());
     return reshaped(astype(product, x.dtype()), joined(leading, {out}));

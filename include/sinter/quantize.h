@@ -22,8 +22,8 @@ struct Quantization {
   /// How many neighbours in a row share a scale: a power of two from 32 to 65,536, or
   /// `per_channel`.
   std::int64_t block = 32;
-  /// Whether products round each row of their input to int8, by its own largest magnitude. That
-  /// needs `per_channel`, and no calibration. Convolutions are then quantized too, with a scale
+  /// Whether products round each block of their input's rows to int8, by its own largest magnitude.
+  /// That takes no calibration. With `per_channel`, convolutions are quantized too, with a scale
   /// for each sample.
   bool dynamic = false;
   friend bool operator==(const Quantization&, const Quantization&) = default;

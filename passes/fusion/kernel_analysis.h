@@ -150,10 +150,11 @@ inline ValueId find_dot(const Kernel& kernel) {
              : static_cast<ValueId>(found - kernel.instructions.begin());
 }
 
+/// Whether it has words, or a product whose left operand is quantized like a weight.
 inline bool multiplies_bytes(const Kernel& kernel) {
-  return std::ranges::any_of(kernel.instructions, [](const Instruction& step) {
-    return step.op == ir::Op::dot_bytes ||
-           (step.kind == Instruction::Kind::dot && step.dtype == i32);
+  return std::ranges::any_of(kernel.instructions, [&](const Instruction& step) {
+    if (step.kind != Instruction::Kind::dot) return step.op == ir::Op::dot_bytes;
+    return step.dtype == i32 || kernel[step.operands[0]].op == ir::Op::multiply;
   });
 }
 

@@ -1,10 +1,12 @@
 #include "passes/fusion/roots.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <span>
 
 #include "graph/support/fail.h"
+#include "graph/words.h"
 #include "passes/claims/operands.h"
 #include "passes/fusion/lower.h"
 #include "passes/fusion/recomputing.h"
@@ -101,6 +103,26 @@ class RootChooser {
     return id;
   }
 
+  /// What `id` widens to an integer, if that is bytes that are computed.
+  NodeId bytes_widened_by(NodeId id) const {
+    if (graph_[id].op != Op::cast || !is_integer(graph_[id].type.dtype)) return ir::no_node;
+    const NodeId source = behind_views(graph_[id].operands[0]);
+    const DType dtype = graph_[source].type.dtype;
+    const bool are_computed = !is_loaded(source) && ir::is_elementwise(graph_[source].op);
+    return are_computed && (dtype == u8 || dtype == i8) ? source : ir::no_node;
+  }
+
+  /// If there are such bytes, they are stored in place of the wider values.
+  bool store_bytes_behind(NodeId id) {
+    const NodeId bytes = bytes_widened_by(id);
+    if (bytes == ir::no_node) return false;
+    mark(bytes);
+    std::vector<NodeId> stale;
+    for (NodeId node = id; node != bytes; node = graph_[node].operands[0]) stale.push_back(node);
+    for (const NodeId node : std::views::reverse(stale)) expressions_[node] = combine(node);
+    return true;
+  }
+
   void protect_operands(const Node& node) {
     if (node.operands.empty()) return;
     const NodeId source = behind_views(node.operands[0]);
@@ -110,15 +132,24 @@ class RootChooser {
 
     if (ir::info(node.op).op_class == OpClass::update || node.op == Op::pack_bytes)
       mark(holder_of(graph_, is_root_, node.operands[0]));
-    if (node.op == Op::matmul) {
-      // Operands are read several times, so only views, conversions and unpacking are folded in.
-      for (const NodeId operand : node.operands) {
-        const NodeId behind = behind_views(operand);
-        const bool converts =
-            graph_[behind].op == Op::cast && is_loaded(behind_views(graph_[behind].operands[0]));
-        if (!converts && !unpacks(behind) && graph_[behind].op != Op::literal) mark(behind);
+    if (node.op == Op::unpack_int8) store_bytes_behind(node.operands[0]);
+    if (node.op != Op::matmul) return;
+    // Operands are read several times, so only views, conversions and unpacking are folded in.
+    for (const NodeId operand : node.operands) {
+      const NodeId behind = behind_views(operand);
+      if (!unpacks(behind)) {
+        store_unless_converted(behind);
+      } else if (!is_loaded(behind) && graph_[behind].op == Op::multiply) {
+        const NodeId scales = behind_views(graph_[behind].operands[1]);
+        if (!expression(scales).loads_codes) store_unless_converted(scales);
       }
     }
+  }
+
+  void store_unless_converted(NodeId id) {
+    const Node& node = graph_[id];
+    const bool converts = node.op == Op::cast && is_loaded(behind_views(node.operands[0]));
+    if (!converts && node.op != Op::literal) mark(id);
   }
 
   double elements_of(NodeId id) const {
@@ -155,6 +186,7 @@ class RootChooser {
       total.loads += part.loads;
       total.loads_codes = total.loads_codes || part.loads_codes;
     }
+    if (node.op == Op::pack_bytes) total.bytes *= ir::word_bytes;
     if (node.op == Op::broadcast)
       total.bytes *= elements_of(node.operands[0]) / std::max(1.0, elements_of(id));
     for (const NodeId operand : operands_in_step(node)) {
@@ -210,7 +242,7 @@ class RootChooser {
     expressions_[id] = combine(id);
     const OpClass op_class = ir::info(node.op).op_class;
     if (op_class == OpClass::reduction || op_class == OpClass::update ||
-        is_too_costly_to_repeat(id))
+        (is_too_costly_to_repeat(id) && !store_bytes_behind(id)))
       mark(id);
   }
 

@@ -81,7 +81,8 @@ class ChannelsLast {
         image->second.shape(builder) == graph_[found.image].type.shape &&
         image->second.axes[found.batch.size()] + 1 == std::ssize(image->second.axes);
     const bool has_words = !is_floating(graph_[product].type.dtype);
-    const bool is_depthwise = found.inputs == 1 && found.groups != 1 && !has_words;
+    const bool is_depthwise =
+        found.inputs == 1 && found.groups != 1 && (!has_words || found.outputs == 1);
     if (is_depthwise && !has_channels_last) return std::nullopt;
 
     // The convolution of a stored image is computed once, which a branch would prevent.

@@ -2,6 +2,7 @@
 
 #include "passes/bodies.h"
 #include "passes/layout/panels.h"
+#include "passes/quantized/terms.h"
 
 namespace sinter::passes {
 namespace {
@@ -106,8 +107,8 @@ NodeId sum_by_channel(Builder& builder, const Convolution& c) {
   const NodeId weights =
       builder.reshape(builder.add(Op::keep, {rearranged_weights(builder, c, {3, 2, 0, 1})}),
                       part_of(terms, positions.size()));
-  const NodeId products = builder.add(
-      Op::multiply, {builder.broadcast(windows, terms), builder.broadcast(weights, terms)});
+  const NodeId products =
+      multiply_terms(builder, builder.broadcast(windows, terms), builder.broadcast(weights, terms));
   const NodeId sums = builder.reduce(ir::Reduction::sum, products,
                                      run_of(static_cast<int>(positions.size()), c.sizes.rank()));
   return builder.reshape(sums, join(positions, Dims{c.groups * c.outputs}));

@@ -1,6 +1,7 @@
 #include "passes/quantized/byte_products.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "graph/infer_type.h"
@@ -10,7 +11,9 @@
 #include "passes/fixed_values.h"
 #include "passes/layout/panels.h"
 #include "passes/named/convolution.h"
+#include "passes/quantized/byte_maxima.h"
 #include "passes/quantized/coded.h"
+#include "passes/quantized/requantizing.h"
 #include "passes/remove_dead_code.h"
 
 namespace sinter::passes {
@@ -21,9 +24,8 @@ using ir::NodeId;
 using ir::Op;
 
 constexpr std::int64_t greatest_term = std::int64_t{255} * 255;
-/// The most terms whose sum an i32 holds, and an f32 exactly.
+/// The most terms whose sum an i32 holds.
 constexpr std::int64_t most_terms_in_i32 = INT32_MAX / greatest_term;
-constexpr std::int64_t most_terms_in_f32 = (1 << 24) / greatest_term;
 
 /// With zero points a and b, the sum of (x - a)(w - b) over k terms is that of x w, less a times
 /// that of w, less b times that of x - a. An i32 may wrap on the way.
@@ -53,10 +55,13 @@ class ByteProduct {
     const ir::ConvolutionSizes sizes(how, builder_.shape(inputs_.bytes),
                                      builder_.shape(weights_.bytes));
     const int channels = sizes.batch.rank();
+    const bool is_depthwise = how.groups > 1 && sizes.inputs == 1 && sizes.outputs == 1;
+    const bool fills_words =
+        sizes.inputs % ir::word_bytes == 0 ||
+        (how.groups == 1 && ir::known_at_most(ir::word_bytes - 1, sizes.inputs));
     bool fits = sizes.depth().is_constant() && sizes.depth().value() <= most_terms_in_i32 &&
-                sizes.inputs.value() >= ir::word_bytes - 1 &&
-                (how.groups == 1 || sizes.inputs % ir::word_bytes == 0) &&
-                !weights_.varies_along(builder_, 1) && !inputs_.varies_along(builder_, channels);
+                (is_depthwise || fills_words) && !weights_.varies_along(builder_, 1) &&
+                !inputs_.varies_along(builder_, channels);
     for (int i = 0; i < how.windows.axes(); ++i) {
       fits = fits && !weights_.varies_along(builder_, 2 + i) &&
              !inputs_.varies_along(builder_, channels + 1 + i) &&
@@ -68,9 +73,12 @@ class ByteProduct {
 
     match_signs();
     ir::ConvolutionParameters unpadded = how;
-    const NodeId image = padded(words(inputs_.bytes, channels), unpadded.windows);
+    const auto as_words = [&](NodeId bytes, int axis) {
+      return is_depthwise ? one_to_a_word(bytes) : words(bytes, axis);
+    };
+    const NodeId image = padded(as_words(inputs_.bytes, channels), unpadded.windows);
     const auto convolve = [&](NodeId bytes) {
-      return add_convolution(builder_, unpadded, {image, words(bytes, 1)});
+      return add_convolution(builder_, unpadded, {image, as_words(bytes, 1)});
     };
     const auto by_channel = [&](NodeId each) {
       Shape column{builder_.shape(each)[0]};
@@ -89,7 +97,7 @@ class ByteProduct {
       Shape one_each = sizes.weights();
       one_each[0] = sizes.groups;
       const NodeId sums = convolve(builder_.full({builder_.dtype(weights_.bytes), one_each}, 1));
-      return how.groups == 1 ? sums : repeated(sums, channels, sizes.outputs);
+      return how.groups == 1 || is_depthwise ? sums : repeated(sums, channels, sizes.outputs);
     };
     return finish(convolve(weights_.bytes), sizes.depth(), dtype, weight_sums, window_sums);
   }
@@ -131,6 +139,12 @@ class ByteProduct {
       bytes = builder_.add(Op::pad, {bytes, number(0, builder_.dtype(bytes))}, widths);
     }
     return builder_.add(Op::pack_bytes, {bytes}, ir::AxisAttributes{axis});
+  }
+
+  /// The weights' other bytes are 0, so those of the padding do not count.
+  NodeId one_to_a_word(NodeId bytes) {
+    if (builder_.dtype(bytes) == u8) return builder_.cast(bytes, u32);
+    return builder_.cast(bitcast(bytes, u8), i32);
   }
 
   NodeId right_words(NodeId bytes) {
@@ -204,16 +218,68 @@ class ByteProduct {
   Coded weights_;
 };
 
-/// A channel's own window is too short for words, but an f32 holds its sums.
-NodeId convolve_channels_in_f32(Builder& builder, const ir::ConvolutionParameters& how,
-                                const Nodes& operands) {
-  const Shape weights = builder.shape(operands[1]);
-  if (how.groups == 1 || weights[1] != 1 || builder.dtype(operands[0]) == f32 ||
-      Shape(how.windows.sizes).elements().value() > most_terms_in_f32)
-    return no_node;
-  const Nodes narrow{builder.cast(operands[0], f32), builder.cast(operands[1], f32)};
-  return builder.cast(add_convolution(builder, how, narrow), builder.dtype(operands[0]));
-}
+class ByteRewriter {
+ public:
+  ByteRewriter(const ir::Graph& graph, ByteProducts which)
+      : graph_(graph), which_(which), fixed_(find_fixed(graph)), is_rescaled_(graph.size()) {}
+
+  bool has_changed() const { return has_changed_; }
+
+  NodeId visit(Builder& builder, NodeId id, std::span<const NodeId> renamed) {
+    const ir::Node& node = graph_[id];
+    Nodes operands = node.operands;
+    for (NodeId& operand : operands) operand = renamed[operand];
+    NodeId result = no_node;
+    if (node.op == Op::reduce) {
+      result = maxima_of_bytes(builder, node, operands[0]);
+    } else if (node.op == Op::divide) {
+      if (is_rescaled_[node.operands[0]] && fixed_[node.operands[1]].is_fixed)
+        result = multiply_by_reciprocal(builder, operands[0], operands[1]);
+    } else if (node.op == Op::cast) {
+      if (!fixed_[id].is_fixed) result = round_into_bytes(builder, operands[0], node.type.dtype);
+    } else if (keeps_roundings(node.op)) {
+      is_rescaled_[id] = std::ranges::any_of(
+          node.operands, [&](NodeId from) -> bool { return is_rescaled_[from]; });
+    } else {
+      result = product(builder, id, operands);
+    }
+    has_changed_ = has_changed_ || result != no_node;
+    return result;
+  }
+
+ private:
+  static bool keeps_roundings(Op op) {
+    return op == Op::add || op == Op::maximum || op == Op::minimum || op == Op::reshape;
+  }
+
+  NodeId product(Builder& builder, NodeId id, const Nodes& operands) {
+    const ir::Node& node = graph_[id];
+    const auto* how = ir::parameters_if<ir::ConvolutionParameters>(node.attributes);
+    if (node.op != Op::matmul &&
+        (how == nullptr || how->part != ir::ConvolutionParameters::Part::forward))
+      return no_node;
+    const std::optional<Coded> inputs = find_coding(builder, operands[0]);
+    const std::optional<Coded> weights = inputs ? find_coding(builder, operands[1]) : std::nullopt;
+    if (!weights || node.type.shape.elements() == 0) return no_node;
+    const bool is_exact = inputs->scale == no_node && weights->scale == no_node;
+    if (!is_exact && (which_ == ByteProducts::exact || !fixed_[node.operands[1]].is_fixed))
+      return no_node;
+
+    ByteProduct product(builder, *inputs, *weights);
+    const NodeId sums = how == nullptr ? product.matrices(node.type.dtype)
+                                       : product.convolution(*how, node.type.dtype);
+    if (sums == no_node) return no_node;
+    is_rescaled_[id] = !is_exact;
+    return how == nullptr ? sums : finish_convolution(builder, *how, operands, sums);
+  }
+
+  const ir::Graph& graph_;
+  ByteProducts which_;
+  std::vector<Fixed> fixed_;
+  /// Whether a value follows from scaled sums of bytes, and so is rounded otherwise than recorded.
+  std::vector<bool> is_rescaled_;
+  bool has_changed_ = false;
+};
 
 bool widens_bytes(const ir::Graph& graph) {
   return std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
@@ -227,32 +293,9 @@ bool widens_bytes(const ir::Graph& graph) {
 
 ir::Graph multiply_bytes(ir::Graph graph, ByteProducts which) {
   if (!widens_bytes(graph)) return graph;
-  const std::vector<Fixed> fixed = find_fixed(graph);
-  bool has_changed = false;
-  const auto visit = [&](Builder& builder, const ir::Node& node, std::span<const NodeId> given) {
-    const auto* how = ir::parameters_if<ir::ConvolutionParameters>(node.attributes);
-    if (node.op != Op::matmul &&
-        (how == nullptr || how->part != ir::ConvolutionParameters::Part::forward))
-      return no_node;
-    const std::optional<Coded> inputs = find_coding(builder, given[0]);
-    const std::optional<Coded> weights = inputs ? find_coding(builder, given[1]) : std::nullopt;
-    if (!weights || node.type.shape.elements() == 0) return no_node;
-    const bool is_exact = inputs->scale == no_node && weights->scale == no_node;
-    if (!is_exact && (which == ByteProducts::exact || !fixed[node.operands[1]].is_fixed))
-      return no_node;
-
-    ByteProduct product(builder, *inputs, *weights);
-    const Nodes operands(given.begin(), given.end());
-    NodeId sums = how == nullptr ? product.matrices(node.type.dtype)
-                                 : product.convolution(*how, node.type.dtype);
-    if (sums == no_node && how != nullptr && is_exact && which == ByteProducts::all)
-      sums = convolve_channels_in_f32(builder, *how, operands);
-    if (sums == no_node) return no_node;
-    has_changed = true;
-    return how == nullptr ? sums : finish_convolution(builder, *how, operands, sums);
-  };
-  ir::Graph result = rewrite(graph, visit);
-  return has_changed ? remove_dead_code(std::move(result)) : std::move(graph);
+  ByteRewriter rewriter(graph, which);
+  ir::Graph result = rewrite_with_names(graph, std::bind_front(&ByteRewriter::visit, &rewriter));
+  return rewriter.has_changed() ? remove_dead_code(std::move(result)) : std::move(graph);
 }
 
 }  // namespace sinter::passes

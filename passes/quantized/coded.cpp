@@ -65,7 +65,7 @@ class CodingFinder {
     if (node.op == Op::pad) return padded(node, coded->bytes);
     const DType dtype = builder_.dtype(coded->bytes);
     const NodeId zero = node.op == Op::subtract ? node.operands[1] : builder_.full(node.type, 128);
-    if (!is_in_range(zero, dtype)) return std::nullopt;
+    if (!is_in_range(builder_.graph(), zero, dtype)) return std::nullopt;
     if (constant_of(builder_.graph(), zero) != 0)
       coded->zero = builder_.cast(compact(zero, most_coding_steps), i32);
     return coded;
@@ -124,21 +124,19 @@ class CodingFinder {
     return id;
   }
 
-  /// Whether all its elements are values of `dtype`.
-  bool is_in_range(NodeId id, DType dtype) const {
-    const ir::Graph& graph = builder_.graph();
-    if (const std::optional<ir::Scalar> value = scalar_of(graph, id))
-      return value->cast(dtype).to_double() == value->to_double();
-    while (only_picks(graph[id].op) ||
-           (graph[id].op == Op::cast && holds_steps(graph[id].type.dtype)))
-      id = graph[id].operands[0];
-    return graph[id].type.dtype == dtype;
-  }
-
   Builder& builder_;
 };
 
 }  // namespace
+
+bool is_in_range(const ir::Graph& graph, NodeId id, DType dtype) {
+  if (const std::optional<ir::Scalar> value = scalar_of(graph, id))
+    return value->cast(dtype).to_double() == value->to_double();
+  while (only_picks(graph[id].op) ||
+         (graph[id].op == Op::cast && holds_steps(graph[id].type.dtype)))
+    id = graph[id].operands[0];
+  return graph[id].type.dtype == dtype;
+}
 
 std::optional<Coded> find_coding(Builder& builder, NodeId id) {
   return CodingFinder(builder).find(id, most_coding_steps);

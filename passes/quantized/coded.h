@@ -22,6 +22,9 @@ struct Coded {
   }
 };
 
+/// Whether all the elements of a node are values of `dtype`, which is u8 or i8.
+bool is_in_range(const ir::Graph& graph, ir::NodeId id, DType dtype);
+
 /// How node `id` of the builder's graph is coded, if it is. It may leave dead nodes.
 std::optional<Coded> find_coding(Builder& builder, ir::NodeId id);
 

@@ -5,6 +5,7 @@
 #include "graph/types/dtype.h"
 #include "schedulers/codegen/numbers/elementwise.h"
 #include "schedulers/codegen/numbers/formats.h"
+#include "schedulers/codegen/numbers/products.h"
 
 namespace sinter::codegen {
 
@@ -69,6 +70,11 @@ void Accumulator::add(const std::vector<Value>& operands, const Value& mask,
       combine(term, {running_.get(slot), has_position ? position_.get(slot) : Value()});
   running_.set(updated.value, slot);
   if (has_position) position_.set(updated.position, slot);
+}
+
+void Accumulator::add_bytes(const Value& unsigned_words, const Value& signed_words,
+                            const Value& slot) const {
+  running_.set(dot_bytes(unsigned_words, signed_words, running_.get(slot)), slot);
 }
 
 void Accumulator::flush(const Value& slot) const {

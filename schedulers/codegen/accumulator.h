@@ -26,12 +26,15 @@ class Accumulator {
               const std::function<Cell(Type)>& new_array = {});
 
   passes::ValueId reduction() const { return reduction_; }
+  int lanes() const { return lanes_; }
   bool needs_flush() const { return is_float_sum_; }
 
   void reset(const Value& slot = {}) const;
   /// `operands` are those of the instruction. Lanes outside `mask` are left out. An accumulator of
   /// one lane takes all lanes of a vector.
   void add(const std::vector<Value>& operands, const Value& mask, const Value& slot = {}) const;
+  /// The same for a term of `dot_bytes`, whose instruction adds as well.
+  void add_bytes(const Value& unsigned_words, const Value& signed_words, const Value& slot) const;
   void flush(const Value& slot = {}) const;
   Partial total(const Value& slot = {}) const;
   /// The same, without a flush.

@@ -74,7 +74,12 @@ class Code {
   void shun_library_sines() { has_library_sines_ = false; }
   /// On a CPU: whether one instruction adds four products of bytes.
   bool has_byte_dots() const { return has_byte_dots_; }
-  void use_byte_dots() { has_byte_dots_ = true; }
+  /// Whether that takes two signed words, and not one of each kind.
+  bool has_signed_byte_dots() const { return has_signed_byte_dots_; }
+  void use_byte_dots(bool are_signed) {
+    has_byte_dots_ = true;
+    has_signed_byte_dots_ = are_signed;
+  }
   Value let(const Expr& expr);
   /// An i64 constant, the type of all indices.
   Value index(std::int64_t value) {
@@ -139,6 +144,7 @@ class Code {
   int capability_;
   bool has_library_sines_ = true;
   bool has_byte_dots_ = false;
+  bool has_signed_byte_dots_ = false;
   std::vector<Block> blocks_;
   /// In an expression: what each cell holds.
   std::map<std::string, Expr> cells_;

@@ -274,11 +274,20 @@ void Evaluator::prefetch_source(ValueId id) {
 }
 
 void Evaluator::accumulate(const Accumulator& accumulator, const Value& slot) {
+  const Instruction& reduction = context_->kernel[accumulator.reduction()];
+  const Instruction& term = context_->kernel[reduction.operands[0]];
+  if (term.op == ir::Op::dot_bytes && reduction.kind == Kind::reduce &&
+      reduction.reduction == ir::Reduction::sum && accumulator.lanes() == point_.lanes) {
+    const Value words = vector(term.operands[0]);
+    const Value wanted =
+        point_.mask.is_defined() ? select(point_.mask, words, words.constant(0)) : words;
+    return accumulator.add_bytes(wanted, vector(term.operands[1]), slot);
+  }
   std::vector<Value> operands;
-  for (const ValueId operand : context_->kernel[accumulator.reduction()].operands)
-    operands.push_back(vector(operand));
+  operands.reserve(reduction.operands.size());
+  for (const ValueId operand : reduction.operands) operands.push_back(vector(operand));
   accumulator.add(operands, point_.mask, slot);
-  if (context_->kernel[accumulator.reduction()].kind == Kind::running) {
+  if (reduction.kind == Kind::running) {
     bind(accumulator.reduction(), accumulator.result(accumulator.so_far(slot)));
   }
 }

@@ -21,13 +21,14 @@ enum class Architecture : std::uint8_t {
 /// Whose conventions for calls and for object files a processor's code follows.
 enum class System : std::uint8_t { gnu_linux, windows, macos };
 
-/// An x86 processor's instruction for sums of products of bytes. Halide offers the wide one only
+/// A processor's instruction for sums of products of bytes. On x86, Halide offers the wide one only
 /// with all the other instructions of a whole family.
-enum class ByteDots : std::uint8_t { none, avx_vnni, zen4, sapphire_rapids };
+enum class ByteDots : std::uint8_t { none, avx_vnni, zen4, sapphire_rapids, neon };
 inline constexpr std::array all_byte_dots{ByteDots::avx_vnni, ByteDots::zen4,
-                                          ByteDots::sapphire_rapids};
+                                          ByteDots::sapphire_rapids, ByteDots::neon};
 
 constexpr Architecture architecture_with(ByteDots dots) {
+  if (dots == ByteDots::neon) return Architecture::aarch64;
   return dots == ByteDots::avx_vnni ? Architecture::x86_64_avx2 : Architecture::x86_64_avx512;
 }
 

@@ -30,6 +30,8 @@ using Schedule = std::variant<UserWritten,         //
                               cpu::ShortRows,      //
                               cpu::FarRows,        //
                               cpu::Matmul,         //
+                              cpu::CodedMatmul,    //
+                              cpu::Sliding,        //
                               cpu::Unpacking,      //
                               cpu::Attention,      //
                               cpu::Merge,          //

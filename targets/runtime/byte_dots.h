@@ -5,8 +5,13 @@
 namespace sinter::targets::runtime {
 
 /// As `schedulers::ByteDots`. `avx_vnni` goes with AVX2, and the next two with AVX-512.
-enum class ByteDots : uint8_t { none, avx_vnni, zen4, sapphire_rapids };
-inline constexpr uint32_t byte_dots_count = 4;
+enum class ByteDots : uint8_t { none, avx_vnni, zen4, sapphire_rapids, neon };
+inline constexpr uint32_t byte_dots_count = 5;
+
+#if defined(__aarch64__) && !defined(__APPLE__)
+/// Weak, so that a library still links where there is no Linux.
+extern "C" [[gnu::weak]] unsigned long getauxval(unsigned long type);
+#endif
 
 /// For code of `level`, which the processor has.
 static inline ByteDots detect_byte_dots([[maybe_unused]] CpuLevel level) {
@@ -33,6 +38,13 @@ static inline ByteDots detect_byte_dots([[maybe_unused]] CpuLevel level) {
   if (has_fp16 && has_narrow) return ByteDots::sapphire_rapids;
   __cpuid(0x80000001, eax, ebx, ecx, edx);
   if ((ecx & bit_SSE4a) != 0) return ByteDots::zen4;
+#elif defined(__aarch64__) && defined(__APPLE__)
+  return ByteDots::neon;
+#elif defined(__aarch64__)
+  constexpr unsigned long hardware_capabilities = 16;
+  constexpr unsigned long dot_products = 1UL << 20;
+  if (getauxval != nullptr && (getauxval(hardware_capabilities) & dot_products) != 0)
+    return ByteDots::neon;
 #endif
   return ByteDots::none;
 }

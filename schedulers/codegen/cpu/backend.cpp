@@ -22,6 +22,7 @@ std::vector<Halide::Target::Feature> features_of(schedulers::ByteDots dots) {
     case schedulers::ByteDots::avx_vnni: return {Halide::Target::AVXVNNI};
     case schedulers::ByteDots::zen4: return {Halide::Target::AVX512_Zen4};
     case schedulers::ByteDots::sapphire_rapids: return {Halide::Target::AVX512_SapphireRapids};
+    case schedulers::ByteDots::neon: return {Halide::Target::ARMDotProd};
     default: return {};
   }
 }
@@ -29,7 +30,8 @@ std::vector<Halide::Target::Feature> features_of(schedulers::ByteDots dots) {
 Halide::Internal::Stmt body_of(const schedulers::KernelSource& source) {
   Code code(Dialect::cpu);
   if (source.system == schedulers::System::windows) code.shun_library_sines();
-  if (source.byte_dots != schedulers::ByteDots::none) code.use_byte_dots();
+  if (source.byte_dots != schedulers::ByteDots::none)
+    code.use_byte_dots(source.byte_dots == schedulers::ByteDots::neon);
   KernelContext context{code, source.kernel};
   int next = 0;
   const auto next_argument = [&] {

@@ -80,7 +80,8 @@ class PackedRight {
                         strip_width_};
         prefetch_tile(context_, part);
         code_.when(strip.number >= 0, [&] {
-          tiles_.emit(piece, strip.number * schedule_.strip_panels + panel, tile, read);
+          tiles_.emit(piece, strip.number * schedule_.strip_panels + panel, tile,
+                      tiles_.multiplier(piece, read));
         });
         stage_tile(context_, part, schedule_.lanes,
                    [&](const Value& step, const Value& column, const Value& vector) {
@@ -116,7 +117,8 @@ class RightInPanels {
     if (schedule_.goes_across) {
       return code_.repeat(tiles_.tiles(), [&](const Value& tile) {
         code_.repeat(panels, [&](const Value& panel) {
-          tiles_.emit(piece, panel, tile, reader(lines_of(panel, piece.start)));
+          tiles_.emit(piece, panel, tile,
+                      tiles_.multiplier(piece, reader(lines_of(panel, piece.start))));
         });
       });
     }
@@ -133,7 +135,7 @@ class RightInPanels {
             code_.prefetch(line, tiles_.vector_type().element_of(),
                            (tile * slice + step) * passes::panel_columns);
         });
-        tiles_.emit(piece, panel, tile, read);
+        tiles_.emit(piece, panel, tile, tiles_.multiplier(piece, read));
       });
     });
   }
@@ -173,10 +175,10 @@ class RightInPanels {
 }  // namespace
 
 void emit(const KernelContext& context, const schedulers::cpu::Matmul& schedule, const Call& call) {
-  RegisterTiles tiles(context, schedule, call);
+  RegisterTiles tiles(context, schedule, call, context.kernel.inner_axes);
   const PackedRight packed(context, call, tiles);
   const RightInPanels in_panels(context, tiles);
-  tiles.for_each_piece([&](const Piece& piece) {
+  tiles.for_each_piece(schedulers::cpu::MatmulScratch::spare, [&](const Piece& piece) {
     schedule.reads_panels ? in_panels.emit(piece) : packed.emit(piece);
   });
 }

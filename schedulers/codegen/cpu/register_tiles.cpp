@@ -10,10 +10,8 @@
 
 namespace sinter::codegen::cpu {
 
-using schedulers::cpu::MatmulScratch;
-
 RegisterTiles::RegisterTiles(const KernelContext& context, const schedulers::cpu::Matmul& schedule,
-                             const Call& call)
+                             const Call& call, int depth_axes)
     : context_(context),
       call_(call),
       code_(context.code),
@@ -25,14 +23,14 @@ RegisterTiles::RegisterTiles(const KernelContext& context, const schedulers::cpu
       layout_(schedule_, context.kernel.inner_axes, element_.bytes()),
       row_axes_(context, context.kernel.outer_axes - schedule_.column_axes - schedule_.row_axes,
                 schedule_.row_axes, call.scratch + layout_.row_positions),
-      depth_axes_(context, column_axis_ + 1, context.kernel.inner_axes,
+      depth_axes_(context, context.kernel.axes() - depth_axes, depth_axes,
                   call.scratch + layout_.depth_positions),
       row_offsets_(code_.memory_at(call.scratch + layout_.row_offsets)),
       depth_offsets_(code_.memory_at(call.scratch + layout_.depth_offsets)),
       left_(code_.memory_at(call.scratch + layout_.left)),
       sums_(code_.memory_at(call.scratch + layout_.sums)) {}
 
-void RegisterTiles::for_each_piece(const std::function<void(const Piece&)>& body) {
+void RegisterTiles::for_each_piece(int grain, const std::function<void(const Piece&)>& body) {
   KernelContext flattened = context_;
   const auto flatten = [&](int finest, int count) {
     for (int axis = finest - count + 1; axis < finest; ++axis) {
@@ -49,11 +47,11 @@ void RegisterTiles::for_each_piece(const std::function<void(const Piece&)>& body
                   first_ = first;
                   rows_ = sizes[0];
                   columns_ = sizes[1];
-                  emit_task(body);
+                  emit_task(grain, body);
                 });
 }
 
-void RegisterTiles::emit_task(const std::function<void(const Piece&)>& body) {
+void RegisterTiles::emit_task(int grain, const std::function<void(const Piece&)>& body) {
   row_axes_.enter(first_.axes[row_axes_.finest()], rows_);
   if (!schedule_.packs_left) {
     code_.repeat(rows_, [&](const Value& row) {
@@ -63,7 +61,7 @@ void RegisterTiles::emit_task(const std::function<void(const Piece&)>& body) {
   tiles_ = ceil_divide(rows_, code_.index(schedule_.tile_rows));
   const Value depth = depth_axes_.extent();
   const Value pieces = max(ceil_divide(depth, code_.index(schedule_.panel_depth)), code_.index(1));
-  const Value length = round_up(ceil_divide(depth, pieces), MatmulScratch::spare);
+  const Value length = round_up(ceil_divide(depth, pieces), grain);
   code_.repeat(pieces, [&](const Value& number) {
     const Value rest = max(depth - number * length, code_.index(0));
     const Value own = min(rest, length);
@@ -121,7 +119,7 @@ void RegisterTiles::take_left(const Value& depth) const {
 
 /// Tiles have all their rows or one less, which covers most counts of rows exactly.
 void RegisterTiles::emit(const Piece& piece, const Value& panel, const Value& tile,
-                         const RightReader& right) const {
+                         const Multiplier& multiply) const {
   const int height = schedule_.tile_rows;
   const Value tall_tiles = max(rows_ - tiles_ * (height - 1), code_.index(0));
   const Value first_row = tile * (height - 1) + min(tile, tall_tiles);
@@ -129,12 +127,28 @@ void RegisterTiles::emit(const Piece& piece, const Value& panel, const Value& ti
   // Sums that are not kept for another piece stay in the first cache.
   const Value slot = select(piece.is_first & piece.is_last, code_.index(0),
                             (panel * tiles_ + tile) * (height * schedule_.tile_columns));
-  code_.when(is_tall, [&] { multiply(piece, right, first_row, height, slot); });
-  code_.when(~is_tall, [&] { multiply(piece, right, first_row, height - 1, slot); });
+  code_.when(is_tall, [&] { multiply(first_row, height, slot); });
+  code_.when(~is_tall, [&] { multiply(first_row, height - 1, slot); });
   code_.when(piece.is_last, [&] {
     const Value rows = min(convert(is_tall, Halide::Int(64)) + (height - 1), rows_ - first_row);
     epilogue(first_row, rows, panel, slot);
   });
+}
+
+RegisterTiles::Multiplier RegisterTiles::multiplier(const Piece& piece,
+                                                    const RightReader& right) const {
+  return [this, piece, right](const Value& first_row, int height, const Value& slot) {
+    multiply(piece, right, first_row, height, slot);
+  };
+}
+
+/// Rows past the end repeat the last one, and their sums are never read.
+Value RegisterTiles::row_in_block(const Value& first_row, int height, int row) const {
+  return height == schedule_.tile_rows ? first_row + row : min(first_row + row, rows_ - 1);
+}
+
+Point RegisterTiles::at_row(const Value& first_row, int height, int row) const {
+  return row_axes_.at(first_, row_in_block(first_row, height, row));
 }
 
 /// Gives the left operand's element in a row of the tile, at a step's offset.
@@ -143,8 +157,7 @@ std::function<Value(int, const Value&)> RegisterTiles::left_reader(const Value& 
   std::vector<Value> starts;
   std::vector<Memory> lines;
   for (int i = 0; i < height; ++i) {
-    // Rows past the end repeat the last one, and their sums are never read.
-    const Value row = height == schedule_.tile_rows ? first_row + i : min(first_row + i, rows_ - 1);
+    const Value row = row_in_block(first_row, height, i);
     if (schedule_.packs_left) {
       starts.push_back(row * layout_.left_stride);
       continue;
@@ -170,20 +183,6 @@ void RegisterTiles::multiply(const Piece& piece, const RightReader& right, const
   sums.reserve(count);
   for (int i = 0; i < count; ++i) sums.emplace_back(zero);
 
-  const auto add_step = [&](const Value& step, const Value& offset) {
-    for (int part = 0; part < terms_.parts(); ++part) {
-      std::vector<Value> line;
-      line.reserve(vectors);
-      for (int i = 0; i < vectors; ++i) line.push_back(terms_.part_of(1, right(i, step), part));
-      for (int row = 0; row < height; ++row) {
-        const Value factor = terms_.part_of(0, spread(left(row, offset), lanes), part);
-        for (int i = 0; i < vectors; ++i) {
-          const Cell& sum = sums[row * vectors + i];
-          sum.set(terms_.add(factor, line[i], sum.get()));
-        }
-      }
-    }
-  };
   const int together = schedule_.steps_together;
   code_.repeat(piece.depth >> std::countr_zero<unsigned>(together), [&](const Value& turn) {
     Value offset = turn * together;
@@ -191,7 +190,14 @@ void RegisterTiles::multiply(const Piece& piece, const RightReader& right, const
       offset = depth_axes_.is_single() ? step_offset(offset)
                                        : code_.load(depth_offsets_, Halide::Int(64), turn);
     }
-    for (int i = 0; i < together; ++i) add_step(turn * together + i, offset + i);
+    std::vector<Value> tile;
+    tile.reserve(count);
+    for (const Cell& sum : sums) tile.push_back(sum.get());
+    const Value step = turn * together;
+    terms_.add_to_tile(
+        tile, vectors, together, [&](int row, int term) { return left(row, offset + term); },
+        [&](int vector, int term) { return right(vector, step + term); });
+    for (int i = 0; i < count; ++i) sums[i].set(tile[i]);
   });
   code_.when(~piece.is_first, [&] {
     for (int i = 0; i < count; ++i)

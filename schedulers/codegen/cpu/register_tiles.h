@@ -24,15 +24,25 @@ class RegisterTiles {
   /// Gives a vector of a panel's row at a step of the piece.
   using RightReader = std::function<Value(int vector, const Value& step)>;
 
-  RegisterTiles(const KernelContext& context, const schedulers::cpu::Matmul& schedule,
-                const Call& call);
+  /// Adds a piece to the sums of `height` rows from `first_row`, which lie at `slot` of `sums()`.
+  using Multiplier = std::function<void(const Value& first_row, int height, const Value& slot)>;
 
-  /// Runs `body` for each piece of each task. The members below hold within it.
-  void for_each_piece(const std::function<void(const Piece&)>& body);
+  /// Only the last `depth_axes` inner axes are gone through.
+  RegisterTiles(const KernelContext& context, const schedulers::cpu::Matmul& schedule,
+                const Call& call, int depth_axes);
+
+  /// Runs `body` for each piece of each task, which starts at a multiple of `grain`. The members
+  /// below hold within it.
+  void for_each_piece(int grain, const std::function<void(const Piece&)>& body);
   /// Adds a piece to a tile's sums, and after the last one runs the epilogue.
   void emit(const Piece& piece, const Value& panel, const Value& tile,
-            const RightReader& right) const;
+            const Multiplier& multiply) const;
+  /// The usual one, which reads the left operand by itself.
+  Multiplier multiplier(const Piece& piece, const RightReader& right) const;
 
+  const Memory& sums() const { return sums_; }
+  /// The first point of row `row` of such a tile.
+  Point at_row(const Value& first_row, int height, int row) const;
   const Value& columns() const { return columns_; }
   const Value& tiles() const { return tiles_; }
   /// The point at a column of the block, and at a step that may reach into the next piece. An
@@ -47,8 +57,9 @@ class RegisterTiles {
   const schedulers::cpu::MatmulScratch& layout() const { return layout_; }
 
  private:
-  void emit_task(const std::function<void(const Piece&)>& body);
+  void emit_task(int grain, const std::function<void(const Piece&)>& body);
   Point at_column(Point point, const Value& column) const;
+  Value row_in_block(const Value& first_row, int height, int row) const;
   Value left_index(const Point& point) const;
   Value step_offset(const Value& step) const;
   void take_left(const Value& depth) const;

@@ -47,11 +47,28 @@ bool is_transposed(const KernelContext& context, const Tile& tile) {
 
 }  // namespace
 
-void stage_tile(const KernelContext& context, const Tile& tile, int lanes,
-                const std::function<void(const Value&, const Value&, const Value&)>& put) {
+void transpose_rectangle(const Value& rows, const Value& columns, int lanes,
+                         const std::function<Value(const Value&, const Value&, const Value&)>& read,
+                         const VectorSink& put) {
+  Code& code = rows.code();
+  code.repeat(ceil_divide(columns, code.index(lanes)), [&](const Value& column_block) {
+    const Value column = column_block * lanes;
+    code.repeat(ceil_divide(rows, code.index(lanes)), [&](const Value& row_block) {
+      const Value row = row_block * lanes;
+      const Value mask = lanes_below(row, rows, lanes);
+      std::vector<Value> square;
+      square.reserve(lanes);
+      for (int i = 0; i < lanes; ++i)
+        square.push_back(read(row, min(column + i, columns - 1), mask));
+      transpose(square);
+      for (int i = 0; i < lanes; ++i) put(row + i, column, square[i]);
+    });
+  });
+}
+
+void stage_tile(const KernelContext& context, const Tile& tile, int lanes, const VectorSink& put) {
   Code& code = context.code;
   const DType dtype = ir::compute_dtype(context.kernel[tile.value].dtype);
-  const auto vectors_in = [&](const Value& count) { return ceil_divide(count, code.index(lanes)); };
   // Every vector is masked: a copy gains little from a second, unmasked loop.
   const auto read = [&](const Point& point, int axis, const Value& mask) {
     Evaluator evaluator(context, point.vector(axis, point.axes[axis], lanes, mask));
@@ -59,25 +76,14 @@ void stage_tile(const KernelContext& context, const Tile& tile, int lanes,
   };
 
   if (is_transposed(context, tile)) {
-    code.repeat(vectors_in(tile.columns), [&](const Value& column_block) {
-      const Value column = column_block * lanes;
-      code.repeat(vectors_in(tile.rows), [&](const Value& row_block) {
-        const Value row = row_block * lanes;
-        const Value mask = lanes_below(row, tile.rows, lanes);
-        std::vector<Value> square;
-        square.reserve(lanes);
-        for (int i = 0; i < lanes; ++i) {
-          square.push_back(
-              read(tile.point_at(row, min(column + i, tile.columns - 1)), tile.row_axis, mask));
-          if (!tile.prefetches) continue;
-          Evaluator(context, tile.point_at(row, min(column + (lanes + i), tile.columns - 1)))
-              .prefetch_source(tile.value);
-        }
-        transpose(square);
-        for (int i = 0; i < lanes; ++i) put(row + i, column, square[i]);
-      });
-    });
-    return;
+    const auto read_down = [&](const Value& row, const Value& column, const Value& mask) {
+      if (tile.prefetches) {
+        Evaluator(context, tile.point_at(row, min(column + lanes, tile.columns - 1)))
+            .prefetch_source(tile.value);
+      }
+      return read(tile.point_at(row, column), tile.row_axis, mask);
+    };
+    return transpose_rectangle(tile.rows, tile.columns, lanes, read_down, put);
   }
   code.repeat(tile.rows, [&](const Value& row) {
     const auto copy = [&](const Value& column, const Value& source) {
@@ -89,7 +95,7 @@ void stage_tile(const KernelContext& context, const Tile& tile, int lanes,
     for (int column = 0; column < tile.width; column += lanes)
       copy(code.index(column), min(code.index(column), tile.columns - 1));
     if (tile.width > 0) return;
-    code.repeat(vectors_in(tile.columns),
+    code.repeat(ceil_divide(tile.columns, code.index(lanes)),
                 [&](const Value& number) { copy(number * lanes, number * lanes); });
   });
 }

@@ -19,11 +19,18 @@ struct Tile {
   bool prefetches = false;
 };
 
-/// Hands `put(row, column, vector)` all of `tile`, transposing in registers if the value is dense
+using VectorSink = std::function<void(const Value& row, const Value& column, const Value& vector)>;
+
+/// Hands `put` the rows of a rectangle, of which `read(row, column, mask)` gives vectors that run
+/// down a column. Both extents are filled up to a multiple of `lanes` with spare values.
+void transpose_rectangle(
+    const Value& rows, const Value& columns, int lanes,
+    const std::function<Value(const Value& row, const Value& column, const Value& mask)>& read,
+    const VectorSink& put);
+
+/// Hands `put` all of `tile`, transposing in registers if the value is dense
 /// along the rows. Rows and columns are filled up to a multiple of `lanes` with spare values.
-void stage_tile(
-    const KernelContext& context, const Tile& tile, int lanes,
-    const std::function<void(const Value& row, const Value& column, const Value& vector)>& put);
+void stage_tile(const KernelContext& context, const Tile& tile, int lanes, const VectorSink& put);
 
 /// Asks for the memory that `stage_tile` will read of a tile that has a `width`.
 void prefetch_tile(const KernelContext& context, const Tile& tile);

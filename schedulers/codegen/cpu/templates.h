@@ -29,6 +29,9 @@ void emit(const KernelContext& context, const schedulers::cpu::ShortRows& schedu
           const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::FarRows& schedule, const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::Matmul& schedule, const Call& call);
+void emit(const KernelContext& context, const schedulers::cpu::CodedMatmul& schedule,
+          const Call& call);
+void emit(const KernelContext& context, const schedulers::cpu::Sliding& schedule, const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::Unpacking& schedule,
           const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::Attention& schedule,

@@ -3,6 +3,7 @@
 #include "graph/types/dtype.h"
 #include "passes/fusion/kernel_analysis.h"
 #include "passes/layout/panels.h"
+#include "schedulers/rules/cpu/code_layout.h"
 #include "schedulers/rules/cpu/matmul_scratch.h"
 
 namespace sinter::schedulers::cpu {
@@ -68,6 +69,39 @@ struct Operands {
   bool left_can_be_packed = false;
   int row_axes = 1;
 };
+
+/// Whether `value` is read, or converted from what is read, at even steps through the whole depth.
+bool has_flat_depth(const LoweredGroup& group, ValueId value) {
+  const Kernel& kernel = group.kernel;
+  const passes::Instruction& load = kernel[before_cast(kernel, value)];
+  const Dim step = group.stride_along(load.address, kernel.axes() - 1);
+  bool is_flat = load.is_plain_load();
+  for (int axis = kernel.outer_axes; axis < kernel.axes(); ++axis) {
+    is_flat = is_flat && group.stride_along(load.address, axis) ==
+                             step * group.points(axis + 1, kernel.axes());
+  }
+  return is_flat;
+}
+
+/// The scale shifts of a `CodedMatmul`.
+struct Shifts {
+  int right = 0;
+  std::optional<int> left;
+};
+
+std::optional<Shifts> find_shifts(const LoweredGroup& group) {
+  const Kernel& kernel = group.kernel;
+  const passes::Instruction& dot = kernel[passes::find_dot(kernel)];
+  if (dot.dtype != f32 || group.column_loops > 1) return std::nullopt;
+  const std::optional<Codes> right = as_codes(kernel, dot.operands[1]);
+  const auto shift = right ? find_scale_shift(group, *right, kernel.outer_axes - 1) : std::nullopt;
+  if (!shift) return std::nullopt;
+  if (has_flat_depth(group, dot.operands[0])) return Shifts{*shift};
+  const std::optional<Codes> left = as_codes(kernel, dot.operands[0]);
+  if (!left || left->bits() != 8) return std::nullopt;
+  const std::optional<int> left_shift = find_scale_shift(group, *left, kernel.outer_axes);
+  return left_shift ? std::optional(Shifts{*shift, left_shift}) : std::nullopt;
+}
 
 /// A product's extents, or estimates of them.
 struct Sizes {
@@ -137,6 +171,14 @@ void choose_left(Matmul& schedule, const LoweredGroup& group, const Sizes& sizes
     schedule.steps_together = choices.choose("steps", 4, {1, 2});
 }
 
+void choose_for_codes(Matmul& schedule, const Shifts& shifts, const Operands& operands,
+                      Choices& choices) {
+  // A panel of bytes is about a third as large as one of floats.
+  schedule.panel_depth = choices.choose("depth", shifts.left ? 384 : 128, {128, 256, 384, 512});
+  schedule.packs_left = !shifts.left && !operands.left_can_stay;
+  if (schedule.packs_left || operands.left_is_dense) schedule.steps_together = 4;
+}
+
 struct Blocks {
   std::int64_t down = 1;
   std::int64_t width = 0;
@@ -144,7 +186,7 @@ struct Blocks {
 
 /// The tasks with which the last worker finishes soonest.
 Blocks choose_blocks(const Matmul& schedule, const Sizes& sizes, const Operands& operands,
-                     int workers) {
+                     int workers, std::int64_t widest) {
   // Taking in a row or a column of an operand takes as long as this many of the result's.
   const std::int64_t left_cost = operands.left_is_transposed ? 12 : 6;
   const std::int64_t right_cost = schedule.reads_panels ? 3 : operands.right_is_transposed ? 10 : 6;
@@ -155,7 +197,7 @@ Blocks choose_blocks(const Matmul& schedule, const Sizes& sizes, const Operands&
   double least = 0;
   for (std::int64_t down = fewest_down; down < fewest_down + 2 * workers; ++down) {
     const std::int64_t height = pieces(sizes.rows, down);
-    for (std::int64_t width = schedule.tile_columns; width <= MatmulScratch::max_columns;
+    for (std::int64_t width = schedule.tile_columns; width <= widest;
          width += schedule.tile_columns) {
       if (sizes.depth > schedule.panel_depth && height * width > most_sums) break;
       const std::int64_t tasks = sizes.batches * down * pieces(sizes.columns, width);
@@ -205,10 +247,19 @@ ScheduledKernel schedule_matmul(LoweredGroup& group, const Machine& machine, Cho
                   .column_axes = group.column_loops,
                   .reads_panels = operands.right_is_in_panels};
   choose_tile(schedule, sizes, machine, choices);
-  choose_right(schedule, sizes, operands, element_bytes, choices);
-  choose_left(schedule, group, sizes, operands, choices);
+  const std::optional<Shifts> shifts = find_shifts(group);
+  if (shifts) {
+    choose_for_codes(schedule, *shifts, operands, choices);
+  } else {
+    choose_right(schedule, sizes, operands, element_bytes, choices);
+    choose_left(schedule, group, sizes, operands, choices);
+  }
 
-  const Blocks blocks = choose_blocks(schedule, sizes, operands, machine.workers);
+  // A task of one panel has the codes of the next one fetched in a single run.
+  const bool is_narrow = shifts && (!schedule.packs_left || sizes.rows <= 64);
+  const Blocks blocks =
+      choose_blocks(schedule, sizes, operands, machine.workers,
+                    is_narrow ? schedule.tile_columns : MatmulScratch::max_columns);
   const std::int64_t height = choices.choose("rows", pieces(sizes.rows, blocks.down),
                                              {48, 96, 192, MatmulScratch::max_rows});
   const std::int64_t width =
@@ -223,7 +274,13 @@ ScheduledKernel schedule_matmul(LoweredGroup& group, const Machine& machine, Cho
   const Dim row_span = even_span(rows, down, 1);
   schedule.task_columns = {group.add_scalar(Dim(width))};
   schedule.task_rows = {group.add_scalar(row_span)};
-  return {schedule, batches * ir::ceil_divide(rows, row_span) * ir::ceil_divide(columns, width),
+  Schedule chosen = schedule;
+  if (shifts) {
+    const auto argument = [&](int shift) { return Argument{group.add_scalar(Dim(shift))}; };
+    chosen = CodedMatmul{schedule, argument(shifts->right),
+                         shifts->left ? argument(*shifts->left) : Argument()};
+  }
+  return {chosen, batches * ir::ceil_divide(rows, row_span) * ir::ceil_divide(columns, width),
           grain_for(row_span * width * (depth + cost_of_a_point(kernel))), 1,
           MatmulScratch(schedule, kernel.inner_axes, element_bytes).end};
 }

@@ -4,6 +4,7 @@
 #include "schedulers/rules/cpu/attention.h"
 #include "schedulers/rules/cpu/loops.h"
 #include "schedulers/rules/cpu/matmul.h"
+#include "schedulers/rules/cpu/sliding.h"
 #include "schedulers/rules/cpu/unpacking.h"
 
 namespace sinter::schedulers {
@@ -51,6 +52,8 @@ class CpuRules final : public DeviceRules {
       return *unpacking;
     if (passes::find_dot(group.kernel) != passes::none)
       return schedule_matmul(group, machine_, choices);
+    if (std::optional<ScheduledKernel> sliding = schedule_sliding(group, machine_, choices))
+      return *sliding;
     return schedule_loops(group, machine_, choices);
   }
 

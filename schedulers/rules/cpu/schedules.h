@@ -208,6 +208,52 @@ struct Matmul {
   }
 };
 
+/// A `Matmul` whose right operand is a quantized matrix. Its codes are transposed while they are
+/// still packed, and only then expanded into a panel.
+struct CodedMatmul {
+  static constexpr std::string_view name = "matmul";
+  Matmul tiles;
+  /// The logarithm of the runs that share a scale.
+  Argument right_shift;
+  /// The same, where the left operand is quantized too. Each run is then a product of bytes.
+  Argument left_shift;
+
+  static void fields(auto& self, auto&& field) {
+    Matmul::fields(self.tiles, field);
+    field("right_shift", self.right_shift);
+    field("left_shift", self.left_shift);
+  }
+};
+
+/// A window's elements times weights, summed for each channel, as in a depthwise convolution.
+/// Neighbours along the axis before the channels share what their windows have in common. A task is
+/// a strip of the channels of `task_lines` such positions.
+struct Sliding {
+  static constexpr std::string_view name = "sliding";
+  int lanes = 1;
+  /// The factor of the terms that the window moves over: 0 or 1.
+  int image_side = 0;
+  /// The inner axis along which it moves, its extent, and how far at each position.
+  int tap_axis = 0;
+  int taps = 0;
+  int stride = 1;
+  /// The positions whose sums are in registers at one time.
+  int together = 1;
+  Argument strip_length;
+  Argument task_lines;
+
+  static void fields(auto& self, auto&& field) {
+    field("lanes", self.lanes);
+    field("image_side", self.image_side);
+    field("tap_axis", self.tap_axis);
+    field("taps", self.taps);
+    field("stride", self.stride);
+    field("together", self.together);
+    field("strip_length", self.strip_length);
+    field("task_lines", self.task_lines);
+  }
+};
+
 /// A vector times quantized weights, which are unpacked in registers. The vector axis runs over the
 /// weights' rows.
 struct Unpacking {

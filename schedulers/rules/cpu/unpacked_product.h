@@ -5,25 +5,29 @@
 
 #include "passes/fusion/kernel.h"
 
-/// What the rule and the code for `Unpacking` share. It is in a header because the
-/// generator links nothing of the library.
+/// What the rules and the code for `Unpacking` and `CodedMatmul` share. It is in a header because
+/// the generator links nothing of the library.
 namespace sinter::schedulers::cpu {
 
 /// The weights that the template takes in one step. With 4 bits they lie in 16 bytes, the first 16
 /// in the low halves.
 inline constexpr int unpacking_run = 32;
 
-/// A sum of `input * steps * scale` in f32, or of `input * steps` in i32. The steps are what
-/// `unpack_int4` or `unpack_int8` makes of a byte.
-struct UnpackedProduct {
-  passes::ValueId sum = passes::none;
-  passes::ValueId input = passes::none;
+/// A value that is `steps * scale` in f32, or `steps` in i32. The steps are what `unpack_int4` or
+/// `unpack_int8` makes of a byte.
+struct Codes {
   passes::ValueId half = passes::none;  ///< Of the byte.
   /// These two are loads.
   passes::ValueId bytes = passes::none;
   passes::ValueId scales = passes::none;
 
   int bits() const { return half == passes::none ? 8 : 4; }
+};
+
+/// A sum of `input` times those.
+struct UnpackedProduct : Codes {
+  passes::ValueId sum = passes::none;
+  passes::ValueId input = passes::none;
 };
 
 /// The operands of `value` if it is `op`, and otherwise none.
@@ -39,7 +43,25 @@ inline passes::ValueId before_cast(const passes::Kernel& kernel, passes::ValueId
   return source.empty() ? value : source[0];
 }
 
-/// Looks only at the instructions: the strides are for the rule to check.
+/// Looks only at the instructions: the strides are for `CodeLayout` to check.
+inline std::optional<Codes> as_codes(const passes::Kernel& kernel, passes::ValueId value) {
+  Codes codes;
+  if (kernel[value].dtype == f32) {
+    const auto factors = operands_if(kernel, value, ir::Op::multiply);
+    if (factors.empty()) return std::nullopt;
+    value = before_cast(kernel, factors[0]);
+    codes.scales = before_cast(kernel, factors[1]);
+    if (!kernel[codes.scales].is_plain_load()) return std::nullopt;
+  }
+  const auto nibble = operands_if(kernel, value, ir::Op::unpack_int4);
+  const auto code = nibble.empty() ? operands_if(kernel, value, ir::Op::unpack_int8) : nibble;
+  if (code.empty()) return std::nullopt;
+  if (!nibble.empty()) codes.half = before_cast(kernel, nibble[1]);
+  codes.bytes = before_cast(kernel, code[0]);
+  if (!kernel[codes.bytes].is_plain_load() || kernel[codes.bytes].dtype != u8) return std::nullopt;
+  return codes;
+}
+
 inline std::optional<UnpackedProduct> as_unpacked_product(const passes::Kernel& kernel,
                                                           passes::ValueId sum) {
   const passes::Instruction& reduction = kernel[sum];
@@ -47,24 +69,9 @@ inline std::optional<UnpackedProduct> as_unpacked_product(const passes::Kernel& 
       reduction.reduction != ir::Reduction::sum)
     return std::nullopt;
   const auto factors = operands_if(kernel, reduction.operands[0], ir::Op::multiply);
-  if (factors.empty()) return std::nullopt;
-  UnpackedProduct product{.sum = sum, .input = factors[0]};
-  passes::ValueId steps = factors[1];
-  if (reduction.dtype == f32) {
-    const auto weight = operands_if(kernel, steps, ir::Op::multiply);
-    if (weight.empty()) return std::nullopt;
-    steps = before_cast(kernel, weight[0]);
-    product.scales = before_cast(kernel, weight[1]);
-    if (!kernel[product.scales].is_plain_load()) return std::nullopt;
-  }
-  const auto nibble = operands_if(kernel, steps, ir::Op::unpack_int4);
-  const auto code = nibble.empty() ? operands_if(kernel, steps, ir::Op::unpack_int8) : nibble;
-  if (code.empty()) return std::nullopt;
-  if (!nibble.empty()) product.half = before_cast(kernel, nibble[1]);
-  product.bytes = before_cast(kernel, code[0]);
-  if (!kernel[product.bytes].is_plain_load() || kernel[product.bytes].dtype != u8)
-    return std::nullopt;
-  return product;
+  const std::optional<Codes> codes = factors.empty() ? std::nullopt : as_codes(kernel, factors[1]);
+  if (!codes) return std::nullopt;
+  return UnpackedProduct{*codes, sum, factors[0]};
 }
 
 /// Empty unless all that the kernel does along its inner axes is such products.

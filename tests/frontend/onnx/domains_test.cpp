@@ -85,6 +85,17 @@ TEST_F(OnnxDomains, WeightsOfFourBitsStayPacked) {
   }));
 }
 
+TEST_F(OnnxDomains, OnlyTheLastAccuracyLevelRoundsInputs) {
+  model.input("x", {1, 32}).bytes("codes", std::string(16, '\x99')).floats("scales", {1});
+  for (const int level : {0, 3, 4}) {
+    model.node("com.microsoft.MatMulNBits", {"x", "codes", "scales"}, "y" + std::to_string(level),
+               {{"K", 32}, {"N", 1}, {"block_size", 32}, {"accuracy_level", level}});
+  }
+  model.outputs({"y0", "y3", "y4"});
+  const Tensor x = reshape(where(arange(32) == 0, 127.0F, 1.25F), {1, 32});
+  EXPECT_TRUE(holds(concatenate(load()({x}), 1), {1, 3}, {165.75, 165.75, 158}));
+}
+
 TEST_F(OnnxDomains, PackedProjectionsMeanWhatSeparateOnesDo) {
   const std::string type = "com.microsoft.MultiHeadAttention";
   for (const char* name : {"q", "k", "v"}) model.input(name, {1, 5, 8});

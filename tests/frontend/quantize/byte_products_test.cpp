@@ -53,6 +53,24 @@ class Layers {
     return drawn;
   }
 
+  /// The first layer moves the channels last.
+  Layer depthwise() {
+    const std::int64_t channels = pick({3, 16, 40});
+    const std::int64_t size = pick({3, 5});
+    const ConvolutionOptions options{
+        .stride = pick({1, 2}), .padding = pick({0, 1, 4}), .groups = channels};
+    const Tensor mixing = bytes(i8, {channels, 4, 1, 1});
+    const Layer last = layer(
+        {2, 4, 6, pick({7, 19})}, {channels, 1, size, size}, 0,
+        [=](const Tensor& x, const Tensor& weight) { return conv2d(x, weight, {}, options); }, f32);
+    const auto f = [=](const Tensor& x, const Tensor& zero) {
+      // Many of these are ties.
+      const Tensor mixed = conv2d(astype(x, f32) * 0.5, astype(mixing, f32)) / 128;
+      return last.f(astype(round(mixed) + 3, x.dtype()), zero);
+    };
+    return {last.description + ", depthwise", f, last.x, last.zero};
+  }
+
  private:
   template <class T>
   T pick(std::initializer_list<T> all) {
@@ -119,7 +137,9 @@ Tensor as_written(const std::function<Layers::Layer()>& draw) {
 }
 
 std::function<Layers::Layer()> drawing(std::size_t seed) {
-  return [=] { return seed % 2 == 0 ? Layers(seed).product() : Layers(seed).convolution(); };
+  constexpr std::array kinds{&Layers::product, &Layers::convolution, &Layers::product,
+                             &Layers::convolution, &Layers::depthwise};
+  return [=] { return (Layers(seed).*kinds.at(seed % kinds.size()))(); };
 }
 
 int count_byte_kernels(const Graph& graph, const schedulers::DeviceDescription& device) {
@@ -170,6 +190,27 @@ TEST_P(ByteProducts, ServeEverySymbolicSize) {
   }
 }
 
+TEST_P(ByteProducts, MaximaOfCodesHoldForAScaleOfEitherSign) {
+  const auto pooled = [](const Tensor& x, const Tensor& scale) {
+    return max_pool2d((astype(x, f32) - 5) * scale, 3, {.stride = 2, .padding = 1});
+  };
+  for (const DType dtype : {u8, i8}) {
+    const Tensor x = astype(small_integers({1, 3, 7, 10}, i32) * 37, dtype);
+    for (const float scale : {0.5F, -2.0F}) {
+      const Tensor actual = compile(pooled)(x, tensor(scale));
+      const DefaultDevice reference(Device::reference());
+      EXPECT_TRUE(is_close(actual, pooled(x.to(Device::reference()), tensor(scale)), {0, 0}));
+    }
+  }
+}
+
+TEST_P(ByteProducts, RoundingToCodesTiesToEvenAndSaturates) {
+  const auto coded = compile(
+      [](const Tensor& x, const Tensor& zero) { return astype(round(x) + astype(zero, f32), i8); });
+  const Tensor x = tensor(std::vector<float>{0.5, 1.5, -2.5, 125, -132, 1e7, -2e7, -INFINITY, NAN});
+  EXPECT_TRUE(holds(coded(x, full({}, 3, i8)), {9}, {3, 5, 1, 127, -128, 127, -128, -128, 0}));
+}
+
 TEST(ByteKernels, ServeProductsAndConvolutionsOfCodes) {
   const DefaultDevice host(Device::cpu());
   const Tensor matrix = astype(small_integers({64, 48}), i8);
@@ -187,6 +228,10 @@ TEST(ByteKernels, ServeProductsAndConvolutionsOfCodes) {
   const QuantizedMatrix rounding = quantize(small_integers({48, 64}), {8, per_channel}, ones({64}));
   const Graph ours =
       trace([&](const Tensor& x) { return quantized_linear(x, rounding); }, {{"x", f32, {8, 64}}});
+  const QuantizedMatrix in_blocks = quantize(small_integers({48, 64}), {4, 32, true});
+  const Graph by_runs =
+      trace([&](const Tensor& x) { return quantized_linear(x, in_blocks); }, {{"x", f32, {8, 64}}});
+  EXPECT_EQ(count_byte_kernels(by_runs, targets::describe_host()), 1);
   EXPECT_EQ(count_byte_kernels(exact, targets::describe_host()), 1);
   EXPECT_EQ(count_byte_kernels(scaled, targets::describe_host()), 1);
   EXPECT_EQ(count_byte_kernels(ours, targets::describe_host()), 1);
@@ -201,7 +246,7 @@ INSTANTIATE_TEST_SUITE_P(Sse2, ByteProductsAheadOfTime,
                          ::testing::Values(Platform::native(Cpu::baseline)));
 
 TEST_P(ByteProductsAheadOfTime, GiveWhatIsWritten) {
-  constexpr std::size_t count = 4;
+  constexpr std::size_t count = 5;
   const std::size_t first = seeded_choice("byte products in a library", 1 << 20);
   std::vector<Layers::Layer> layers;
   std::vector<EntryPoint> entry_points;

@@ -56,6 +56,41 @@ TEST_P(DynamicQuantization, OneGraphServesFewRowsAndMany) {
   }
 }
 
+/// Whole numbers up to 127, in a unit for each block. Those differ by far more than that.
+Tensor steps_in_blocks(int rows, int columns, int block) {
+  const Tensor place = arange(columns);
+  const Tensor steps =
+      where(remainder(place, block) == 0, 127, round(noise({rows, columns}) * 127));
+  const Tensor turn = remainder(floor_divide(place, block) + reshape(arange(rows), {rows, 1}), 3);
+  return steps * take(tensor(std::vector{1.0F, 0x1p-12F, 0.0F}), turn, 0);
+}
+
+TEST_P(DynamicQuantization, EachBlockIsRoundedByItsOwnRange) {
+  for (const auto& [bits, block, columns] : {std::array{4, 32, 900}, {8, 128, 400}, {4, 64, 64}}) {
+    const Sample weight = sample(83, columns, {bits, block, true});
+    const auto product = [&](const Tensor& x) { return quantized_linear(x, weight.matrix); };
+    const Graph graph = trace(product, {{"x", f32, {Dim("rows"), columns}}});
+    for (const int rows : {0, 1, 7, 45}) {
+      const Tensor x = steps_in_blocks(rows, columns, block);
+      const Tensor is_peak = abs(x) == 127 || abs(x) == 127 * 0x1p-12;
+      const Tensor nudged = where(is_peak, x, x * (1 + 0x1p-9));
+      const Tensor result = rows == 1 ? product(nudged) : graph({nudged})[0];
+      EXPECT_TRUE(holds(result, {rows, 83}, weight.times(x), {1e-6, 1e-3})) << bits << " " << rows;
+    }
+  }
+}
+
+TEST_P(DynamicQuantization, ABlockThatIsNotFiniteSpoilsOnlyItsRow) {
+  const Sample weight = sample(20, 96, {4, 32, true});
+  const Tensor bad = tensor(std::vector{0.0F, NAN, 0.0F, INFINITY}, {4, 1});
+  const Tensor result =
+      quantized_linear(where(arange(96) == 40, bad, noise({4, 96})), weight.matrix);
+  EXPECT_TRUE(holds(sum(isnan(result), 1), {4}, {0, 20, 0, 20}));
+  const Tensor slope = grad(
+      [&](const Tensor& x) { return sum(quantized_linear(x, weight.matrix)); })(noise({1, 96}));
+  EXPECT_TRUE(is_close(slope, sum(dequantize(weight.matrix), 0, keep_dims), product_rounding));
+}
+
 TEST_P(DynamicQuantization, ConvolutionsStayNearTheirFloatingResults) {
   seed(3);
   const SmallNetwork exact;
@@ -94,11 +129,13 @@ TEST_F(DynamicModels, AreSavedLoadedAndQuantizedAsGraphs) {
 
 TEST_F(DynamicModels, OtherFormatsLeaveConvolutionsAndBadOnesAreNamed) {
   SmallNetwork model;
-  EXPECT_TRUE(fails_with([&] { nn::quantize(model, "*", {.dynamic = true}); }, {"per_channel"}));
   EXPECT_TRUE(
       fails_with([&] { nn::quantize(model, "*", dynamic_int8, [] {}); }, {"no calibration"}));
-  nn::quantize(model, "*");
-  EXPECT_TRUE(model.head.quantized_weight && !model.stem.quantized_weight);
+  for (const bool is_dynamic : {false, true}) {
+    SmallNetwork copy = model;
+    nn::quantize(copy, "*", {.dynamic = is_dynamic});
+    EXPECT_TRUE(copy.head.quantized_weight && !copy.stem.quantized_weight);
+  }
 }
 
 }  // namespace

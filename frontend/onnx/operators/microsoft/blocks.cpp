@@ -120,7 +120,10 @@ Tensor block_product(const Node& node) {
   shaped(node[1], {rows, columns.blocks, Dim(columns.own_block) * bits / 8}, "codes");
   const Tensor scales = shaped(node[2], {rows, columns.blocks}, "scales");
   const Integers sources = columns.sources(node);
-  const Quantization format{std::max(bits, 4), columns.block};
+  // The lower levels allow only floats that are less precise than ours, and no faster.
+  constexpr int level_of_int8 = 4;
+  const Quantization format{std::max(bits, 4), columns.block,
+                            node.integer("accuracy_level", 0) == level_of_int8};
 
   Tensor x = in_full(with_extent(node, with_rank(node[0], 1, 16), -1, columns.count));
   if (x.shape(-1) != columns.count) fail("expected {} columns, got {}", columns.count, x.shape());
@@ -257,7 +260,6 @@ Operators block_operators() {
   return {
       {"GatherBlockQuantized", block_gather, "bits block_size gather_axis quantize_axis"},
       {"MatMulBnb4", codebook_product, "K N block_size quant_type training_mode transB"},
-      // The accuracy_level only allows less precision than these products have.
       {"MatMulNBits", block_product, "K N accuracy_level bits block_size weight_prepacked"},
   };
 }
