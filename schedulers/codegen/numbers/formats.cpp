@@ -43,27 +43,33 @@ Value widen_f16(const Value& stored) {
   return reinterpret(result | ((bits & 0x8000) << 16), Float(32));
 }
 
+/// Only a value that is rounded already gets here.
 Value narrow_f16(const Value& x) {
+  const Value sign = sign_bit_of(x) >> 16;
+  const Value bits = bits_of(magnitude(x));
+  const Value nan = (bits >> 13) & 0x7fff;
   if (x.code().dialect() == Dialect::ptx) {
     const Value number =
         inline_ptx(".reg .b16 h; cvt.rn.f16.f32 h, $1; cvt.u32.u16 $0, h;", UInt(32), {x});
-    // Only a value that is rounded already gets here, so a NaN has a payload that fits.
-    const Value nan = ((bits_of(x) >> 13) & 0x7fff) | (sign_bit_of(x) >> 16);
-    return convert(select(is_nan(x), nan, number), UInt(16));
+    return convert(select(is_nan(x), nan | sign, number), UInt(16));
   }
-  const Value bits = bits_of(magnitude(x));
-  const Value normal = (bits - f16_rebias + 0xfff + ((bits >> 13) & 1)) >> 13;
   // Adding 0.5 leaves a unit in the last place of 2^-24, which is that of an f16 subnormal.
   const Value subnormal = bits_of(magnitude(x) + 0.5) - 0x3f000000;
-  const Value payload = (bits >> 13) & 0x3ff;
-  const Value nan = select(equal(payload, 0), bits.constant(0x200), payload) | 0x7c00;
-  const Value finite = select(bits < (113 << 23), subnormal, min(normal, bits.constant(0x7c00)));
-  return convert(select(bits > 0x7f800000, nan, finite) | (sign_bit_of(x) >> 16), UInt(16));
+  const Value finite = select(bits < (113 << 23), subnormal, (bits - f16_rebias) >> 13);
+  return convert(select(bits < 0x7f800000, finite, nan) | sign, UInt(16));
 }
 
 Value round_to_f16(const Value& x) {
-  if (x.code().dialect() != Dialect::ptx) return widen_f16(narrow_f16(x));
-  return inline_ptx(".reg .b16 h; cvt.rn.f16.f32 h, $1; cvt.f32.f16 $0, h;", Float(32), {x});
+  if (x.code().dialect() == Dialect::ptx)
+    return inline_ptx(".reg .b16 h; cvt.rn.f16.f32 h, $1; cvt.f32.f16 $0, h;", Float(32), {x});
+  // A sum with 2^13 times a value's power of two has the last place of an f16.
+  const Value power = bits_of(x) & 0x7f800000;
+  const Value shift = reinterpret(
+      min(max(power, power.constant(113 << 23)), power.constant(143 << 23)) + (13 << 23),
+      Float(32));
+  const Value rounded = (magnitude(x) + shift) - shift;
+  // What is too large for an f16 overflows on the way.
+  return flip_sign((rounded * 0x1p112) * 0x1p-112, x);
 }
 
 Value round_to_bf16(const Value& x) {
