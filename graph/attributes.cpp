@@ -93,8 +93,14 @@ bool has_effect(Op op, const Attributes& attributes) {
 }
 
 void hash_attributes(Hasher& hasher, const Attributes& attributes) {
+  // An algorithm's body is large, and lazy evaluation meets the same one at every call.
+  const auto* composite = std::get_if<CompositeAttributes>(&attributes);
+  const bool keeps_hash = composite != nullptr && is_algorithm(*composite->parameters);
   for_each_field(attributes,
-                 Overloaded{[&](const char*, const Body& body) { hasher.add(*body); },
+                 Overloaded{[&](const char*, const Body& body) {
+                              if (!keeps_hash) return hasher.add(*body);
+                              hasher.add(body->kept_hash.of(*body));
+                            },
                             [&](const char*, const auto& value) { hasher.add(value); }});
 }
 

@@ -212,9 +212,11 @@ struct CheckpointAttributes {
 /// what is computed. Only a graph that is being planned has one.
 struct RoutineAttributes {
   Body body;
-  /// What a vendor's library is asked for; null for a kernel of our own, whose stages are the body.
+  /// What cuDNN is asked for; null for a kernel of our own, whose stages are the body.
   /// It follows from the body, so it is not a field.
   std::shared_ptr<const Claim> claim = nullptr;
+  /// The library that takes the algorithm in the body, if that is what it holds. No field either.
+  const char* library = nullptr;
   static void fields(auto& self, auto&& field) { field("body", self.body); }
 };
 

@@ -86,6 +86,16 @@ void hash_into(Hasher& hasher, const Graph& graph) {
     hasher.add_all(output.node, output.replaces.value_or(-1));
 }
 
+Hash KeptHash::of(const Graph& graph) const {
+  if (!is_known_) {
+    const Hash hash = hash_of(graph);
+    high_ = hash.high;
+    low_ = hash.low;
+    is_known_ = true;
+  }
+  return {high_, low_};
+}
+
 Hash hash_of_origins(const Graph& graph) {
   Hasher hasher;
   for (const Node& node : graph.nodes) {

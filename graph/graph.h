@@ -2,6 +2,7 @@
 
 #include <sinter/source_location.h>
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -71,11 +72,31 @@ struct Output {
   std::optional<int> replaces;
 };
 
+/// The hash of a graph that no longer changes, once it is worked out. A copy starts without it.
+class KeptHash {
+ public:
+  KeptHash() = default;
+  KeptHash(const KeptHash& /*other*/) noexcept {}
+  KeptHash& operator=(const KeptHash& /*other*/) noexcept {
+    is_known_ = false;
+    return *this;
+  }
+
+  /// `graph` holds this. Safe to call from many threads.
+  Hash of(const Graph& graph) const;
+
+ private:
+  mutable std::atomic<bool> is_known_ = false;
+  mutable std::atomic<std::uint64_t> high_ = 0;
+  mutable std::atomic<std::uint64_t> low_ = 0;
+};
+
 /// A pure function over tensors. Operands come before their users, so passes are loops.
 struct Graph {
   std::vector<Node> nodes;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
+  KeptHash kept_hash = {};
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
   NodeId size() const { return static_cast<NodeId>(nodes.size()); }

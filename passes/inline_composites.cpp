@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "passes/bodies.h"
+#include "passes/claims/algorithms.h"
 
 namespace sinter::passes {
 
@@ -40,7 +41,8 @@ NodeId expand_composite(Builder& builder, const ir::Node& call, std::span<const 
 bool is_kept_whole(const ir::Node& node) {
   return ir::parameters_if<ir::AttentionParameters>(node.attributes) != nullptr ||
          ir::parameters_if<ir::ConvolutionParameters>(node.attributes) != nullptr ||
-         ir::parameters_if<ir::GeluParameters>(node.attributes) != nullptr;
+         ir::parameters_if<ir::GeluParameters>(node.attributes) != nullptr ||
+         algorithm_of(node) != nullptr;
 }
 
 ir::Graph inline_composites(const ir::Graph& graph) {

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "graph/liveness.h"
+#include "passes/claims/algorithms.h"
 #include "passes/fixed_values.h"
 #include "passes/inline_composites.h"
 #include "passes/layout/channels_last.h"
@@ -107,6 +108,19 @@ ir::Graph raised(const ir::Graph& graph) {
   return inline_gelus(raise(inline_calls(graph)));
 }
 
+/// A library's weights file is known by a digest of primitives.
+ir::Graph without_fixed_algorithms(ir::Graph graph) {
+  if (std::ranges::none_of(graph.nodes, algorithm_of)) return graph;
+  const std::vector<Fixed> fixed = find_fixed(graph);
+  return inline_calls(
+      rewrite_with_names(graph, [&](Builder& builder, NodeId id, std::span<const NodeId> renamed) {
+        if (!fixed[id].is_fixed || algorithm_of(graph[id]) == nullptr) return ir::no_node;
+        std::vector<NodeId> operands = graph[id].operands;
+        for (NodeId& operand : operands) operand = renamed[operand];
+        return expand_composite(builder, graph[id], operands);
+      }));
+}
+
 std::optional<PreparedGraph> split(ir::Graph rest) {
   const std::vector<NodeId> prepared = choose_prepared(rest);
   if (prepared.empty()) return std::nullopt;
@@ -138,7 +152,8 @@ std::optional<PreparedGraph> split_preparation(const ir::Graph& graph, Layout la
 }
 
 std::optional<PreparedGraph> split_for_library(const ir::Graph& graph, Layout layout) {
-  return has_weights(graph) ? split(lay_out(raised(graph), layout)) : std::nullopt;
+  return has_weights(graph) ? split(lay_out(without_fixed_algorithms(raised(graph)), layout))
+                            : std::nullopt;
 }
 
 Hash digest_of(ir::Graph preparation) {

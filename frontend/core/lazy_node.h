@@ -72,7 +72,8 @@ struct LazyNode {
 
   // These need the graph lock.
   std::vector<Tensor> operands;
-  /// For a control op: its `result` nodes, so that one evaluation can keep all that are in use.
+  /// For a control op, its `result` nodes; for a result of an algorithm, all of those. So one
+  /// evaluation can keep all that are in use.
   std::unique_ptr<std::vector<std::weak_ptr<LazyNode>>> results;
   std::uint64_t computed_at = 0;  ///< The last evaluation that computed it without keeping it.
   bool is_lent = false;           ///< A running evaluation took `storage`, to update it in place.

@@ -144,9 +144,9 @@ class CarriedSizes {
 /// A scan whose carries change their extents, as a loop that fills its results a position at a
 /// time. `collected` are the types of one position.
 Tensors scan_as_loop(const FlatFunction& step, const Tensors& carries, const Tensors& sequences,
-                     const std::vector<ir::TensorType>& collected, const ScanOptions& options) {
-  const Dim length = sequences[0].shape(0);
-  const Device device = sequences[0].device();
+                     const Dim& length, const std::vector<ir::TensorType>& collected,
+                     const ScanOptions& options) {
+  const Device device = (sequences.empty() ? carries : sequences)[0].device();
   Tensors initial = joined_tensors({{zeros({}, {i64, device})}, carries});
   for (const ir::TensorType& type : collected)
     initial.push_back(zeros(ir::sequence_type(type, length).shape, {type.dtype, device}));
@@ -169,6 +169,32 @@ Tensors scan_as_loop(const FlatFunction& step, const Tensors& carries, const Ten
   };
   const auto goes_on = [&](const Tensors& given) { return Tensors{given[0] < length}; };
   return part_of(while_loop(goes_on, body, initial, options.location), 1);
+}
+
+Tensors scan_for(const Dim& length, const FlatFunction& step, const Tensors& carries,
+                 const Tensors& sequences, const ScanOptions& options) {
+  const Tensors initial = strong_all(carries);
+  std::vector<ir::TensorType> types = types_of(initial);
+  for (const Tensor& sequence : sequences) types.push_back(ir::element_type(type_of(sequence)));
+  const SizeNaming naming;
+  const Region region(types, joined_tensors({initial, sequences}), step);
+  if (CarriedSizes(initial).widen(region.graph)) {
+    return scan_as_loop(step, initial, sequences, length,
+                        part_of(ir::output_types(region.graph), initial.size()), options);
+  }
+  const Tensors carried = joined_tensors({initial, loop_position(region)});
+  const ir::ScanAttributes how{loop_body(region, initial.size(), sequences.size()),
+                               static_cast<int>(carried.size()), static_cast<int>(sequences.size()),
+                               length, options.reverse};
+  const Tensors results = record_control(
+      Op::scan, joined_tensors({carried, sequences, region.captured}), how, region.device);
+  return joined_tensors({part_of(results, 0, initial.size()),
+                         part_of(results, carried.size(), how.body->outputs.size())});
+}
+
+const Dim& checked_count(const Dim& count) {
+  if (count.upper_bound() < 0) refuse("expected a count of 0 or more, got {}", count);
+  return count;
 }
 
 }  // namespace
@@ -226,30 +252,25 @@ Tensors while_loop(const FlatFunction& condition, const FlatFunction& body, cons
 Tensors scan(const FlatFunction& step, const Tensors& carries, const Tensors& sequences,
              const ScanOptions& options) {
   const OpCall call("scan", options.location);
-  if (sequences.empty()) refuse("expected a sequence to go along; arange(n) gives one of n steps");
-  const Tensors initial = strong_all(carries);
-  std::vector<ir::TensorType> types = types_of(initial);
+  if (sequences.empty()) refuse("expected a sequence to go along, or a count of steps");
   for (const Tensor& sequence : sequences) {
     if (sequence.rank() == 0 || sequence.shape(0) != sequences[0].shape(0)) {
       refuse("expected sequences that have one length on their first axis, got {} and {}",
              sequences[0].shape(), sequence.shape());
     }
-    types.push_back(ir::element_type(type_of(sequence)));
   }
-  const SizeNaming naming;
-  const Region region(types, joined_tensors({initial, sequences}), step);
-  if (CarriedSizes(initial).widen(region.graph)) {
-    return scan_as_loop(step, initial, sequences,
-                        part_of(ir::output_types(region.graph), initial.size()), options);
-  }
-  const Tensors carried = joined_tensors({initial, loop_position(region)});
-  const ir::ScanAttributes how{loop_body(region, initial.size(), sequences.size()),
-                               static_cast<int>(carried.size()), static_cast<int>(sequences.size()),
-                               sequences[0].shape(0), options.reverse};
-  const Tensors results = record_control(
-      Op::scan, joined_tensors({carried, sequences, region.captured}), how, region.device);
-  return joined_tensors({part_of(results, 0, initial.size()),
-                         part_of(results, carried.size(), how.body->outputs.size())});
+  return scan_for(sequences[0].shape(0), step, carries, sequences, options);
+}
+
+Tensors scan(const FlatFunction& step, const Tensors& carries, const Dim& count,
+             const ScanOptions& options) {
+  const OpCall call("scan", options.location);
+  return scan_for(checked_count(count), step, carries, {}, options);
+}
+
+Tensor scan_positions(const Dim& count, const ScanOptions& options) {
+  const OpCall call("scan", options.location);
+  return iota(checked_count(count));
 }
 
 Tensors checkpoint(const FlatFunction& f, SourceLocation location) {

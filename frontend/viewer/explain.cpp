@@ -86,12 +86,15 @@ std::string kernel_text(const Inspection& inspection, int number) {
 std::string library_text(const targets::FusionReport& report,
                          const schedulers::DeviceDescription& device) {
   std::string result;
-  if (device.libraries == nullptr) return result;
-  for (const std::string& absence : device.libraries->absences())
-    result += on_one_line(absence) + "\n";
-  for (const auto& [operation, reason] : report.declined)
-    result +=
-        on_one_line(text("{} runs in Sinter's kernels, because {}", operation, reason)) + "\n";
+  if (device.libraries != nullptr) {
+    for (const std::string& absence : device.libraries->absences())
+      result += on_one_line(absence) + "\n";
+  }
+  for (const auto* notes : {&report.declined, &report.passed_over}) {
+    for (const auto& [operation, reason] : *notes)
+      result +=
+          on_one_line(text("{} runs in Sinter's kernels, because {}", operation, reason)) + "\n";
+  }
   return result;
 }
 

@@ -6,7 +6,7 @@
 
 #include "graph/types/tensor_type.h"
 
-/// The parameters of sorting, Fourier transforms and factorizations.
+/// The parameters of sorting and Fourier transforms.
 namespace sinter::ir {
 
 struct SortParameters {
@@ -58,30 +58,6 @@ struct FourierParameters {
 
 constexpr std::array<const char*, 3> names_of(FourierParameters::Norm /*any*/) {
   return {"backward", "ortho", "forward"};
-}
-
-/// A factorization, or what is computed by one.
-struct FactorizationParameters {
-  static constexpr const char* kind = "factorization";
-  enum class Mode : std::uint8_t { lu, qr, cholesky, det, slogdet, solve, solve_triangular, inv };
-
-  Mode mode = Mode::lu;
-  bool is_complete = false;
-  bool is_upper = false;
-  bool unit_diagonal = false;
-  int result = 0;
-
-  static void fields(auto& self, auto&& field) {
-    field("mode", self.mode);
-    field("is_complete", self.is_complete);
-    field("is_upper", self.is_upper);
-    field("unit_diagonal", self.unit_diagonal);
-    field("result", self.result);
-  }
-};
-
-constexpr std::array<const char*, 8> names_of(FactorizationParameters::Mode /*any*/) {
-  return {"lu", "qr", "cholesky", "det", "slogdet", "solve", "solve_triangular", "inv"};
 }
 
 }  // namespace sinter::ir

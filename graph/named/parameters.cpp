@@ -1,6 +1,7 @@
 #include "graph/named/parameters.h"
 
 #include "graph/support/fail.h"
+#include "graph/types/symbolic.h"
 
 namespace sinter::ir {
 
@@ -15,6 +16,39 @@ const Parameters& SharedParameters::operator*() const {
 
 std::string_view kind_of(const Parameters& parameters) {
   return std::visit([](const auto& held) { return held.kind; }, parameters);
+}
+
+bool is_algorithm(const Parameters& parameters) {
+  return std::visit([]<class Kind>(const Kind& /*held*/) { return Algorithm<Kind>; }, parameters);
+}
+
+int result_number(const Parameters& parameters) {
+  return std::visit(
+      [](const auto& held) -> int {
+        if constexpr (requires { held.result; }) return held.result;
+        return 0;
+      },
+      parameters);
+}
+
+Parameters with_result(Parameters parameters, int number) {
+  std::visit(
+      [&](auto& held) {
+        if constexpr (requires { held.result; }) held.result = number;
+      },
+      parameters);
+  return parameters;
+}
+
+Hash hash_but_result(const Parameters& parameters) {
+  Hasher hasher;
+  hasher.add(kind_of(parameters));
+  std::visit(
+      [&](const auto& held) {
+        held.fields(held, [&](const char* /*name*/, const auto& value) { hasher.add(value); });
+      },
+      with_result(parameters, 0));
+  return hasher.finish();
 }
 
 Parameters default_parameters(std::string_view kind) {

@@ -116,7 +116,7 @@ struct Key {
   }
 };
 
-constexpr std::array<Key, 20> keys{{
+constexpr std::array<Key, 21> keys{{
     {"device", set_device},
     {"threads", set_threads},
     {"cpu", set_cpu},
@@ -137,6 +137,7 @@ constexpr std::array<Key, 20> keys{{
     {"profile", &Settings::profile},
     {"log_file", &Settings::log_file},
     {"tuning_file", &Settings::tuning_file},
+    {"algorithm_libraries", &Settings::algorithm_libraries},
 }};
 
 const Key& key_named(std::string_view name, const std::string& source) {
@@ -270,7 +271,9 @@ void replace_settings(Settings wanted) {
                         : wanted.cublas != old.cublas         ? "cublas"
                         : wanted.cudnn != old.cudnn           ? "cudnn"
                         : wanted.winograd != old.winograd     ? "winograd"
-                                                              : nullptr;
+                        : wanted.algorithm_libraries != old.algorithm_libraries
+                            ? "algorithm_libraries"
+                            : nullptr;
   if (versions().is_fixed && changed != nullptr) {
     fail(
         "configure: {} cannot change once a device has been used; start from a copy of settings(), "

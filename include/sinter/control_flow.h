@@ -25,6 +25,11 @@ SINTER_API Tensors while_loop(const FlatFunction& condition, const FlatFunction&
 /// `step` takes the carries and then the elements, and gives the next carries and then its results.
 SINTER_API Tensors scan(const FlatFunction& step, const Tensors& carries, const Tensors& sequences,
                         const ScanOptions& options);
+/// The same for `count` steps that take no elements.
+SINTER_API Tensors scan(const FlatFunction& step, const Tensors& carries, const Dim& count,
+                        const ScanOptions& options);
+/// 0, 1, ..., `count` - 1.
+SINTER_API Tensor scan_positions(const Dim& count, const ScanOptions& options);
 /// Throws unless a loop's function gave as many tensors as it carries.
 SINTER_API Tensors same_count(const char* function, std::size_t carried, Tensors given);
 
@@ -78,6 +83,25 @@ auto scan(Step&& step, Carry carry, Sequence sequence, const ScanOptions& option
     return results.keep({std::move(next), std::move(result)});
   };
   return results.fill(detail::scan(flat_step, carries, sequences, options));
+}
+
+/// The same for `count` steps, which may be symbolic. `step` takes the carry alone, or the carry
+/// and the step's position, an i64.
+template <class Step, Tree Carry>
+auto scan(Step&& step, Carry carry, const Dim& count, const ScanOptions& options = {}) {
+  if constexpr (std::is_invocable_v<Step&, Carry>) {
+    using Result = detail::ResultOf<std::tuple_element_t<1, std::invoke_result_t<Step&, Carry>>>;
+    detail::Form<Carry> argument;
+    detail::Form<std::pair<Carry, Result>> results;
+    const auto flat_step = [&](const detail::Tensors& given) {
+      auto [next, result] = step(argument.fill(given));
+      detail::same_count("scan", given.size(), detail::flatten(Carry(next)));
+      return results.keep({std::move(next), std::move(result)});
+    };
+    return results.fill(detail::scan(flat_step, argument.keep(std::move(carry)), count, options));
+  } else {
+    return scan(step, std::move(carry), detail::scan_positions(count, options), options);
+  }
 }
 
 }  // namespace sinter

@@ -4,6 +4,7 @@
 #include <sinter/tensor.h>
 
 #include <cstdint>
+#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -48,7 +49,8 @@ enum class QrMode : std::uint8_t { reduced, complete };
 SINTER_API std::pair<Tensor, Tensor> qr(const Operand& x, QrMode mode = QrMode::reduced);
 
 enum class Triangle : std::uint8_t { lower, upper };
-/// L with `x = L L^T`, or its transpose. Only that same triangle of `x` is read.
+/// L with `x = L L^T`, or its transpose. Only that same triangle of `x` is read. If `x` is not
+/// positive definite, all of the triangle is NaN.
 SINTER_API Tensor cholesky(const Operand& x, Triangle triangle = Triangle::lower);
 
 /// X with `a X = b`. `b` is [..., n, k], or one vector [n]. The batches broadcast.
@@ -62,6 +64,40 @@ struct TriangularOptions {
 SINTER_API Tensor solve_triangular(const Operand& a, const Operand& b, Triangle triangle,
                                    const TriangularOptions& options = {});
 
+/// As `solve`, for the matrix whose `cholesky` with that `triangle` is `factor`.
+SINTER_API Tensor cholesky_solve(const Operand& factor, const Operand& b,
+                                 Triangle triangle = Triangle::lower);
+
 SINTER_API Tensor inv(const Operand& x);
+
+// For the rest, a matrix that holds an infinity or NaN gives NaN. The vectors of a value that
+// repeats are some orthonormal basis of their space, which may differ between devices.
+
+/// The eigenvalues [n] of a symmetric matrix, rising, and its eigenvectors as columns. Only one
+/// triangle of `x` is read. In each vector, the element of the greatest magnitude is positive.
+SINTER_API std::pair<Tensor, Tensor> eigh(const Operand& x, Triangle triangle = Triangle::lower);
+/// Those eigenvalues alone.
+SINTER_API Tensor eigvalsh(const Operand& x, Triangle triangle = Triangle::lower);
+
+/// For `x` [m, n] and k = min(m, n): U is [m, k] and Vt [k, n] if `reduced`, and both are square if
+/// `complete`, as with NumPy's `full_matrices`.
+enum class SvdMode : std::uint8_t { reduced, complete };
+/// U, S [k] and Vt with `x = U diag(S) Vt`, where S falls. In each of the first k columns of U, the
+/// element of the greatest magnitude is positive. Any further vectors have no derivative.
+SINTER_API std::tuple<Tensor, Tensor, Tensor> svd(const Operand& x,
+                                                  SvdMode mode = SvdMode::reduced);
+/// S alone.
+SINTER_API Tensor svdvals(const Operand& x);
+
+struct RankOptions {
+  /// Singular values up to this share of the greatest count as 0. If unset, it is max(m, n) times
+  /// the epsilon of f32, or of f64 for that dtype.
+  std::optional<double> rtol = std::nullopt;
+};
+/// The pseudo-inverse [n, m] of `x` [m, n]. Its derivative is that among matrices of the same rank.
+SINTER_API Tensor pinv(const Operand& x, const RankOptions& options = {});
+/// The X of least norm among those that bring `a X` closest to `b`. `a` is [..., m, n], and `b` is
+/// [..., m, k] or one vector [m]. The batches broadcast.
+SINTER_API Tensor lstsq(const Operand& a, const Operand& b, const RankOptions& options = {});
 
 }  // namespace sinter::linalg

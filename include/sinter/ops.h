@@ -11,6 +11,7 @@
 #include <sinter/ops/detection.h>
 #include <sinter/ops/dtypes.h>
 #include <sinter/ops/elementwise.h>
+#include <sinter/ops/gamma.h>
 #include <sinter/ops/indexing.h>
 #include <sinter/ops/linear_algebra.h>
 #include <sinter/ops/manipulation.h>

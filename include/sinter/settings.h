@@ -60,6 +60,10 @@ struct Settings {
   /// Where `tune` keeps its winners, and plans find them. If empty, it is in the cache folder.
   std::string tuning_file = {};
 
+  /// Without it, Sinter's own kernels sort, transform and factorize, whatever libraries are
+  /// installed. It cannot change once a device has been used.
+  bool algorithm_libraries = true;
+
   friend bool operator==(const Settings&, const Settings&) = default;
 };
 

@@ -61,6 +61,17 @@ std::vector<bool> chosen_inputs(const ir::Graph& graph, std::span<const int> cho
   return is_chosen;
 }
 
+/// The body of `node`. An algorithm in it that gives positions has no derivative, so it stays
+/// whole.
+NodeId expand_for_derivative(Builder& builder, const ir::Node& node, const Nodes& operands) {
+  const auto copy = [&](const ir::Node& inner, Nodes reads) {
+    if (inner.op == Op::composite && is_floating(inner.type.dtype))
+      return expand_for_derivative(builder, inner, reads);
+    return builder.add(inner.op, std::move(reads), inner.attributes);
+  };
+  return expand_composite(node, operands, copy, /*keeps_whole=*/true);
+}
+
 /// Gives each composite that has to be differentiated through its body that body as a twin. It
 /// stays itself, so that a device can still take it whole.
 ir::Graph with_twins(const ir::Graph& given, std::span<const int> chosen, Mode mode, Twins& twins) {
@@ -86,7 +97,7 @@ ir::Graph with_twins(const ir::Graph& given, std::span<const int> chosen, Mode m
             operands.push_back(renamed[operand]);
           }
           if (mode == Mode::forward || !has_named_gradient(node, moving))
-            twin = expand_composite(builder, node, operands);
+            twin = expand_for_derivative(builder, node, operands);
         }
         if (twin != ir::no_node) twins.emplace(builder.graph().size(), twin);
         return ir::no_node;

@@ -16,6 +16,19 @@ namespace batching {
 using ir::NodeId;
 using ir::Op;
 
+namespace {
+
+std::optional<ir::Parameters> with_leading_axis(const ir::Parameters& parameters) {
+  return std::visit(
+      [](const auto& held) -> std::optional<ir::Parameters> {
+        if constexpr (requires { held.with_leading_axis(); }) return held.with_leading_axis();
+        return std::nullopt;
+      },
+      parameters);
+}
+
+}  // namespace
+
 NodeId Batcher::spread(const Lanes& value) const {
   if (value.is_batched) return value.node;
   return builder.broadcast(value.node, ir::sequence_type(builder.type(value.node), size).shape);
@@ -56,6 +69,15 @@ Lanes Batcher::masked_indices(const Lanes& indices) const {
 }
 
 NodeId Batcher::named(const ir::Node& node, const Values& operands) const {
+  const auto& composite = node.get<ir::CompositeAttributes>();
+  if (const std::optional<ir::Parameters> widened = with_leading_axis(*composite.parameters)) {
+    Nodes all;
+    for (const Lanes& operand : operands) all.push_back(spread(operand));
+    auto body = std::make_shared<const ir::Graph>(
+        batch(*composite.body, std::vector<bool>(all.size(), true), size));
+    return builder.add(Op::composite, std::move(all),
+                       ir::CompositeAttributes{composite.name, std::move(body), *widened});
+  }
   // The lanes of a convolution's first operand alone are one more axis of its batch.
   const auto* convolution = ir::parameters_if<ir::ConvolutionParameters>(node.attributes);
   if (convolution != nullptr &&
@@ -63,7 +85,7 @@ NodeId Batcher::named(const ir::Node& node, const Values& operands) const {
       std::ranges::none_of(part_of(operands, 1), &Lanes::is_batched))
     return add_convolution(builder, *convolution, nodes_of(operands));
   const std::optional<Attention> found = Attention::of(node, nodes_of(operands));
-  if (!found) return spread(run(*node.get<ir::CompositeAttributes>().body, operands)[0]);
+  if (!found) return spread(run(*composite.body, operands)[0]);
   Attention attention = *found;
   const int rank = node.type.shape.rank();
   for (auto lanes = operands.begin(); const Attention::Role role : attention.how.roles()) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "graph/support/hash.h"
 
@@ -31,6 +32,7 @@ constexpr Architecture architecture_with(ByteDots dots) {
   return dots == ByteDots::avx_vnni ? Architecture::x86_64_avx2 : Architecture::x86_64_avx512;
 }
 
+class AlgorithmLibrary;
 class Libraries;
 
 /// All that the schedulers know of a device.
@@ -62,6 +64,8 @@ struct DeviceDescription {
   /// null, and they are taken to.
   const Libraries* libraries = nullptr;
   ByteDots byte_dots = ByteDots::none;
+  /// Those that may take algorithms. A plan's key holds what they take of its graph, and not these.
+  std::span<const AlgorithmLibrary* const> algorithm_libraries = {};
 
   bool is_gpu() const {
     return architecture == Architecture::cuda || architecture == Architecture::vulkan;

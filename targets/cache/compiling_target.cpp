@@ -4,6 +4,7 @@
 
 #include "graph/support/fail.h"
 #include "graph/support/fork.h"
+#include "schedulers/rules/algorithm_library.h"
 #include "targets/cache/captured_runs.h"
 #include "targets/cache/code_generator.h"
 #include "targets/cache/kernel_code.h"
@@ -88,7 +89,8 @@ std::shared_ptr<const Executable> CompilingTarget::executable_for(const ir::Grap
 std::shared_ptr<const Executable> CompilingTarget::load_or_build(
     const ir::Graph& graph, const Hash& graph_hash, const std::shared_ptr<const Winners>& winners) {
   const Hash key = hash_of(std::string_view("plan"), own_build(), code_generator().build(),
-                           description_, graph_hash, winners->digest);
+                           description_, graph_hash, winners->digest,
+                           schedulers::hash_of_choices(description_.algorithm_libraries, graph));
   if (const std::optional<Plan> plan = read_plan(disk_, key)) {
     if (std::optional<LoadedKernels> kernels = kernels_for(*plan, {})) {
       counters.plans_loaded.add();

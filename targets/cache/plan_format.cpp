@@ -9,7 +9,7 @@
 namespace sinter::targets {
 namespace {
 
-constexpr std::uint64_t format_version = 2;
+constexpr std::uint64_t format_version = 3;
 
 template <class T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
@@ -31,7 +31,7 @@ void members(Archive& archive, Struct& value) {
   } else if constexpr (is_same_v<T, Buffer> || is_same_v<T, Copy> ||
                        is_same_v<T, ir::Requirement> || is_same_v<T, Repeat> ||
                        is_same_v<T, Branch> || is_same_v<T, ClaimCall> || is_same_v<T, ReadSize> ||
-                       is_same_v<T, SetSizes>) {
+                       is_same_v<T, SetSizes> || is_same_v<T, AlgorithmClaim>) {
     auto& [a, b, c] = value;
     archive.all(a, b, c);
   } else if constexpr (is_same_v<T, Matrix> || is_same_v<T, BufferUse> ||
@@ -52,6 +52,16 @@ void members(Archive& archive, Struct& value) {
     auto& [a, b, c, d, e, f, g, h, i, j, k] = value;
     archive.all(a, b, c, d, e, f, g, h, i, j, k);
   }
+}
+
+/// The same for the parameters of an algorithm.
+void algorithm_members(auto& archive, auto& parameters) {
+  std::visit(
+      [&]<class Kind>(Kind& held) {
+        if constexpr (ir::Algorithm<std::remove_const_t<Kind>>)
+          held.fields(held, [&](const char* /*name*/, auto& value) { archive.all(value); });
+      },
+      parameters);
 }
 
 /// Numbers take seven bits a byte. A polynomial is spelled out where it first appears, and after
@@ -94,6 +104,10 @@ class Encoder {
     }
     all(1, polynomial->terms);
     numbers_.emplace(polynomial, numbers_.size() + 1);
+  }
+  void put(const ir::SharedParameters& parameters) {
+    put(std::string(ir::kind_of(*parameters)));
+    algorithm_members(*this, *parameters);
   }
   void put(const ir::Monomial& term) { all(term.coefficient, term.factors); }
   void put(const ir::Atom* atom) {
@@ -174,6 +188,13 @@ class Decoder {
     }
     expect(index < polynomials_.size());
     dim = ir::DimAccess::make(constant, polynomials_[index]);
+  }
+  void get(ir::SharedParameters& shared) {
+    std::string kind;
+    get(kind);
+    ir::Parameters parameters = ir::default_parameters(kind);
+    algorithm_members(*this, parameters);
+    shared = std::move(parameters);
   }
   void get(ir::Monomial& term) { all(term.coefficient, term.factors); }
   void get(const ir::Atom*& interned) {

@@ -4,6 +4,7 @@
 
 #include "graph/support/fail.h"
 #include "targets/collective/host_exchanges.h"
+#include "targets/cpu/libraries/host_library.h"
 #include "targets/cpu/team.h"
 #include "targets/host/counters.h"
 #include "targets/host/host_cpu.h"
@@ -36,8 +37,9 @@ class HostMemory final : public DeviceMemory {
 
 class CpuRunner final : public StepRunner {
  public:
-  CpuRunner(std::span<const schedulers::CpuKernel> kernels, Frame& frame, int workers)
-      : kernels_(kernels), team_(workers) {
+  CpuRunner(std::span<const schedulers::CpuKernel> kernels, Frame& frame,
+            const schedulers::DeviceDescription& device)
+      : kernels_(kernels), libraries_(device.algorithm_libraries), team_(device.workers) {
     frame[PreparedPlan::status_slot] = reinterpret_cast<std::uintptr_t>(&status_);
   }
 
@@ -51,6 +53,15 @@ class CpuRunner final : public StepRunner {
                                 .grain = launch.grain()});
     fence_stores();
     if (code != 0) fail_internal("a kernel failed with code {}", code);
+    ++launched_;
+  }
+  void claim(const ClaimCall& step, const std::uint64_t* operands) override {
+    const auto algorithm =
+        sized_algorithm(step, operands + step.operands.size() + step.results.size());
+    if (!algorithm) return;
+    dynamic_cast<const HostLibrary&>(
+        schedulers::library_named(libraries_, std::get<AlgorithmClaim>(step.claim).library))
+        .run(*algorithm, algorithm_addresses(step, operands), team_);
     ++launched_;
   }
   void copy(runtime::Address destination, runtime::Address source, std::uint64_t bytes) override {
@@ -72,6 +83,7 @@ class CpuRunner final : public StepRunner {
  private:
   alignas(64) Status status_;
   std::span<const schedulers::CpuKernel> kernels_;
+  schedulers::AlgorithmLibraries libraries_;
   std::int64_t launched_ = 0;
   const DefaultFloatMode float_mode_;
   Team team_;
@@ -80,11 +92,12 @@ class CpuRunner final : public StepRunner {
 
 }  // namespace
 
-CpuExecutable::CpuExecutable(const ir::Graph& graph, const Plan& plan, int workers,
+CpuExecutable::CpuExecutable(const ir::Graph& graph, const Plan& plan,
+                             const schedulers::DeviceDescription& device,
                              std::vector<schedulers::CpuKernel> kernels,
                              std::shared_ptr<const void> code)
     : plan_(plan, graph, {}),
-      workers_(workers),
+      device_(device),
       kernels_(std::move(kernels)),
       code_(std::move(code)) {
   if (plan_.has_products) fail_internal("a CPU plan calls a library");
@@ -102,7 +115,7 @@ std::vector<ir::StoragePtr> CpuExecutable::run(const ir::Graph& graph,
     arena.emplace(host_pool(), call.arena_bytes() + sizeof(std::uint64_t));
     frame[runtime::arena] = reinterpret_cast<std::uintptr_t>(arena->address());
   }
-  CpuRunner runner(kernels_, frame, workers_);
+  CpuRunner runner(kernels_, frame, device_);
   try {
     int status = 0;
     if (RunTimes* times = wanted_times) {

@@ -14,7 +14,8 @@ namespace sinter::targets {
 class CpuExecutable final : public Executable {
  public:
   /// `kernels` has one entry for each of `plan.kernels`; `code` keeps them loaded.
-  CpuExecutable(const ir::Graph& graph, const Plan& plan, int workers,
+  CpuExecutable(const ir::Graph& graph, const Plan& plan,
+                const schedulers::DeviceDescription& device,
                 std::vector<schedulers::CpuKernel> kernels, std::shared_ptr<const void> code);
 
   std::vector<ir::StoragePtr> run(const ir::Graph& graph, std::span<const Argument> arguments,
@@ -22,7 +23,7 @@ class CpuExecutable final : public Executable {
 
  private:
   PreparedPlan plan_;
-  int workers_;
+  schedulers::DeviceDescription device_;
   std::vector<schedulers::CpuKernel> kernels_;
   std::shared_ptr<const void> code_;
 };

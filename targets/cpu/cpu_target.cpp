@@ -4,6 +4,7 @@
 #include "graph/support/settings.h"
 #include "targets/cache/compiling_target.h"
 #include "targets/cpu/cpu_executable.h"
+#include "targets/cpu/libraries/host_library.h"
 #include "targets/cpu/object_loader.h"
 #include "targets/host/host_cpu.h"
 #include "targets/host/host_memory.h"
@@ -44,14 +45,20 @@ class CpuTarget final : public CompilingTarget {
     for (const auto& kernel : kernels) {
       entries.push_back(dynamic_cast<const ObjectKernel&>(*kernel).entry());
     }
-    return std::make_shared<CpuExecutable>(graph, plan, description().workers, std::move(entries),
+    return std::make_shared<CpuExecutable>(graph, plan, description(), std::move(entries),
                                            std::make_shared<LoadedKernels>(std::move(kernels)));
   }
 };
 
+schedulers::DeviceDescription describe_cpu(int /*index*/) {
+  schedulers::DeviceDescription description = describe_host();
+  description.algorithm_libraries = host_libraries();
+  return description;
+}
+
 Target& host_target(int /*index*/) {
   const ForkGuard guard;
-  static Target& target = *new CpuTarget(describe_host(), fixed_settings().cache_dir);
+  static Target& target = *new CpuTarget(describe_cpu(0), fixed_settings().cache_dir);
   return target;
 }
 
@@ -60,14 +67,15 @@ std::string summary_of_host(int /*index*/) {
   const char* vectors = host.architecture == schedulers::Architecture::x86_64_avx512 ? "AVX-512"
                         : host.architecture == schedulers::Architecture::x86_64_avx2 ? "AVX2"
                                                                                      : "SSE2";
-  return text("x86-64 with {}, {} thread{}", vectors, host.workers, host.workers == 1 ? "" : "s");
+  return text("x86-64 with {}, {} thread{}{}", vectors, host.workers, host.workers == 1 ? "" : "s",
+              schedulers::summary_of(host_libraries()));
 }
 
 }  // namespace
 
 constinit const DeviceFamily cpu_family{.kind = Device::Kind::cpu,
                                         .target = host_target,
-                                        .describe = [](int) { return describe_host(); },
+                                        .describe = describe_cpu,
                                         .summary = summary_of_host};
 
 std::unique_ptr<Target> make_cpu_target(const schedulers::DeviceDescription& description,

@@ -12,6 +12,7 @@
 #include "graph/support/fork.h"
 #include "targets/host/enqueue.h"
 #include "targets/host/host_cpu.h"
+#include "targets/host/host_memory.h"
 #include "targets/runtime/shared_tasks.h"
 
 namespace sinter::targets {
@@ -159,6 +160,32 @@ int Team::share(const Job& job) {
   if (!shared_) shared_ = std::make_shared<Shared>(workers_);
   return shared_->run(job,
                       static_cast<int>(std::min<std::int64_t>(workers_, job.tasks / job.grain)));
+}
+
+void Team::for_each(std::int64_t tasks, std::int64_t grain, std::int64_t scratch_bytes,
+                    const Tasks& work) {
+  if (tasks <= 0) return;
+  struct Call {
+    const Tasks& work;
+    std::atomic<bool> has_failed = false;
+    std::exception_ptr failure = nullptr;
+  } call{work};
+  const auto kernel = [](const std::uint64_t* arguments, void* scratch, std::int64_t begin,
+                         std::int64_t end) {
+    Call& own = *reinterpret_cast<Call*>(arguments[0]);
+    try {
+      own.work(begin, end, static_cast<std::byte*>(scratch));
+    } catch (...) {
+      if (!own.has_failed.exchange(true)) own.failure = std::current_exception();
+    }
+    return 0;
+  };
+  const std::uint64_t argument = reinterpret_cast<std::uintptr_t>(&call);
+  const std::int64_t each = (scratch_bytes / 64 + 1) * 64;
+  const HostPool::Block scratch(host_pool(),
+                                each * std::clamp<std::int64_t>(tasks / grain, 1, workers_));
+  run({kernel, &argument, static_cast<std::byte*>(scratch.address()), each, tasks, grain});
+  if (call.failure) std::rethrow_exception(call.failure);
 }
 
 void Team::dismiss() {

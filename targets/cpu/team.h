@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "schedulers/codegen/entry.h"
@@ -41,6 +42,14 @@ class Team {
     }
     return share(job);
   }
+
+  /// Does the tasks from `begin` up to `end`, with scratch that is aligned to 64 bytes.
+  using Tasks = std::function<void(std::int64_t begin, std::int64_t end, std::byte* scratch)>;
+  /// The same for code of the host's. Each thread has `scratch_bytes` of its own. If any call
+  /// throws, so does this, once all have ended.
+  void for_each(std::int64_t tasks, std::int64_t grain, std::int64_t scratch_bytes,
+                const Tasks& work);
+  int workers() const { return workers_; }
 
  private:
   class Shared;

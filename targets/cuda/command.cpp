@@ -21,6 +21,7 @@ void enqueue(Gpu& gpu, const Command& command, CUstream stream) {
       Overloaded{[&](const Launch& launch) { launch.enqueue(stream); },
                  [&](const Product& product) { gpu.matmul.enqueue(product, stream); },
                  [&](const CudnnCall& call) { gpu.cudnn.enqueue(call, stream); },
+                 [&](const AlgorithmCall& call) { call.enqueue(stream); },
                  [&](const CopyBytes& copy) {
                    if (copy.source == 0)
                      return driver().cuMemsetD8Async(copy.destination, 0, copy.bytes, stream);
@@ -79,7 +80,17 @@ void CommandWriter::multiply(const runtime::Matmul& step) {
   });
 }
 
+void CommandWriter::add_algorithm(const ClaimCall& step, const std::uint64_t* operands) {
+  AlgorithmCall call{
+      gpu_.routines.routine_for(step, operands + step.operands.size() + step.results.size()),
+      algorithm_addresses(step, operands)};
+  if (!call.routine) return;
+  call.workspace = workspace_.with_room_for(call.routine->workspace_bytes());
+  commands.emplace_back(std::move(call));
+}
+
 void CommandWriter::claim(const ClaimCall& step, const std::uint64_t* operands) {
+  if (std::holds_alternative<AlgorithmClaim>(step.claim)) return add_algorithm(step, operands);
   const std::size_t tensors = step.operands.size() + step.results.size();
   const std::uint64_t* sizes = operands + tensors;
   CudnnCall call{gpu_.cudnn.routine_for(step, sizes)};

@@ -18,7 +18,7 @@ struct CopyBytes {
 };
 
 /// One call that queues work, with all its numbers. Equal commands do the same.
-using Command = std::variant<Launch, Product, CudnnCall, CopyBytes>;
+using Command = std::variant<Launch, Product, CudnnCall, AlgorithmCall, CopyBytes>;
 
 /// The context must be current.
 void enqueue(Gpu& gpu, const Command& command, CUstream stream);
@@ -63,6 +63,7 @@ class CommandWriter final : public StepRunner {
   std::vector<Command> commands;
 
  private:
+  void add_algorithm(const ClaimCall& step, const std::uint64_t* operands);
   void add_row(const Launch& launch);
 
   Gpu& gpu_;

@@ -158,23 +158,26 @@ class CudaExecutable final : public Executable {
     std::size_t bytes = plan_.has_products ? runtime::matmul_workspace_bytes : 0;
     const std::vector<PreparedPlan::EarlyClaim>& claims = plan_.early_claims;
     if (claims.empty()) return bytes;
-    const auto routine_for = [&](const PreparedPlan::EarlyClaim& claim) {
+    const auto bytes_for = [&](const PreparedPlan::EarlyClaim& claim) {
       SmallArray<std::uint64_t> sizes(claim.sizes.size());
       for (std::size_t i = 0; i < claim.sizes.size(); ++i)
         sizes[i] = frame.value_of(claim.sizes[i]);
-      return gpu_.cudnn.routine_for(std::get<ClaimCall>(plan_.calls[claim.call]), sizes.data());
+      const auto bytes_of = [](const auto& routine) -> std::size_t {
+        return routine ? routine->workspace_bytes() : 0;
+      };
+      const auto& step = std::get<ClaimCall>(plan_.calls[claim.call]);
+      return std::holds_alternative<AlgorithmClaim>(step.claim)
+                 ? bytes_of(gpu_.routines.routine_for(step, sizes.data()))
+                 : bytes_of(gpu_.cudnn.routine_for(step, sizes.data()));
     };
     // cuDNN may compile a routine, which takes about a second.
     std::call_once(first_routines_, [&] {
       run_on_large_stacks(claims.size(), [&](std::size_t claim) {
         const Context::Scope scope(gpu_.context);
-        routine_for(claims[claim]);
+        bytes_for(claims[claim]);
       });
     });
-    for (const PreparedPlan::EarlyClaim& claim : claims) {
-      if (const auto routine = routine_for(claim))
-        bytes = std::max(bytes, routine->workspace_bytes());
-    }
+    for (const PreparedPlan::EarlyClaim& claim : claims) bytes = std::max(bytes, bytes_for(claim));
     return bytes;
   }
 

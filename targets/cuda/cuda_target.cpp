@@ -23,7 +23,7 @@ class CudaTarget final : public CompilingTarget {
  public:
   explicit CudaTarget(int index)
       : CompilingTarget(describe_gpu(index), fixed_settings().cache_dir),
-        gpu_(index),
+        gpu_(index, description().algorithm_libraries),
         transfers_(gpu_),
         machine_code_(fixed_settings().cache_dir) {}
 
@@ -141,19 +141,21 @@ schedulers::DeviceDescription describe_gpu(int index) {
           .capability = capability_of(usable_device(index)),
           .has_cudnn = libraries.has_cudnn(),
           .joins_launches = true,
-          .libraries = &libraries};
+          .libraries = &libraries,
+          .algorithm_libraries = libraries.for_algorithms()};
 }
 
 std::string summary_of_gpu(int index) {
   const CUdevice device = usable_device(index);
   std::size_t bytes = 0;
   driver().cuDeviceTotalMem(&bytes, device);
-  return text("{}, compute capability {}.{}, {:.1f} GiB{}{}", name_of(device),
+  return text("{}, compute capability {}.{}, {:.1f} GiB{}{}{}", name_of(device),
               attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
               attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
               static_cast<double>(bytes) / (1 << 30),
               libraries_of(index).has_cublas() ? "" : ", without cuBLASLt",
-              libraries_of(index).has_cudnn() ? "" : ", without cuDNN");
+              libraries_of(index).has_cudnn() ? "" : ", without cuDNN",
+              schedulers::summary_of(libraries_of(index).for_algorithms()));
 }
 
 }  // namespace

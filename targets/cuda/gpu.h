@@ -5,6 +5,7 @@
 
 #include "targets/cuda/driver/memory_pool.h"
 #include "targets/cuda/libraries/cudnn.h"
+#include "targets/cuda/libraries/gpu_library.h"
 #include "targets/cuda/libraries/matmul.h"
 #include "targets/cuda/status_check.h"
 
@@ -32,7 +33,8 @@ inline const MemoryPool::Block* block_of(const ir::Storage* storage) {
 /// `main`. The context must be current when memory is allocated, which is for this thread's queue.
 class Gpu final : public DeviceMemory {
  public:
-  explicit Gpu(int index) : context(index), pool(context), matmul(platform_of(context.handle())) {}
+  Gpu(int index, schedulers::AlgorithmLibraries libraries)
+      : context(index), pool(context), matmul(platform_of(context.handle())), routines(libraries) {}
 
   bool can_use(const ir::Storage& storage) const override {
     return storage.device() == context.device();
@@ -57,6 +59,7 @@ class Gpu final : public DeviceMemory {
   StatusWords status_words;
   MatmulLibrary matmul;
   Cudnn cudnn;
+  GpuRoutines routines;
 };
 
 }  // namespace sinter::targets::cuda

@@ -17,9 +17,14 @@ struct DestroyStream {
   void operator()(CUstream stream) const { driver().cuStreamDestroy.unchecked(stream); }
 };
 
+bool can_be_recorded(const Command& command) {
+  const auto* call = std::get_if<AlgorithmCall>(&command);
+  return call == nullptr || call->routine->can_be_recorded();
+}
+
 bool is_alike(const Command& a, const Command& b) {
   const auto* launch = std::get_if<Launch>(&a);
-  return a.index() == b.index() &&
+  return a.index() == b.index() && can_be_recorded(a) == can_be_recorded(b) &&
          (launch == nullptr || launch->kernel == std::get<Launch>(b).kernel);
 }
 
@@ -43,7 +48,8 @@ void Recording::Destroy::operator()(CUgraph graph) const {
 }
 
 bool Recording::is_left_out(std::size_t command) const {
-  return histories_[command].has_changed && !std::holds_alternative<Launch>(commands_[command]);
+  return !can_be_recorded(commands_[command]) ||
+         (histories_[command].has_changed && !std::holds_alternative<Launch>(commands_[command]));
 }
 
 bool Recording::run(std::vector<Command> commands, CUstream stream) {
@@ -71,7 +77,7 @@ bool Recording::repeat(CUstream stream) {
   calm_runs_ = std::min(calm_runs_, runs_until_calm) + 1;
   if (calm_runs_ == runs_until_calm) {
     for (std::size_t i = 0; i < commands_.size(); ++i) {
-      if (!is_left_out(i)) continue;
+      if (!is_left_out(i) || !histories_[i].has_changed) continue;
       histories_[i].has_changed = false;
       pieces_.clear();
     }

@@ -5,7 +5,7 @@
 namespace sinter::targets::cuda {
 
 /// A list of commands as CUDA graphs, which can follow changes in that list. One of our kernels is
-/// changed in its graph. Any other command that changes is left out, and is queued by itself
+/// changed in its graph. Any other command that changes, or cannot be recorded, is queued by itself
 /// between two graphs. The context must be current in each call but the destructor.
 class Recording {
  public:

@@ -1,5 +1,8 @@
 #include "targets/plan/build_plan.h"
 
+#include <algorithm>
+
+#include "passes/claims/algorithms.h"
 #include "passes/claims/operands.h"
 #include "passes/fusion/kernel_analysis.h"
 #include "passes/memory/memory_plan.h"
@@ -25,6 +28,12 @@ std::string_view schedule_of(const ir::Graph& graph, const passes::FusedGroup::O
 
 void describe_procedure(const ir::Graph& graph, const passes::FusedGroup::Opaque& opaque,
                         Procedure& procedure, FusionReport::Group& report) {
+  if (const char* library = passes::library_of(graph[opaque.node])) {
+    const ir::Graph& body = *graph[opaque.node].get<ir::RoutineAttributes>().body;
+    report.schedule = "library_" + body[body.outputs[0].node].get<ir::CompositeAttributes>().name;
+    report.parameters = {{"library", library}};
+    return;
+  }
   report.schedule = schedule_of(graph, opaque);
   report.parameters = {{"steps", std::to_string(procedure.steps.size())}};
   // A routine of one kernel is that kernel.
@@ -35,7 +44,8 @@ void describe_procedure(const ir::Graph& graph, const passes::FusedGroup::Opaque
 Procedure plan_procedure(Planner& planner, const ir::Graph& graph,
                          const passes::FusedGroup& group) {
   const ir::Node& node = graph[group.opaque->node];
-  if (passes::claim_of(node) != nullptr) return plan_claim(graph, group);
+  if (passes::claim_of(node) != nullptr || passes::library_of(node) != nullptr)
+    return plan_claim(graph, group);
   if (passes::stages::is_chain(node)) return plan_stencils(planner, graph, group);
   if (ir::is_collective(node.op)) return plan_collective(node);
   switch (node.op) {
@@ -134,7 +144,8 @@ Plan Planner::plan_body(const ir::Graph& body, const ir::Node& call,
   ++depth_;
   const PlanOptions options{.fuses = fuses_,
                             .when_declined = std::bind_front(&Planner::note_declined, this),
-                            .chains_stencils = chains_stencils};
+                            .chains_stencils = chains_stencils,
+                            .when_passed_over = std::bind_front(&Planner::note_passed_over, this)};
   report.graph = run_passes(std::move(placed), device, options);
   Plan result = plan(report.graph, std::move(open), report);
   --depth_;
@@ -147,6 +158,13 @@ void Planner::note_declined(const ir::Node& node, const std::string& reason) {
                            claim->routine != ir::Claim::Routine::attention;
   built_.report.declined.push_back(
       {(is_gradient ? "a gradient of " : "") + ir::describe(node), reason});
+}
+
+void Planner::note_passed_over(const ir::Node& node, const std::string& reason) {
+  // Each of its results is passed over.
+  FusionReport::Declined note{ir::describe(node), reason};
+  std::vector<FusionReport::Declined>& notes = built_.report.passed_over;
+  if (std::ranges::count(notes, note) == 0) notes.push_back(std::move(note));
 }
 
 schedulers::Choices Planner::choices_for(const LoweredGroup& group) const {
@@ -190,6 +208,7 @@ BuiltPlan build_plan(const ir::Graph& graph, const schedulers::DeviceDescription
   Planner planner(graph, device, built, options);
   PlanOptions reporting = options;
   reporting.when_declined = std::bind_front(&Planner::note_declined, &planner);
+  reporting.when_passed_over = std::bind_front(&Planner::note_passed_over, &planner);
   reporting.when_nearly_raised = [&](const ir::Node& node, const std::string& reason) {
     built.report.near_misses.push_back({ir::describe(node), reason});
   };

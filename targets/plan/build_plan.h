@@ -26,6 +26,8 @@ struct PlanOptions {
   std::function<void(const ir::Node&, const std::string&)> when_declined = nullptr;
   passes::NearMiss when_nearly_raised = nullptr;
   bool chains_stencils = true;
+  /// Called with each algorithm that a library knows but does not take, and the reason.
+  std::function<void(const ir::Node&, const std::string&)> when_passed_over = nullptr;
 };
 
 /// The graph that fusion starts from: composites inlined, simplified, and with the ops that
@@ -62,8 +64,11 @@ struct FusionReport {
   struct Declined {
     std::string operation;
     std::string reason;
+    friend bool operator==(const Declined&, const Declined&) = default;
   };
   std::vector<Declined> declined;
+  /// The same for algorithms. These reasons last, so they do not keep a plan from being stored.
+  std::vector<Declined> passed_over;
   /// What came close to a named operation, and why it stays in primitives.
   std::vector<Declined> near_misses;
   /// Their lifetimes count groups.

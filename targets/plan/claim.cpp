@@ -4,16 +4,29 @@
 
 #include "graph/control.h"
 #include "graph/types/symbolic.h"
+#include "passes/claims/algorithms.h"
 #include "passes/claims/operands.h"
 #include "passes/inline_composites.h"
+#include "schedulers/rules/algorithm_library.h"
 #include "targets/plan/planner.h"
 
 namespace sinter::targets {
 namespace {
 
+AlgorithmClaim algorithm_claim(const ir::Node& routine) {
+  const ir::Graph& body = *routine.get<ir::RoutineAttributes>().body;
+  AlgorithmClaim claim{passes::library_of(routine)};
+  for (const ir::Output& output : body.outputs) {
+    claim.parameters = body[output.node].get<ir::CompositeAttributes>().parameters;
+    claim.results.push_back(ir::result_number(*claim.parameters));
+  }
+  return claim;
+}
+
 /// Its operands are the inputs of a procedure, and its results have no buffers yet.
 ClaimCall call_of(const ir::Graph& graph, const ir::Node& node) {
-  ClaimCall call{*passes::claim_of(node)};
+  const ir::Claim* claim = passes::claim_of(node);
+  ClaimCall call = claim != nullptr ? ClaimCall{*claim} : ClaimCall{algorithm_claim(node)};
   const auto tensor = [](const Buffer& buffer, const ir::TensorType& type,
                          std::vector<Dim> strides) {
     return StridedTensor{
@@ -33,7 +46,7 @@ ClaimCall call_of(const ir::Graph& graph, const ir::Node& node) {
 
 /// Without TF32, which may be turned off at any call, and only adds to what a library can do.
 schedulers::SizedClaim sample_of(const ClaimCall& call) {
-  schedulers::SizedClaim sample{call.claim};
+  schedulers::SizedClaim sample{std::get<ir::Claim>(call.claim)};
   for (const std::vector<StridedTensor>* tensors : {&call.operands, &call.results}) {
     for (const StridedTensor& given : *tensors) {
       auto& tensor = sample.tensors.emplace_back(schedulers::SizedClaim::Tensor{given.dtype});
@@ -45,6 +58,15 @@ schedulers::SizedClaim sample_of(const ClaimCall& call) {
 }
 
 }  // namespace
+
+ir::Graph offer_algorithms(ir::Graph graph, const schedulers::DeviceDescription& device,
+                           const PlanOptions& options) {
+  return passes::claim_algorithms(std::move(graph), [&](const ir::Graph& in, const ir::Node& node) {
+    const auto [library, reason] = schedulers::choose_library(device.algorithm_libraries, in, node);
+    if (!reason.empty() && options.when_passed_over) options.when_passed_over(node, reason);
+    return library != nullptr ? library->name() : nullptr;
+  });
+}
 
 std::optional<ir::Graph> inline_declined_claims(const ir::Graph& graph,
                                                 const schedulers::Libraries& libraries,

@@ -121,9 +121,16 @@ struct StridedTensor {
   std::vector<Dim> strides;
 };
 
-/// Runs a routine of cuDNN.
+/// What a `schedulers::AlgorithmLibrary` is asked for.
+struct AlgorithmClaim {
+  std::string library;
+  ir::SharedParameters parameters;
+  std::vector<int> results;  ///< The number that the algorithm has for each of the call's.
+};
+
+/// Runs a routine of cuDNN, or an algorithm in a library.
 struct ClaimCall {
-  ir::Claim claim;
+  std::variant<ir::Claim, AlgorithmClaim> claim;
   std::vector<StridedTensor> operands;
   std::vector<StridedTensor> results;
 };

@@ -35,6 +35,8 @@ class Planner {
 
   /// Reports that our own kernels compute `node`, because a library objects to it.
   void note_declined(const ir::Node& node, const std::string& reason);
+  /// The same for an algorithm.
+  void note_passed_over(const ir::Node& node, const std::string& reason);
   /// What the tuner has settled for a group that has no schedule yet.
   schedulers::Choices choices_for(const passes::LoweredGroup& group) const;
   /// The value of `KernelLaunch::site` for such a group.

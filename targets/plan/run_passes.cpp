@@ -5,6 +5,7 @@
 
 #include "graph/bad_index.h"
 #include "graph/liveness.h"
+#include "passes/claims/algorithms.h"
 #include "passes/claims/attention.h"
 #include "passes/fusion/exchanges.h"
 #include "passes/inline_composites.h"
@@ -34,6 +35,8 @@ ir::Graph run_passes(ir::Graph graph, const schedulers::DeviceDescription& devic
   for (ir::NodeId id = 0; id < graph.size(); ++id) {
     if (last_use[id] != ir::no_node && passes::is_exchanged(graph, id)) graph.add_output("", id);
   }
+  if (std::ranges::any_of(graph.nodes, passes::algorithm_of))
+    after("offer_algorithms", offer_algorithms(std::exchange(graph, {}), device, options));
   after("raise", passes::raise(std::exchange(graph, {}), options.when_nearly_raised));
   after("inline_gelus", passes::inline_gelus(std::exchange(graph, {})));
   after("lay_out", passes::lay_out(std::exchange(graph, {}), rules->layout()));

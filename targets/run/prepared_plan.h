@@ -39,7 +39,7 @@ struct PreparedPlan {
     /// The variables in it, for the message.
     std::vector<std::pair<Dim, Operand>> sizes;
   };
-  /// A routine of cuDNN, whose sizes are known once the prologue has run.
+  /// A routine of a library, whose sizes are known once the prologue has run.
   struct EarlyClaim {
     std::size_t call = 0;
     /// The extents and then the strides of each tensor.

@@ -26,7 +26,7 @@ class StepRunner {
   }
   /// `operands` are as `PreparedPlan::calls` lists them.
   virtual void claim(const ClaimCall& /*call*/, const std::uint64_t* /*operands*/) {
-    fail_internal("a plan for another device calls cuDNN");
+    fail_internal("a plan for another device calls a library");
   }
   virtual void start(const ir::Exchange& exchange, const void* /*source*/, void* /*destination*/) {
     fail("{}: only the cpu, cuda and reference devices exchange tensors between ranks",

@@ -65,6 +65,7 @@ std::optional<std::string> Cudnn::prepare(const schedulers::SizedClaim& problem)
 
 std::shared_ptr<const CudnnRoutine> Cudnn::routine_for(const ClaimCall& step,
                                                        const std::uint64_t* sizes) {
+  const auto& claim = std::get<ir::Claim>(step.claim);
   const bool allows_tf32 = step.operands[0].dtype == f32 && settings().tf32;
   const auto for_each_tensor = [&](const auto& take) {
     const std::uint64_t* next = sizes;
@@ -77,10 +78,10 @@ std::shared_ptr<const CudnnRoutine> Cudnn::routine_for(const ClaimCall& step,
       }
     }
   };
-  const std::optional<Hash> key = key_of(step.claim, allows_tf32, for_each_tensor);
+  const std::optional<Hash> key = key_of(claim, allows_tf32, for_each_tensor);
   if (!key) return nullptr;
   return routines_.get(*key, [&] {
-    schedulers::SizedClaim problem{step.claim, {}, allows_tf32};
+    schedulers::SizedClaim problem{claim, {}, allows_tf32};
     for_each_tensor([&](DType dtype, const auto& extents, const auto& strides) {
       problem.tensors.push_back({dtype, std::vector<std::int64_t>(extents.begin(), extents.end()),
                                  std::vector<std::int64_t>(strides.begin(), strides.end())});
@@ -89,7 +90,7 @@ std::shared_ptr<const CudnnRoutine> Cudnn::routine_for(const ClaimCall& step,
       return make_cudnn_routine(Lease(*this).handle, std::move(problem));
     } catch (const std::exception& error) {
       fail("cuDNN cannot do this {}: {}. With the setting cudnn off, Sinter does it by itself",
-           step.claim.is_attention() ? "attention" : "convolution", error.what());
+           claim.is_attention() ? "attention" : "convolution", error.what());
     }
   });
 }

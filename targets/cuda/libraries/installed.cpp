@@ -56,6 +56,7 @@ InstalledLibraries::InstalledLibraries(int index, Gpu& (*start_gpu)(int))
   };
   cublas_version_ = find("cuBLASLt", fixed_settings().cublas, open_cublas);
   cudnn_version_ = find("cuDNN", fixed_settings().cudnn, open_cudnn);
+  for_algorithms_ = new_gpu_libraries(platform);
   identity_ =
       hash_of(std::string_view(name_of(device)), platform.driver, cublas_version_, cudnn_version_);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "schedulers/rules/algorithm_library.h"
 #include "schedulers/rules/libraries.h"
 
 namespace sinter::targets::cuda {
@@ -14,6 +15,7 @@ class InstalledLibraries final : public schedulers::Libraries {
 
   bool has_cublas() const { return cublas_version_ != 0; }
   bool has_cudnn() const { return cudnn_version_ != 0; }
+  schedulers::AlgorithmLibraries for_algorithms() const { return for_algorithms_; }
 
   Hash identity() const override { return identity_; }
   std::vector<std::string> absences() const override { return absences_; }
@@ -29,6 +31,7 @@ class InstalledLibraries final : public schedulers::Libraries {
   std::size_t cublas_version_ = 0;
   std::size_t cudnn_version_ = 0;
   Hash identity_;
+  std::vector<const schedulers::AlgorithmLibrary*> for_algorithms_;
 };
 
 }  // namespace sinter::targets::cuda
