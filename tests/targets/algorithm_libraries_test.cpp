@@ -4,6 +4,7 @@
 #include "frontend/core/lazy_node.h"
 #include "frontend/ops/support/algorithm.h"
 #include "frontend/viewer/explain.h"
+#include "graph/support/fail.h"
 #include "targets/cpu/cpu_target.h"
 #include "targets/cpu/libraries/host_library.h"
 #include "targets/host/host_cpu.h"
