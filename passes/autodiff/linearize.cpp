@@ -6,6 +6,7 @@
 #include "graph/support/fail.h"
 #include "passes/autodiff/named_rules.h"
 #include "passes/autodiff/rules.h"
+#include "passes/autodiff/substitution_rules.h"
 #include "passes/inline_composites.h"
 #include "passes/merge_equal_nodes.h"
 #include "passes/raise.h"
@@ -96,7 +97,7 @@ ir::Graph with_twins(const ir::Graph& given, std::span<const int> chosen, Mode m
             moving.push_back(varies[operand] && is_floating(graph[operand].type.dtype));
             operands.push_back(renamed[operand]);
           }
-          if (mode == Mode::forward || !has_named_gradient(node, moving))
+          if (mode == Mode::forward ? !is_substitution(node) : !has_named_gradient(node, moving))
             twin = expand_for_derivative(builder, node, operands);
         }
         if (twin != ir::no_node) twins.emplace(builder.graph().size(), twin);
@@ -185,7 +186,8 @@ Linearized linearize(const ir::Graph& given, std::span<const int> chosen, Mode m
         result_tangents[id] =
             mode == Mode::forward ? push_forward(builder, call) : defer(result, call);
       } else if (std::ranges::count(call.tangents, ir::no_node) < std::ssize(call.tangents)) {
-        tangents[id] = defer(result, call)[0];
+        tangents[id] =
+            mode == Mode::forward ? substitution_tangent(builder, call) : defer(result, call)[0];
       }
       continue;
     }

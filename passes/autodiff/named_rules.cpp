@@ -1,6 +1,7 @@
 #include "passes/autodiff/named_rules.h"
 
 #include "graph/types/dtype.h"
+#include "passes/autodiff/substitution_rules.h"
 #include "passes/named/attention.h"
 #include "passes/named/convolution.h"
 
@@ -63,7 +64,9 @@ Nodes convolution_gradient(Builder& builder, const Call& call, ir::ConvolutionPa
 }  // namespace
 
 bool has_named_gradient(const ir::Node& node, const std::vector<bool>& varies) {
-  if (ir::parameters_if<ir::ConvolutionParameters>(node.attributes) != nullptr) return true;
+  if (ir::parameters_if<ir::ConvolutionParameters>(node.attributes) != nullptr ||
+      is_substitution(node))
+    return true;
   const auto* attention = ir::parameters_if<ir::AttentionParameters>(node.attributes);
   if (attention == nullptr || attention->part != Attention::Part::output) return false;
   for (auto moves = varies.begin(); const Attention::Role role : attention->roles()) {
@@ -75,6 +78,7 @@ bool has_named_gradient(const ir::Node& node, const std::vector<bool>& varies) {
 Nodes named_gradient(Builder& builder, const Call& call, ir::NodeId cotangent) {
   if (const auto* how = ir::parameters_if<ir::ConvolutionParameters>(call.node.attributes))
     return convolution_gradient(builder, call, *how, cotangent);
+  if (is_substitution(call.node)) return substitution_gradient(builder, call, cotangent);
   Attention attention = Attention::of(call.node, call.operands).value();
   attention[Attention::Role::statistics] =
       add_attention(builder, attention, Attention::Part::statistics);

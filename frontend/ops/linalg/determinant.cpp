@@ -1,29 +1,29 @@
 #include "frontend/ops/linalg/determinant.h"
 
 #include <sinter/control_flow.h>
-#include <sinter/custom_derivatives.h>
 #include <sinter/ops.h>
 
 #include <cmath>
 #include <vector>
 
 #include "frontend/core/context.h"
-#include "frontend/ops/linalg/elimination.h"
+#include "frontend/ops/linalg/factors.h"
 #include "frontend/ops/support/primitives.h"
 
-namespace sinter::frontend {
+namespace sinter::frontend::dense {
 namespace {
 
-Tensor diagonal_of(const Tensor& x) {
-  return diagonal(x, 0, -2, -1);
+/// The determinant of the permutation: whether an even number of pairs are out of order.
+Tensor sign_of_order(const Pivoted& factors) {
+  const Tensor& order = factors.order;
+  const Tensor is_inverted = triu(expand_dims(order, -1) > expand_dims(order, -2));
+  const Tensor count = reduced(ir::Reduction::sum, astype(is_inverted, i32),
+                               {order.rank() - 1, order.rank()}, KeepDims::no);
+  return astype(1 - 2 * (count & 1), factors.packed.dtype());
 }
 
-Tensor for_each_matrix(const Tensor& numbers) {
-  return expand_dims(numbers, {-2, -1});
-}
-
-Tensor determinant_from(const Factored& factored) {
-  return factored.sign * prod(diagonal_of(factored.packed), -1);
+Tensor determinant_from(const Pivoted& factors) {
+  return sign_of_order(factors) * prod(diagonal_of(factors.packed), -1);
 }
 
 /// The determinant and the adjugate of the block of `x` whose rows and columns `is_inside` marks;
@@ -51,16 +51,15 @@ std::pair<Tensor, Tensor> without_division(const Tensor& x, const Tensor& is_ins
 /// Adding `lifts` to the pivots of `x` that have vanished makes it a regular matrix `x + W`. With E
 /// for their places, det x = det(x + W) det(E - E inv(x + W) W), and this is the derivative of
 /// that. It holds for any constant W, so its own derivatives are right too.
-Tensor singular_adjugate(const Tensor& x, const Factored& factored, const Tensor& has_vanished,
+Tensor singular_adjugate(const Tensor& x, const Pivoted& factored, const Tensor& has_vanished,
                          const Tensor& lifts) {
-  const Tensor packed = stop_gradient(factored.packed);
+  const Tensor& packed = factored.packed;
   const Tensor lower = tril(packed, -1) + identity_like(x);
-  const Tensor lift = where(
-      expand_dims(has_vanished, -2),
-      take_along_axis(lower, expand_dims(argsort(factored.order), -1), -2) * expand_dims(lifts, -2),
-      0);
-  const Factored regular = eliminate(x + lift);
-  const Tensor inverse = solve_factored(regular, identity_like(x));
+  const Tensor lift =
+      where(expand_dims(has_vanished, -2),
+            rows_in(lower, inverse_order(factored.order)) * expand_dims(lifts, -2), 0);
+  const Pivoted regular = eliminate(x + lift);
+  const Tensor inverse = inverse_of(x + lift, regular);
   const Tensor lifted = matmul(inverse, lift);
   const Tensor computed = where(expand_dims(has_vanished, -1), identity_like(x) - lifted, 0);
   // On and below the diagonal it is only rounding, but the pivots give the values there.
@@ -69,15 +68,14 @@ Tensor singular_adjugate(const Tensor& x, const Factored& factored, const Tensor
                        diag_embed(where(has_vanished, pivots / (pivots + lifts), 0));
   const auto [small, adjugate] = without_division(block, has_vanished);
   const Tensor quotient = small * inverse + matmul(matmul(lifted, adjugate), inverse);
-  const Tensor scale = for_each_matrix(determinant_from(regular));
+  const Tensor scale = for_each_matrix(determinant_from(pivoted_factors(x + lift, regular)));
   // Many lifted pivots can overflow where the adjugate is 0.
   return where(isinf(scale) & (quotient == 0), 0, scale) * quotient;
 }
 
-Tensor adjugate_of(const Tensor& x, const Tensor& determinants) {
-  const Factored factored = eliminate(x);
+Tensor adjugate_of(const Tensor& x, const Pivoted& factored, const Tensor& determinants) {
   // A pivot has vanished if it is tiny beside the terms that cancelled in it.
-  const Tensor sizes = abs(stop_gradient(factored.packed));
+  const Tensor sizes = abs(factored.packed);
   const Tensor cancelled = sum(tril(sizes, -1) * matrix_transpose(sizes), -1);
   const Tensor has_vanished = diagonal_of(sizes) <= std::sqrt(finfo(x.dtype()).eps) * cancelled;
   return cond(
@@ -85,19 +83,27 @@ Tensor adjugate_of(const Tensor& x, const Tensor& determinants) {
       [&] {
         return singular_adjugate(x, factored, has_vanished, where(cancelled > 0, cancelled, 1));
       },
-      [&] { return for_each_matrix(determinants) * solve_factored(factored, identity_like(x)); },
-      context.location);
+      [&] { return for_each_matrix(determinants) * inverse_of(x, factored); }, context.location);
 }
 
 }  // namespace
 
 Tensor determinant(const Tensor& x) {
-  return custom_vjp([](const Tensor& a) { return determinant_from(eliminate(a)); },
-                    [](const std::vector<Tensor>& a, const std::vector<Tensor>& cotangents,
-                       const std::vector<Tensor>& results) {
-                      return std::vector{for_each_matrix(cotangents[0]) *
-                                         adjugate_of(matrix_transpose(a[0]), results[0])};
-                    })(x);
+  const Pivoted factors = eliminate(x);
+  const auto pullback = [&](const Tensors& a, const Tensors& cotangents, const Tensors& results) {
+    return Tensors{for_each_matrix(cotangents[0]) * turned(adjugate_of(a[0], factors, results[0]))};
+  };
+  return as_functions_of({x}, {determinant_from(factors)}, pullback)[0];
 }
 
-}  // namespace sinter::frontend
+Tensors signed_logarithm(const Tensor& x) {
+  const Pivoted factors = eliminate(x);
+  const Tensor pivots = diagonal_of(factors.packed);
+  const auto pullback = [&](const Tensors& a, const Tensors& cotangents, const Tensors&) {
+    return Tensors{for_each_matrix(cotangents[0]) * turned(inverse_of(a[0], factors))};
+  };
+  return {sign_of_order(factors) * prod(sign(pivots), -1),
+          as_functions_of({x}, {sum(log(abs(pivots)), -1)}, pullback)[0]};
+}
+
+}  // namespace sinter::frontend::dense

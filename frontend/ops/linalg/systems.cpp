@@ -1,12 +1,12 @@
-#include <sinter/custom_derivatives.h>
-#include <sinter/ops.h>
+#include <sinter/linalg.h>
 
+#include <cmath>
 #include <functional>
 
 #include "frontend/ops/linalg/determinant.h"
-#include "frontend/ops/linalg/elimination.h"
-#include "frontend/ops/support/composite.h"
-#include "frontend/ops/support/primitives.h"
+#include "frontend/ops/linalg/factors.h"
+#include "frontend/ops/linalg/spectral.h"
+#include "frontend/ops/support/algorithm.h"
 #include "frontend/ops/support/promotion.h"
 #include "graph/types/dtype.h"
 
@@ -14,142 +14,114 @@ namespace sinter::linalg {
 namespace {
 
 using namespace frontend;
-using Tensors = std::vector<Tensor>;
-
-Tensor matrices(const Tensor& x) {
-  if (x.rank() < 2) refuse("expected matrices, got {}", x.shape());
-  return widened(x);
-}
-
-Tensor square_matrices(const Tensor& x) {
-  if (x.rank() < 2 || x.shape(-2) != x.shape(-1))
-    refuse("expected square matrices, got {}", x.shape());
-  return widened(x);
-}
-
-Tensor like(const Tensor& result, const Tensor& x) {
-  return as_dtype(result, floating_result_dtype({x}));
-}
-
-Tensor turned(const Tensor& x) {
-  return matrix_transpose(x);
-}
-
-Tensor solve_by_elimination(const Tensor& a, const Tensor& b) {
-  return solve_factored(eliminate(a), b);
-}
-
-/// Calls `solver` on matrices of one batch and dtype.
-Tensor solved(const Tensor& a, const Tensor& b,
-              const std::function<Tensor(const Tensor&, const Tensor&)>& solver) {
-  const DType dtype = floating_result_dtype({a, b});
-  const Tensor left = as_dtype(square_matrices(a), ir::compute_dtype(dtype));
-  const Tensor right = as_dtype(b.rank() == 1 ? expand_dims(b, 1) : b, left.dtype());
-  const auto batch_of = [](const Tensor& x) { return axes_between(x.shape(), 0, x.rank() - 2); };
-  const std::optional<Shape> batch =
-      b.rank() == 0 ? std::nullopt : frontend::broadcast_shapes(batch_of(left), batch_of(right));
-  if (!batch || right.shape(-2) != left.shape(-1)) {
-    refuse("expected shapes [..., n, n] and [..., n, k] or [n], got {} and {}", a.shape(),
-           b.shape());
-  }
-  const auto in_batch = [&](const Tensor& x) {
-    return broadcast(x, joined(*batch, {x.shape(-2), x.shape(-1)}));
-  };
-  const Tensor x = solver(in_batch(left), in_batch(right));
-  return as_dtype(b.rank() == 1 ? squeeze(x, -1) : x, dtype);
-}
-
-Tensors signed_logarithm(const Tensor& x) {
-  const auto parts = [](const Tensor& a) {
-    const Factored factored = eliminate(a);
-    const Tensor pivots = diagonal(factored.packed, 0, -2, -1);
-    return std::pair(factored.sign * prod(sign(pivots), -1), sum(log(abs(pivots)), -1));
-  };
-  const auto slope = [](const Tensors& a, const Tensors& cotangents, const Tensors&) {
-    return Tensors{expand_dims(cotangents[1], {-2, -1}) *
-                   solve_by_elimination(turned(a[0]), identity_like(a[0]))};
-  };
-  const auto [direction, logarithm] = custom_vjp(parts, slope)(square_matrices(x));
-  return {like(direction, x), like(logarithm, x)};
-}
-
-Tensors pivoted_factors(const Tensor& x) {
-  const Factored factored = eliminate(matrices(x));
-  const Dim rows = x.shape(-2);
-  const Dim depth = min(rows, x.shape(-1));
-  const Tensor lower = tril(narrow(factored.packed, -1, 0, depth), -1) +
-                       eye(rows, depth, 0, {factored.packed.dtype(), x.device()});
-  return {like(expand_dims(factored.order, -2) == expand_dims(iota(rows), 1), x), like(lower, x),
-          like(triu(narrow(factored.packed, -2, 0, depth)), x)};
-}
-
-Tensors orthogonal_factors(const Tensor& x, QrMode mode) {
-  const Tensor a = matrices(x);
-  const Dim depth = mode == QrMode::complete ? a.shape(-2) : min(a.shape(-2), a.shape(-1));
-  const auto [q, r] = householder(a, depth);
-  return {like(q, x), like(narrow(r, -2, 0, depth), x)};
-}
-
-Tensor root_of(const Tensor& x, Triangle triangle) {
-  const auto factor = custom_vjp(
-      lower_cholesky, [](const Tensors&, const Tensors& cotangents, const Tensors& results) {
-        const Tensor upper = turned(results[0]);
-        const auto with_half_diagonal = [](const Tensor& m) {
-          return tril(m) - 0.5 * m * identity_like(m);
-        };
-        const Tensor middle = with_half_diagonal(matmul(upper, tril(cotangents[0])));
-        const Tensor both_sides =
-            substitute(upper, turned(substitute(upper, middle, Triangle::upper)), Triangle::upper);
-        return Tensors{with_half_diagonal(both_sides + turned(both_sides))};
-      });
-  const Tensor a = square_matrices(x);
-  return like(triangle == Triangle::lower ? factor(a) : turned(factor(turned(a))), x);
-}
-
-Tensor solution_of(const Tensor& a, const Tensor& b) {
-  return solved(a, b,
-                custom_vjp(solve_by_elimination, [](const Tensors& given, const Tensors& cotangents,
-                                                    const Tensors& x) {
-                  const Tensor back = solve_by_elimination(turned(given[0]), cotangents[0]);
-                  return Tensors{-matmul(back, turned(x[0])), back};
-                }));
-}
-
-Tensor triangular_solution_of(const Tensor& a, const Tensor& b, Triangle triangle,
-                              const TriangularOptions& options) {
-  const auto forward = [&](const Tensor& left, const Tensor& right) {
-    return substitute(left, right, triangle, options);
-  };
-  return solved(
-      a, b,
-      custom_vjp(forward, [&](const Tensors& given, const Tensors& cotangents, const Tensors& x) {
-        const bool is_lower = triangle == Triangle::lower;
-        const Tensor back = substitute(turned(given[0]), cotangents[0],
-                                       is_lower ? Triangle::upper : Triangle::lower, options);
-        const Tensor whole = -matmul(back, turned(x[0]));
-        const int unread = options.unit_diagonal ? 1 : 0;
-        return Tensors{is_lower ? tril(whole, -unread) : triu(whole, unread), back};
-      }));
-}
-
+using namespace frontend::dense;
 using Method = ir::FactorizationParameters::Mode;
 
-Tensors factorized(const ir::FactorizationParameters& how, int results, const Tensors& operands,
-                   const std::function<Tensors(const Tensors&)>& body) {
-  return composites_if_traced(results, ir::to_string(how.mode), operands, how, body);
+enum class Sides : std::uint8_t { any, equal };
+
+void check_matrices(const Tensor& x, Sides sides) {
+  if (x.rank() < 2 || (sides == Sides::equal && x.shape(-2) != x.shape(-1)))
+    refuse("expected {}matrices, got {}", sides == Sides::equal ? "square " : "", x.shape());
+}
+
+/// Records `count` results of `body`, which gets the operands in f32 or f64. The first `typed` of
+/// those decide the dtype.
+Tensors factorized(const ir::FactorizationParameters& how, int count, const Tensors& operands,
+                   const AlgorithmBody& body, std::size_t typed = 1) {
+  return record_algorithm(ir::to_string(how.mode), operands, how, count, [&](const Tensors& given) {
+    const DType dtype = floating_result_dtype({given.begin(), given.begin() + typed});
+    const auto all_as = [](const Tensors& tensors, DType wanted) {
+      Tensors converted;
+      for (const Tensor& tensor : tensors) converted.push_back(as_dtype(tensor, wanted));
+      return converted;
+    };
+    return all_as(body(all_as(given, ir::compute_dtype(dtype))), dtype);
+  });
+}
+
+/// The operands are `a`, `b` and any others. `solver` gets them with `a` and `b` in one batch, and
+/// with `b` as matrices.
+Tensor solved(const ir::FactorizationParameters& how, const Tensors& operands, Sides sides,
+              const std::function<Tensor(const Tensors&)>& solver) {
+  const Tensor& a = operands[0];
+  const Tensor& b = operands[1];
+  check_matrices(a, sides);
+  const bool is_vector = b.rank() == 1;
+  const std::optional<Shape> batch =
+      b.rank() == 0
+          ? std::nullopt
+          : frontend::broadcast_shapes(batch_shape(a), is_vector ? Shape() : batch_shape(b));
+  if (!batch || b.shape(is_vector ? 0 : -2) != a.shape(-2)) {
+    const char* rows = sides == Sides::equal ? "n" : "m";
+    refuse("expected shapes [..., {0}, n] and [..., {0}, k] or [{0}], got {1} and {2}", rows,
+           a.shape(), b.shape());
+  }
+  const auto body = [&](const Tensors& given) {
+    const auto in_batch = [&](const Tensor& x) {
+      return broadcast(x, joined(*batch, {x.shape(-2), x.shape(-1)}));
+    };
+    const auto solve_for = [&](const Tensor& left, const Tensor& right) {
+      Tensors all{left, right};
+      for (std::size_t i = 2; i < given.size(); ++i) all.push_back(given[i]);
+      return solver(all);
+    };
+    if (is_vector)
+      return Tensors{squeeze(solve_for(given[0], in_batch(expand_dims(given[1], 1))), -1)};
+    if (given[0].rank() > 2) return Tensors{solve_for(in_batch(given[0]), in_batch(given[1]))};
+    // One matrix serves the whole batch, which is just more columns.
+    const Tensor rows_first = moveaxis(given[1], -2, 0);
+    const Tensor x = solve_for(given[0], flatten(rows_first, 1));
+    return Tensors{moveaxis(reshaped(x, with_extent(rows_first.shape(), 0, x.shape(0))), 0, -2)};
+  };
+  return factorized(how, 1, operands, body, 2)[0];
+}
+
+Tensors eigen_parts(const Tensor& x, Triangle triangle, int count) {
+  check_matrices(x, Sides::equal);
+  const bool is_upper = triangle == Triangle::upper;
+  return factorized(
+      {.mode = Method::eigh, .is_upper = is_upper}, count, {x}, [&](const Tensors& a) {
+        const Tensor lower = is_upper ? turned(a[0]) : a[0];
+        const Tensor numbers = iota(lower.shape(-1));
+        const auto [values, vectors] =
+            eigen_factors(where(numbers <= expand_dims(numbers, 1), lower, turned(lower)));
+        return Tensors{values, vectors};
+      });
+}
+
+/// S, U and Vt.
+Tensors singular_parts(const Tensor& x, SvdMode mode, int count) {
+  check_matrices(x, Sides::any);
+  const bool is_complete = mode == SvdMode::complete;
+  return factorized({Method::svd, is_complete}, count, {x}, [&](const Tensors& a) {
+    const auto [u, values, v] = singular_factors(a[0], is_complete);
+    return Tensors{values, u, turned(v)};
+  });
+}
+
+/// An operand, so that a number that changes finds the same plan.
+Tensor share_of(const RankOptions& options, const Tensor& x, DType dtype) {
+  check_matrices(x, Sides::any);
+  const DType wide = ir::compute_dtype(dtype);
+  if (!options.rtol)
+    return as_dtype(Operand(max(x.shape(-2), x.shape(-1))) * finfo(wide).eps, wide);
+  if (std::isnan(*options.rtol) || *options.rtol < 0)
+    refuse("expected an rtol of 0 or more, got {}", *options.rtol);
+  return as_dtype(Operand(*options.rtol), wide);
 }
 
 }  // namespace
 
 Tensor det(const Operand& x) {
   const OpCall call("det", x);
-  return factorized({Method::det}, 1, {x}, [](const Tensors& a) {
-    return Tensors{like(determinant(square_matrices(a[0])), a[0])};
-  })[0];
+  check_matrices(x, Sides::equal);
+  return factorized({Method::det}, 1, {x},
+                    [](const Tensors& a) { return Tensors{determinant(a[0])}; })[0];
 }
 
 std::pair<Tensor, Tensor> slogdet(const Operand& x) {
   const OpCall call("slogdet", x);
+  check_matrices(x, Sides::equal);
   const Tensors parts = factorized({Method::slogdet}, 2, {x},
                                    [](const Tensors& a) { return signed_logarithm(a[0]); });
   return {parts[0], parts[1]};
@@ -157,30 +129,43 @@ std::pair<Tensor, Tensor> slogdet(const Operand& x) {
 
 std::tuple<Tensor, Tensor, Tensor> lu(const Operand& x) {
   const OpCall call("lu", x);
-  const Tensors parts =
-      factorized({Method::lu}, 3, {x}, [](const Tensors& a) { return pivoted_factors(a[0]); });
+  check_matrices(x, Sides::any);
+  const Tensors parts = factorized({Method::lu}, 3, {x}, [](const Tensors& a) {
+    const auto [packed, order] = pivoted_factors(a[0], eliminate(a[0]));
+    const Dim rows = packed.shape(-2);
+    const Dim depth = min(rows, packed.shape(-1));
+    return Tensors{expand_dims(order, -2) == expand_dims(iota(rows), 1),
+                   tril(narrow(packed, -1, 0, depth), -1) + identity_for(packed, rows, depth),
+                   triu(narrow(packed, -2, 0, depth))};
+  });
   return {parts[0], parts[1], parts[2]};
 }
 
 std::pair<Tensor, Tensor> qr(const Operand& x, QrMode mode) {
   const OpCall call("qr", x);
-  const Tensors parts =
-      factorized({.mode = Method::qr, .is_complete = mode == QrMode::complete}, 2, {x},
-                 [&](const Tensors& a) { return orthogonal_factors(a[0], mode); });
+  check_matrices(x, Sides::any);
+  const bool is_complete = mode == QrMode::complete;
+  const Tensors parts = factorized({Method::qr, is_complete}, 2, {x}, [&](const Tensors& a) {
+    const auto [q, r] = orthogonal_factors(a[0], is_complete);
+    return Tensors{q, r};
+  });
   return {parts[0], parts[1]};
 }
 
 Tensor cholesky(const Operand& x, Triangle triangle) {
   const OpCall call("cholesky", x);
-  return factorized({.mode = Method::cholesky, .is_upper = triangle == Triangle::upper}, 1, {x},
-                    [&](const Tensors& a) { return Tensors{root_of(a[0], triangle)}; })[0];
+  check_matrices(x, Sides::equal);
+  const bool is_upper = triangle == Triangle::upper;
+  return factorized(
+      {.mode = Method::cholesky, .is_upper = is_upper}, 1, {x}, [&](const Tensors& a) {
+        return Tensors{is_upper ? turned(cholesky_factor(turned(a[0]))) : cholesky_factor(a[0])};
+      })[0];
 }
 
 Tensor solve(const Operand& a, const Operand& b) {
   const OpCall call("solve", a);
-  return factorized({Method::solve}, 1, {a, b}, [](const Tensors& given) {
-    return Tensors{solution_of(given[0], given[1])};
-  })[0];
+  return solved({Method::solve}, {a, b}, Sides::equal,
+                [](const Tensors& in) { return solution(in[0], eliminate(in[0]), in[1]); });
 }
 
 Tensor solve_triangular(const Operand& a, const Operand& b, Triangle triangle,
@@ -189,17 +174,62 @@ Tensor solve_triangular(const Operand& a, const Operand& b, Triangle triangle,
   const ir::FactorizationParameters how{.mode = Method::solve_triangular,
                                         .is_upper = triangle == Triangle::upper,
                                         .unit_diagonal = options.unit_diagonal};
-  return factorized(how, 1, {a, b}, [&](const Tensors& given) {
-    return Tensors{triangular_solution_of(given[0], given[1], triangle, options)};
-  })[0];
+  return solved(how, {a, b}, Sides::equal, [&](const Tensors& in) {
+    return substitute(in[0], in[1], {how.is_upper, how.unit_diagonal});
+  });
+}
+
+Tensor cholesky_solve(const Operand& factor, const Operand& b, Triangle triangle) {
+  const OpCall call("cholesky_solve", factor);
+  const bool is_upper = triangle == Triangle::upper;
+  return solved({.mode = Method::cholesky_solve, .is_upper = is_upper}, {factor, b}, Sides::equal,
+                [&](const Tensors& in) {
+                  const Tensor lower = is_upper ? turned(in[0]) : in[0];
+                  return substitute(turned(lower),
+                                    substitute(lower, in[1], {.lies_by_columns = is_upper}),
+                                    {.is_upper = true, .lies_by_columns = !is_upper});
+                });
 }
 
 Tensor inv(const Operand& x) {
   const OpCall call("inv", x);
-  return factorized({Method::inv}, 1, {x}, [](const Tensors& given) {
-    const Tensor a = square_matrices(given[0]);
-    return Tensors{like(solution_of(a, identity_like(a)), given[0])};
-  })[0];
+  check_matrices(x, Sides::equal);
+  return factorized({Method::inv}, 1, {x},
+                    [](const Tensors& a) { return Tensors{inverse_of(a[0], eliminate(a[0]))}; })[0];
+}
+
+std::pair<Tensor, Tensor> eigh(const Operand& x, Triangle triangle) {
+  const OpCall call("eigh", x);
+  const Tensors parts = eigen_parts(x, triangle, 2);
+  return {parts[0], parts[1]};
+}
+
+Tensor eigvalsh(const Operand& x, Triangle triangle) {
+  const OpCall call("eigvalsh", x);
+  return eigen_parts(x, triangle, 1)[0];
+}
+
+std::tuple<Tensor, Tensor, Tensor> svd(const Operand& x, SvdMode mode) {
+  const OpCall call("svd", x);
+  const Tensors parts = singular_parts(x, mode, 3);
+  return {parts[1], parts[0], parts[2]};
+}
+
+Tensor svdvals(const Operand& x) {
+  const OpCall call("svdvals", x);
+  return singular_parts(x, SvdMode::reduced, 1)[0];
+}
+
+Tensor pinv(const Operand& x, const RankOptions& options) {
+  const OpCall call("pinv", x);
+  return factorized({Method::pinv}, 1, {x, share_of(options, x, floating_result_dtype({x}))},
+                    [](const Tensors& in) { return Tensors{pseudo_inverse(in[0], in[1])}; })[0];
+}
+
+Tensor lstsq(const Operand& a, const Operand& b, const RankOptions& options) {
+  const OpCall call("lstsq", a);
+  return solved({Method::lstsq}, {a, b, share_of(options, a, floating_result_dtype({a, b}))},
+                Sides::any, [](const Tensors& in) { return least_squares(in[0], in[1], in[2]); });
 }
 
 }  // namespace sinter::linalg

@@ -1,6 +1,7 @@
 #include "targets/cpu/libraries/host_library.h"
 
 #include "graph/support/fork.h"
+#include "targets/cpu/libraries/lapack.h"
 
 namespace sinter::targets {
 
@@ -8,7 +9,7 @@ schedulers::AlgorithmLibraries host_libraries() {
   const ForkGuard guard;
   // Never destroyed: plans may run during exit.
   static const auto& all = *new std::vector<const schedulers::AlgorithmLibrary*>{
-      // One line for each.
+      new Lapack,
   };
   return all;
 }

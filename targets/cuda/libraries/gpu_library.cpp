@@ -1,11 +1,14 @@
 #include "targets/cuda/libraries/gpu_library.h"
 
+#include "targets/cuda/libraries/cusolver.h"
+#include "targets/cuda/libraries/triangular.h"
+
 namespace sinter::targets::cuda {
 
-std::vector<const schedulers::AlgorithmLibrary*> new_gpu_libraries(
-    [[maybe_unused]] const Platform& platform) {
+std::vector<const schedulers::AlgorithmLibrary*> new_gpu_libraries(const Platform& platform) {
   return {
-      // One line for each.
+      new_cusolver(platform),
+      new_triangular_solver(platform),
   };
 }
 

@@ -1,0 +1,134 @@
+#include <sinter/linalg.h>
+
+#include <cmath>
+
+#include "frontend/ops/linalg/portable/panels.h"
+#include "frontend/ops/support/real_functions.h"
+
+// Jacobi's method. In round t of a sweep, line r is rotated with its *mate*, line (t - r) mod n, so
+// that a sweep meets every pair once.
+namespace sinter::frontend::dense::portable {
+namespace {
+
+/// Far more than any finite matrix takes.
+constexpr int most_sweeps = 60;
+
+/// The symmetric 2 by 2 matrix of each line and its mate, in one column of a panel.
+struct Pairs {
+  Tensor own;
+  Tensor shared;
+};
+
+/// A power of two near each matrix's greatest element. Divided by it, no square overflows.
+Tensor scale_of(const Tensor& x) {
+  const Tensor greatest = linalg::vector_norm(x, {-2, -1}, keep_dims, {infinity});
+  const Tensor exponent =
+      x.dtype() == f64 ? bitcast(greatest, u64) >> 52 << 52 : bitcast(greatest, u32) >> 23 << 23;
+  return maximum(bitcast(exponent, x.dtype()), finfo(x.dtype()).smallest_normal);
+}
+
+/// Rotates until the pairs that `measure(panel, mates)` gives are diagonal, or their shared element
+/// is below `floor`. `apply(panel, rotate)` gives the next panel. Gives the last one, and the
+/// product of the rotations, whose lines have nearly the length 1.
+std::pair<Tensor, Tensor> rotate_until_diagonal(const Tensor& x, const PanelLayout& layout,
+                                                double floor, const auto& measure,
+                                                const auto& apply) {
+  /// The panel, the rotations so far, and which lines have turned noticeably in this sweep.
+  using State = std::array<Tensor, 3>;
+  const double epsilon = finfo(x.dtype()).eps;
+  const Dim count = x.shape(1);
+  const auto round = [&](const State& before, const Tensor& t) {
+    const Tensor lines = iota(count);
+    const Tensor mates = where(t >= lines, t - lines, t - lines + count);
+    const Pairs pairs = measure(before[0], mates);
+    const Tensor other = take(pairs.own, mates, line_axis);
+    const Tensor size = sqrt(abs(pairs.own)) * sqrt(abs(other));
+    const Tensor turns = along_axis(lines != mates, line_axis, 4) &
+                         (abs(pairs.shared) > maximum(epsilon * size, floor));
+    const Tensor slope = (pairs.own - other) / (2 * pairs.shared);
+    const Tensor is_positive =
+        where(slope == 0, along_axis(lines < mates, line_axis, 4), slope > 0);
+    const Tensor magnitude = 1 / (abs(slope) + sqrt(1 + slope * slope));
+    const Tensor tangent = where(turns, where(is_positive, magnitude, -magnitude), 0);
+    const Tensor cosine = 1 / sqrt(1 + tangent * tangent);
+    const Tensor sine = cosine * tangent;
+    const auto rotate = [&](const Tensor& panel) {
+      return cosine * panel + sine * take(panel, mates, line_axis);
+    };
+    // What a sweep of smaller rotations leaves is of the order of their squares.
+    const double small = std::sqrt(epsilon) / 8;
+    const Tensor is_noticeable = turns & (abs(pairs.shared) > 4 * epsilon * size) &
+                                 ((magnitude > small) | (abs(pairs.shared) > small * size));
+    return std::pair(State{apply(before[0], rotate), rotate(before[1]), before[2] | is_noticeable},
+                     std::tuple());
+  };
+  using Progress = std::pair<State, Tensor>;
+  const Tensor unmarked = layout.panel(zeros({x.shape(0), count, 1}, {boolean, x.device()}));
+  const auto goes_on = [](const Progress& now) {
+    return any(now.first[2]) & (now.second < most_sweeps);
+  };
+  const auto sweep = [&](const Progress& now) {
+    const State start{now.first[0], now.first[1], zeros_like(now.first[2])};
+    return Progress(for_each_step(count, start, round).first, now.second + 1);
+  };
+  const Progress first{{layout.panel(x), layout.panel(identity_for(x, count, count)), ~unmarked},
+                       zeros({}, {i32, x.device()})};
+  const State last = while_loop(goes_on, sweep, first, context.location).first;
+  return {layout.matrices(last[0]), layout.matrices(last[1])};
+}
+
+Tensor squares_of_rows(const Tensor& x) {
+  return sum(x * x, -1, keep_dims);
+}
+
+}  // namespace
+
+Tensors eigh(const Tensor& x) {
+  const auto measure = [](const Tensor& a, const Tensor& mates) {
+    const auto at = [&](const Tensor& places) {
+      return take_along_axis(a, along_axis(places, line_axis, 4), place_axis);
+    };
+    // Rounding leaves it a little short of symmetric, which no rotation can mend.
+    const Tensor above = at(mates);
+    return Pairs{at(iota(a.shape(line_axis))), (above + take(above, mates, line_axis)) / 2};
+  };
+  const auto on_both_sides = [](const Tensor& a, const auto& rotate) {
+    return rotate(crossed(rotate(a)));
+  };
+  const Tensor scale = scale_of(x);
+  const auto [diagonalized, rotations] = rotate_until_diagonal(
+      x / scale, PanelLayout(x), std::pow(finfo(x.dtype()).eps, 1.5), measure, on_both_sides);
+  const Tensor squares = squares_of_rows(rotations);
+  const Tensor values = squeeze(expand_dims(diagonal_of(diagonalized), -1) / squares * scale, -1);
+  const Tensor order = argsort(values);
+  return {take_along_axis(values, order, -1), rows_in(rotations / sqrt(squares), order)};
+}
+
+Tensors svd(const Tensor& by_columns, bool is_complete) {
+  // The rows of R are much closer to orthogonal than the columns of the matrix, and may be shorter.
+  const Dim count = by_columns.shape(1);
+  const Tensor scale = scale_of(by_columns);
+  const auto [q, r] = orthogonalize(turned(by_columns / scale), is_complete);
+  const Tensor rows = resized(r, count, count);
+  const auto measure = [](const Tensor& a, const Tensor& mates) {
+    return Pairs{sum(a * a, place_axis, keep_dims),
+                 sum(a * take(a, mates, line_axis), place_axis, keep_dims)};
+  };
+  const auto on_one_side = [](const Tensor& a, const auto& rotate) { return rotate(a); };
+  const auto [orthogonal, rotations] = rotate_until_diagonal(
+      rows, PanelLayout(rows), std::pow(finfo(rows.dtype()).eps, 4), measure, on_one_side);
+  const Tensor squares = squares_of_rows(rotations);
+  const Tensor values = squeeze(sqrt(squares_of_rows(orthogonal) / squares) * scale, -1);
+  const Tensor order = argsort(values, -1, Order::descending);
+  // A row of a value that is 0 has no direction, so this finds one for it.
+  const auto [right, lengths] = orthogonalize(turned(rows_in(orthogonal, order)), false);
+  const Tensor directions =
+      where(expand_dims(diagonal_of(lengths), -1) < 0, -turned(right), turned(right));
+  const Dim length = by_columns.shape(2);
+  const Tensor left =
+      matmul(rows_in(rotations / sqrt(squares), order), resized(turned(q), count, length));
+  return {take_along_axis(values, order, -1),
+          is_complete ? with_block(turned(q), left, 0, 0) : left, directions};
+}
+
+}  // namespace sinter::frontend::dense::portable
