@@ -197,7 +197,14 @@ class LapackWorker {
 Lapack::Objection Lapack::objection_to(const ir::Parameters& parameters,
                                        std::span<const ir::TensorType> operands) const {
   const MatrixGuess guess(operands);
-  (void)parameters;
+  const Routine routine = std::get<ir::MatrixParameters>(parameters).routine;
+  const bool iterates = routine == Routine::eigh || routine == Routine::svd;
+  // Our kernels have many such matrices in their vector lanes.
+  constexpr std::int64_t many = 8;
+  const std::int64_t longest_in_lanes = iterates ? 12 : routine == Routine::qr ? 24 : 16;
+  const std::int64_t longest_alone = iterates ? 0 : 4;
+  if (guess.longer <= (guess.batch >= many ? longest_in_lanes : longest_alone))
+    return "is slower for matrices this small";
   return std::nullopt;
 }
 

@@ -16,10 +16,9 @@ Tensor root_of_panel(const Tensor& rows, const Tensor& first) {
     const Tensor root = sqrt(entry(given, place_axis, first + j));
     const Tensor row = where(places > k, given / root, where(places == k, root, 0));
     const Tensor factors = crossed(take(row, first + iota(a.shape(line_axis)), place_axis));
-    return std::pair(where(lines > own, a - factors * row, where(lines == own, row, a)),
-                     std::tuple());
+    return std::pair(where(lines > own, a - factors * row, where(lines == own, row, a)), row);
   };
-  return for_each_step(rows.shape(line_axis), rows, step).first;
+  return for_each_line(rows, step);
 }
 
 /// `rows` start at the diagonal, and the rows above them have been applied.

@@ -62,6 +62,19 @@ auto for_each_step(const Dim& count, const Carry& start, const Step& step, bool 
   return scan(step, start, count, {.reverse = reverse, .location = context.location});
 }
 
+/// The same for a `step` that gives the next panel, and the line of it that the others were changed
+/// by. That is carried along, since it must be stored before the panel can be changed in place.
+template <class Step>
+Tensor for_each_line(const Tensor& panel, const Step& step, bool reverse = false) {
+  using Carry = std::pair<Tensor, Tensor>;
+  const Tensor line =
+      zeros(with_extent(panel.shape(), line_axis, 1), {panel.dtype(), panel.device()});
+  const auto once = [&](const Carry& before, const Tensor& j) {
+    return std::pair(Carry(step(before.first, j)), std::tuple());
+  };
+  return for_each_step(panel.shape(line_axis), Carry(panel, line), once, reverse).first.first;
+}
+
 /// Solves for the lines of `b`. The lines of `columns` are the columns of the triangular matrix.
 Tensor substitute_panel(const Tensor& columns, const Tensor& b, const Triangular& form);
 

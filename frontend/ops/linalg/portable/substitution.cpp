@@ -13,9 +13,9 @@ Tensor substitute_panel(const Tensor& columns, const Tensor& b, const Triangular
     const Tensor solved = form.unit_diagonal ? given : given / entry(column, line_axis, j);
     return std::pair(where(form.is_upper ? lines < own : lines > own, x - column * solved,
                            where(lines == own, solved, x)),
-                     std::tuple());
+                     solved);
   };
-  return for_each_step(b.shape(line_axis), b, step, form.is_upper).first;
+  return for_each_line(b, step, form.is_upper);
 }
 
 Tensor substitute(const Tensor& t, const Tensor& b, const Triangular& form) {
