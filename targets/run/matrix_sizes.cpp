@@ -21,7 +21,7 @@ MatrixSizes::MatrixSizes(const SizedAlgorithm& algorithm)
   };
   const SizedAlgorithm::Tensor& a = algorithm.operands[0];
   for (const std::int64_t extent : std::span(a.extents).first(a.extents.size() - 2))
-    batch *= extent;
+    batch = narrowed(batch * extent);
   m = narrowed(a.extent(-1));
   n = narrowed(a.extent(-2));
   k = std::min(m, n);
@@ -38,8 +38,11 @@ MatrixGuess::MatrixGuess(std::span<const ir::TensorType> operands) {
   for (int axis = 0; axis < rank - 2; ++axis) batch *= ir::estimate(shape[axis]);
   shorter = std::min(ir::estimate(shape[rank - 2]), ir::estimate(shape[rank - 1]));
   longer = std::max(ir::estimate(shape[rank - 2]), ir::estimate(shape[rank - 1]));
-  const Shape& last = operands.back().shape;
-  columns = ir::estimate(last[last.rank() - 1]);
+}
+
+std::optional<std::string> MatrixGuess::objection_up_to(std::int64_t side) const {
+  if (longer > side) return std::nullopt;
+  return "is slower for matrices this small";
 }
 
 }  // namespace sinter::targets

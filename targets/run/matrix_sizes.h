@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 
 #include "targets/run/algorithm_call.h"
 
@@ -13,7 +15,7 @@ struct MatrixSizes {
   explicit MatrixSizes(const SizedAlgorithm& algorithm);
 
   ir::MatrixParameters how;
-  std::int64_t batch = 1;
+  int batch = 1;
   int m = 0;  ///< The rows of the first operand, which is by columns.
   int n = 0;
   int k = 0;        ///< The lesser of those.
@@ -29,11 +31,12 @@ struct MatrixSizes {
 struct MatrixGuess {
   explicit MatrixGuess(std::span<const ir::TensorType> operands);
 
+  /// A library's objection to matrices with no side longer than this.
+  std::optional<std::string> objection_up_to(std::int64_t side) const;
+
   std::int64_t batch = 1;
   std::int64_t shorter = 0;
   std::int64_t longer = 0;
-  /// Of the last operand.
-  std::int64_t columns = 0;
 };
 
 }  // namespace sinter::targets

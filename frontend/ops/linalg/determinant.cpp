@@ -9,6 +9,7 @@
 #include "frontend/core/context.h"
 #include "frontend/ops/linalg/factors.h"
 #include "frontend/ops/support/primitives.h"
+#include "frontend/ops/support/real_functions.h"
 
 namespace sinter::frontend::dense {
 namespace {
@@ -22,8 +23,14 @@ Tensor sign_of_order(const Pivoted& factors) {
   return astype(1 - 2 * (count & 1), factors.packed.dtype());
 }
 
+/// A library may skip products with 0, and so leave a NaN in L alone.
+Tensor pivots_of(const Pivoted& factors) {
+  return where(expand_dims(any(isnan(factors.packed), {-2, -1}), -1), not_a_number,
+               diagonal_of(factors.packed));
+}
+
 Tensor determinant_from(const Pivoted& factors) {
-  return sign_of_order(factors) * prod(diagonal_of(factors.packed), -1);
+  return sign_of_order(factors) * prod(pivots_of(factors), -1);
 }
 
 /// The determinant and the adjugate of the block of `x` whose rows and columns `is_inside` marks;
@@ -98,7 +105,7 @@ Tensor determinant(const Tensor& x) {
 
 Tensors signed_logarithm(const Tensor& x) {
   const Pivoted factors = eliminate(x);
-  const Tensor pivots = diagonal_of(factors.packed);
+  const Tensor pivots = pivots_of(factors);
   const auto pullback = [&](const Tensors& a, const Tensors& cotangents, const Tensors&) {
     return Tensors{for_each_matrix(cotangents[0]) * turned(inverse_of(a[0], factors))};
   };

@@ -29,8 +29,10 @@ std::optional<LibraryMatmul::Operand> match_operand(const passes::LoweredGroup& 
       operand.column_stride == 1 && ir::known_at_most(columns, operand.row_stride);
   const bool is_column_major =
       operand.row_stride == 1 && ir::known_at_most(rows, operand.column_stride);
-  if ((!is_row_major && !is_column_major) || !ir::known_at_most(0, operand.batch_stride))
-    return std::nullopt;
+  // Extents are never negative, though their expressions may not show that.
+  const bool goes_forwards =
+      operand.batch_stride == rows * columns || ir::known_at_most(0, operand.batch_stride);
+  if ((!is_row_major && !is_column_major) || !goes_forwards) return std::nullopt;
   return operand;
 }
 

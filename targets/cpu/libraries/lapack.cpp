@@ -203,9 +203,7 @@ Lapack::Objection Lapack::objection_to(const ir::Parameters& parameters,
   constexpr std::int64_t many = 8;
   const std::int64_t longest_in_lanes = iterates ? 12 : routine == Routine::qr ? 24 : 16;
   const std::int64_t longest_alone = iterates ? 0 : 4;
-  if (guess.longer <= (guess.batch >= many ? longest_in_lanes : longest_alone))
-    return "is slower for matrices this small";
-  return std::nullopt;
+  return guess.objection_up_to(guess.batch >= many ? longest_in_lanes : longest_alone);
 }
 
 std::string Lapack::open() const {

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "targets/cuda/libraries/blas.h"
 #include "targets/run/matrix_sizes.h"
 
 namespace sinter::targets::cuda {
@@ -18,11 +19,14 @@ void check_cusolver(const char* call, cusolverStatus_t status) {
 
 /// The functions of one major version, and their handles on one GPU.
 struct Cusolver {
-  explicit Cusolver(const std::string& file)
-      : library("cuSOLVER", {file.c_str(), ("/usr/local/cuda/lib64/" + file).c_str()}) {}
+  /// Its own version is one behind CUDA's.
+  explicit Cusolver(int toolkit)
+      : blas(toolkit),
+        library(toolkit_library("cuSOLVER", text("libcusolver.so.{}", toolkit - 1))) {}
 
   /// A handle has memory of its own on the GPU, so streams cannot share one. It needs `mutex`.
   cusolverDnHandle_t handle_for(CUstream stream) {
+    blas.start();
     cusolverDnHandle_t& handle = handles[stream];
     if (handle == nullptr) cusolverDnCreate(&handle);
     cusolverDnSetStream(handle, stream);
@@ -31,6 +35,7 @@ struct Cusolver {
     return handle;
   }
 
+  Blas blas;
   SharedLibrary library;
   std::mutex mutex;
   std::map<CUstream, cusolverDnHandle_t> handles;
@@ -53,6 +58,7 @@ struct Cusolver {
   SINTER_SOLVER(cusolverDnCreateGesvdjInfo);
   SINTER_SOLVER(cusolverDnCreateSyevjInfo);
   SINTER_SOLVER(cusolverDnSlaswp);
+  SINTER_SOLVERS(potrfBatched)
   SINTER_SOLVERS_WITH_WORK(getrf)
   SINTER_SOLVERS_WITH_WORK(potrf)
   SINTER_SOLVERS_WITH_WORK(geqrf)
@@ -67,17 +73,27 @@ struct Cusolver {
   // NOLINTEND(bugprone-macro-parentheses)
 };
 
-/// The greatest side that the routines for a whole batch take.
-constexpr int longest_batched = 32;
+/// Whether one call takes the whole batch, and is faster than one for each matrix.
+bool takes_together(const ir::MatrixParameters& how, std::int64_t batch, std::int64_t rows,
+                    std::int64_t columns) {
+  constexpr std::int64_t longest_for_jacobi = 32;
+  // One block of threads factorizes each matrix.
+  constexpr std::int64_t rows_for_a_matrix = 32;
+  constexpr std::int64_t longest_for_a_block = 512;
+  switch (how.routine) {
+    case MatrixRoutine::lu:
+      return rows == columns && rows <= std::min(batch * rows_for_a_matrix, longest_for_a_block);
+    case MatrixRoutine::cholesky: return batch > 2;
+    case MatrixRoutine::qr: return false;
+    default: return rows <= longest_for_jacobi && (rows == columns || how.is_complete);
+  }
+}
 
 template <class T>
 class SolverRoutine final : public GpuRoutine {
  public:
   SolverRoutine(Cusolver& solver, const SizedAlgorithm& algorithm) : f_(solver), s_(algorithm) {
-    const bool is_spectral =
-        s_.how.routine == MatrixRoutine::eigh || s_.how.routine == MatrixRoutine::svd;
-    if (is_spectral && s_.m <= longest_batched && s_.wide == s_.m && std::in_range<int>(s_.batch))
-      together_ = static_cast<int>(s_.batch);
+    if (takes_together(s_.how, s_.batch, s_.m, s_.n)) together_ = s_.batch;
     for (const auto& [number, result] : algorithm.results)
       wants_vectors_ = wants_vectors_ || number > 0;
     // A run that only asks for sizes finds out what the real ones need.
@@ -143,6 +159,15 @@ class SolverRoutine final : public GpuRoutine {
     return own;
   }
 
+  /// The address of each matrix from `first` on.
+  T** listed(const T* first) {
+    T** list = room<T*>(together_);
+    if (!is_sizing())
+      f_.blas.list_addresses(static_cast<void*>(list), first, s_.elements() * sizeof(T), together_,
+                             stream_);
+    return list;
+  }
+
   /// `size` takes where to put the length of the work, and `call` the work and its length.
   void with_work(const auto& size, const auto& call) {
     int length = 0;
@@ -157,9 +182,17 @@ class SolverRoutine final : public GpuRoutine {
   void lu() {
     T* a = copied(0, 0, s_.elements());
     int* labels = copied<int>(1, 1, s_.m);
-    int* exchanges = room<int>(s_.k);
-    int* info = room<int>(1);
+    int* exchanges = room<int>(std::int64_t{s_.k} * together_);
+    int* info = room<int>(together_);
     if (s_.k == 0) return;
+    if (together_ > 1) {
+      T** each = listed(a);
+      void* work = room<std::byte>(Blas::workspace_bytes);
+      if (is_sizing()) return;
+      f_.blas.getrfBatched(kind)(f_.blas.handle_for(stream_, work), s_.n, each, s_.n, exchanges,
+                                 info, together_);
+      return f_.blas.exchange_labels(labels, exchanges, s_.n, together_, stream_);
+    }
     with_work([&](int* length) { f_.getrf_bufferSize(kind)(handle_, s_.m, s_.n, a, s_.m, length); },
               [&](T* work, int /*length*/) {
                 f_.getrf(kind)(handle_, s_.m, s_.n, a, s_.m, work, exchanges, info);
@@ -172,6 +205,17 @@ class SolverRoutine final : public GpuRoutine {
   void cholesky() {
     T* a = copied(0, 0, s_.elements());
     int* info = result<int>(1, 1);
+    if (s_.n == 0) {
+      if (!is_sizing())
+        driver().cuMemsetD8Async(device_pointer(info), 0, together_ * sizeof(int), stream_);
+      return;
+    }
+    if (together_ > 1) {
+      T** each = listed(a);
+      if (!is_sizing())
+        f_.potrfBatched(kind)(handle_, lower, s_.n, each, s_.leading, info, together_);
+      return;
+    }
     with_work(
         [&](int* length) {
           f_.potrf_bufferSize(kind)(handle_, lower, s_.n, a, s_.leading, length);
@@ -292,12 +336,14 @@ class CusolverLibrary final : public GpuLibrary {
   Objection objection_to(const ir::Parameters& parameters,
                          std::span<const ir::TensorType> operands) const override {
     const MatrixGuess guess(operands);
-    const MatrixRoutine routine = std::get<ir::MatrixParameters>(parameters).routine;
-    const bool is_spectral = routine == MatrixRoutine::eigh || routine == MatrixRoutine::svd;
-    if (is_spectral && guess.longer <= longest_batched && guess.longer == guess.shorter)
-      return std::nullopt;
-    if (guess.batch > 8) return "would go through the matrices one by one";
-    return std::nullopt;
+    const auto& how = std::get<ir::MatrixParameters>(parameters);
+    // With more, a few launches for each column are less than a call for each matrix.
+    constexpr std::int64_t most_one_by_one = 8;
+    if (guess.batch > most_one_by_one &&
+        !takes_together(how, guess.batch, guess.longer, guess.shorter))
+      return "would go through the matrices one by one";
+    const bool iterates = how.routine == MatrixRoutine::eigh || how.routine == MatrixRoutine::svd;
+    return guess.objection_up_to(iterates ? 0 : 4);
   }
   std::unique_ptr<GpuRoutine> prepare(const SizedAlgorithm& algorithm) const override {
     if (algorithm.operands[0].dtype == f32)
@@ -307,15 +353,9 @@ class CusolverLibrary final : public GpuLibrary {
 
  private:
   std::string open() const override {
-    // Its own version is one behind CUDA's.
-    solver_ = open_suitable(platform_, [](int toolkit) {
-      return std::make_unique<Cusolver>(text("libcusolver.so.{}", toolkit - 1));
-    });
-    int major = 0;
-    int minor = 0;
-    solver_->cusolverGetProperty(MAJOR_VERSION, &major);
-    solver_->cusolverGetProperty(MINOR_VERSION, &minor);
-    return text("{}.{}", major, minor);
+    solver_ =
+        open_suitable(platform_, [](int toolkit) { return std::make_unique<Cusolver>(toolkit); });
+    return version_from(solver_->cusolverGetProperty);
   }
 
   Platform platform_;

@@ -5,6 +5,10 @@
 
 namespace sinter::targets::cuda {
 
+SharedLibrary toolkit_library(const char* title, const std::string& file) {
+  return {title, {file.c_str(), ("/usr/local/cuda/lib64/" + file).c_str()}};
+}
+
 std::vector<const schedulers::AlgorithmLibrary*> new_gpu_libraries(const Platform& platform) {
   return {
       new_cusolver(platform),

@@ -35,6 +35,9 @@ class GpuLibrary : public schedulers::AlgorithmLibrary {
   virtual std::unique_ptr<GpuRoutine> prepare(const SizedAlgorithm& algorithm) const = 0;
 };
 
+/// Opens one of NVIDIA's libraries from the library path, or from where the toolkit is installed.
+SharedLibrary toolkit_library(const char* title, const std::string& file);
+
 /// New ones for a GPU, in the order in which they are asked. None is opened yet.
 std::vector<const schedulers::AlgorithmLibrary*> new_gpu_libraries(const Platform& platform);
 

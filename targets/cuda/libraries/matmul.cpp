@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "graph/support/fail.h"
+#include "targets/cuda/libraries/gpu_library.h"
 #include "targets/program/matmul_terms.h"
 #include "targets/runtime/cuda/solution.h"
 
@@ -11,8 +12,7 @@ namespace sinter::targets::cuda {
 
 /// The functions of one major version. GPUs of different ages may each need their own.
 struct Cublas {
-  explicit Cublas(const std::string& file)
-      : library("cuBLASLt", {file.c_str(), ("/usr/local/cuda/lib64/" + file).c_str()}) {}
+  explicit Cublas(const std::string& file) : library(toolkit_library("cuBLASLt", file)) {}
 
   void check(const runtime::cuda::CublasOutcome& outcome) const {
     if (outcome.status != CUBLAS_STATUS_SUCCESS)

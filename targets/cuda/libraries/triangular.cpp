@@ -1,90 +1,63 @@
 #include "targets/cuda/libraries/triangular.h"
 
-#include <cublas_v2.h>
-
+#include "targets/cuda/libraries/blas.h"
 #include "targets/run/matrix_sizes.h"
 
 namespace sinter::targets::cuda {
 namespace {
 
-void check_blas(const char* call, cublasStatus_t status) {
-  if (status != CUBLAS_STATUS_SUCCESS)
-    fail("{} failed with status {}", call, static_cast<int>(status));
-}
-
-/// The functions of one major version, and their handle on one GPU.
-struct Blas {
-  explicit Blas(const std::string& file)
-      : library("cuBLAS", {file.c_str(), ("/usr/local/cuda/lib64/" + file).c_str()}) {}
-
-  SharedLibrary library;
-  std::mutex mutex;
-  cublasHandle_t handle = nullptr;
-
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare.
-#define SINTER_BLAS(name) \
-  Function<decltype(::name), check_blas> name { library, SINTER_SYMBOL_NAME(name) }
-  SINTER_BLAS(cublasGetProperty);
-  SINTER_BLAS(cublasCreate);
-  SINTER_BLAS(cublasSetStream);
-  SINTER_BLAS(cublasSetWorkspace);
-  SINTER_BLAS(cublasStrsm);
-  SINTER_BLAS(cublasDtrsm);
-  SINTER_BLAS(cublasStrsv);
-  SINTER_BLAS(cublasDtrsv);
-#undef SINTER_BLAS
-  // NOLINTEND(bugprone-macro-parentheses)
-};
-
+template <class T>
 class TriangularRoutine final : public GpuRoutine {
  public:
-  TriangularRoutine(Blas& blas, const SizedAlgorithm& algorithm)
-      : blas_(blas), s_(algorithm), dtype_(algorithm.operands[0].dtype) {
+  TriangularRoutine(Blas& blas, const SizedAlgorithm& algorithm) : blas_(blas), s_(algorithm) {
     const std::lock_guard lock(blas.mutex);
-    if (blas.handle == nullptr) blas.cublasCreate(&blas.handle);
+    blas.start();
   }
 
-  /// As much as NVIDIA recommends.
-  std::size_t workspace_bytes() const override { return std::size_t{32} << 20; }
-
-  void enqueue(const AlgorithmAddresses& addresses, void* workspace, CUstream stream) override {
-    driver().cuMemcpyDtoDAsync(device_pointer(addresses.result<void>(0)),
-                               device_pointer(addresses.operands[1]),
-                               s_.batch * s_.wide_elements() * size_of(dtype_), stream);
-    const std::lock_guard lock(blas_.mutex);
-    blas_.cublasSetStream(blas_.handle, stream);
-    blas_.cublasSetWorkspace(blas_.handle, workspace, workspace_bytes());
-    if (dtype_ == f32) return solve<float>(addresses, blas_.cublasStrsv, blas_.cublasStrsm);
-    solve<double>(addresses, blas_.cublasDtrsv, blas_.cublasDtrsm);
+  /// The library's own, and then two lists of addresses.
+  std::size_t workspace_bytes() const override {
+    return Blas::workspace_bytes + 2 * s_.batch * sizeof(T*);
   }
 
- private:
   /// To cuBLAS the right side is transposed, and so is the matrix unless it is by columns.
-  template <class T>
-  void solve(const AlgorithmAddresses& addresses, const auto& for_vector,
-             const auto& for_matrix) const {
+  void enqueue(const AlgorithmAddresses& addresses, void* workspace, CUstream stream) override {
+    const T* t = addresses.operand<T>(0);
+    T* x = addresses.result<T>(0);
+    driver().cuMemcpyDtoDAsync(device_pointer(x), device_pointer(addresses.operands[1]),
+                               s_.batch * s_.wide_elements() * sizeof(T), stream);
     const bool by_columns = s_.how.is_transposed;
     const auto triangle =
         s_.how.is_upper == by_columns ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER;
     const auto diagonal = s_.how.unit_diagonal ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT;
+    const auto on_the_left = by_columns ? CUBLAS_OP_N : CUBLAS_OP_T;
+    const auto on_the_right = by_columns ? CUBLAS_OP_T : CUBLAS_OP_N;
     const T one = 1;
-    for (std::int64_t matrix = 0; matrix < s_.batch; ++matrix) {
-      const T* t = addresses.operand<T>(0) + matrix * s_.elements();
-      T* x = addresses.result<T>(0) + matrix * s_.wide_elements();
-      if (s_.wide == 1) {
-        for_vector(blas_.handle, triangle, by_columns ? CUBLAS_OP_N : CUBLAS_OP_T, diagonal, s_.n,
-                   t, s_.n, x, 1);
-      } else {
-        for_matrix(blas_.handle, CUBLAS_SIDE_RIGHT, triangle,
-                   by_columns ? CUBLAS_OP_T : CUBLAS_OP_N, diagonal, s_.wide, s_.n, &one, t, s_.n,
-                   x, s_.wide);
-      }
+    const std::lock_guard lock(blas_.mutex);
+    cublasHandle_t handle = blas_.handle_for(stream, workspace);
+    if (s_.batch == 1 && s_.wide == 1)
+      return blas_.trsv(one)(handle, triangle, on_the_left, diagonal, s_.n, t, s_.n, x, 1);
+    if (s_.batch == 1) {
+      return blas_.trsm(one)(handle, CUBLAS_SIDE_RIGHT, triangle, on_the_right, diagonal, s_.wide,
+                             s_.n, &one, t, s_.n, x, s_.wide);
     }
+    auto** matrices =
+        static_cast<T**>(address_of(device_pointer(workspace) + Blas::workspace_bytes));
+    T** sides = matrices + s_.batch;
+    blas_.list_addresses(static_cast<void*>(matrices), t, s_.elements() * sizeof(T), s_.batch,
+                         stream);
+    blas_.list_addresses(static_cast<void*>(sides), x, s_.wide_elements() * sizeof(T), s_.batch,
+                         stream);
+    if (s_.wide == 1) {
+      return blas_.trsmBatched(one)(handle, CUBLAS_SIDE_LEFT, triangle, on_the_left, diagonal, s_.n,
+                                    1, &one, matrices, s_.n, sides, s_.n, s_.batch);
+    }
+    blas_.trsmBatched(one)(handle, CUBLAS_SIDE_RIGHT, triangle, on_the_right, diagonal, s_.wide,
+                           s_.n, &one, matrices, s_.n, sides, s_.wide, s_.batch);
   }
 
+ private:
   Blas& blas_;
   MatrixSizes s_;
-  DType dtype_;
 };
 
 class TriangularSolver final : public GpuLibrary {
@@ -98,23 +71,18 @@ class TriangularSolver final : public GpuLibrary {
   }
   Objection objection_to(const ir::Parameters& /*parameters*/,
                          std::span<const ir::TensorType> operands) const override {
-    if (MatrixGuess(operands).batch > 8) return "would go through the matrices one by one";
-    return std::nullopt;
+    return MatrixGuess(operands).objection_up_to(4);
   }
   std::unique_ptr<GpuRoutine> prepare(const SizedAlgorithm& algorithm) const override {
-    return std::make_unique<TriangularRoutine>(*blas_, algorithm);
+    if (algorithm.operands[0].dtype == f32)
+      return std::make_unique<TriangularRoutine<float>>(*blas_, algorithm);
+    return std::make_unique<TriangularRoutine<double>>(*blas_, algorithm);
   }
 
  private:
   std::string open() const override {
-    blas_ = open_suitable(platform_, [](int toolkit) {
-      return std::make_unique<Blas>(text("libcublas.so.{}", toolkit));
-    });
-    int major = 0;
-    int minor = 0;
-    blas_->cublasGetProperty(MAJOR_VERSION, &major);
-    blas_->cublasGetProperty(MINOR_VERSION, &minor);
-    return text("{}.{}", major, minor);
+    blas_ = open_suitable(platform_, [](int toolkit) { return std::make_unique<Blas>(toolkit); });
+    return version_from(blas_->cublasGetProperty);
   }
 
   Platform platform_;

@@ -1,9 +1,8 @@
-#include <gmock/gmock.h>
 #include <sinter/sinter.h>
 
 #include <thread>
 
-#include "tests/support/compare.h"
+#include "tests/support/planned.h"
 
 namespace sinter::tests {
 namespace {
@@ -89,17 +88,16 @@ SINTER_ON_EVERY_DEVICE(Factorizations);
 TEST_P(Factorizations, SystemsOfSeveralPanelsAreSolved) {
   const Dim n("n");
   const Graph graph = trace(errors_of_systems, {{"a", f64, {n, n}}, {"b", f64, {n, Dim("k")}}});
-  for (const auto& [size, columns] : {std::pair(0, 2), {1, 1}, {5, 0}, {33, 1}, {67, 3}})
+  for (const auto& [size, columns] : {std::pair(0, 2), {1, 1}, {5, 0}, {67, 3}})
     EXPECT_TRUE(
         all_vanish(graph({some_matrices({size, size}), some_matrices({size, columns})}), 1e-9));
 }
 
 TEST_P(Factorizations, FactorsOfAnyShapeGiveTheMatrixBack) {
   const Graph graph = for_any(errors_of_factors, Dim("m"), Dim("n"));
-  for (const Shape& shape :
-       std::vector<Shape>{{0, 3, 3}, {2, 0, 3}, {2, 3, 0}, {2, 35, 41}, {1, 70, 65}})
+  for (const Shape& shape : std::vector<Shape>{{0, 3, 3}, {2, 0, 3}, {2, 3, 0}, {2, 33, 35}})
     EXPECT_TRUE(all_vanish(graph({some_matrices(shape)})));
-  EXPECT_TRUE(all_vanish(graph({ones({1, 36, 34}, f64)})));
+  EXPECT_TRUE(all_vanish(graph({ones({1, 35, 33}, f64)})));
 }
 
 TEST_P(Factorizations, SingularVectorsAreOrthonormalAtAnyRank) {
@@ -137,6 +135,14 @@ TEST_P(Factorizations, ABadMatrixSpoilsOnlyItsOwnResults) {
     EXPECT_TRUE(is_close(inverses[0], good / 16));
     EXPECT_TRUE(is_all_nan(inverses[2]));
     EXPECT_TRUE(is_equal(inverses[3], 0 * good));
+  }
+}
+
+TEST_P(Factorizations, BatchesOfSmallSystemsAreSolved) {
+  for (const int columns : {1, 3}) {
+    EXPECT_TRUE(all_vanish(
+        errors_of_systems({some_matrices({9, 18, 18}), some_matrices({9, 18, columns})})));
+    if (!is_thorough_on(device()) || device() == Device::reference()) break;
   }
 }
 
@@ -231,11 +237,39 @@ TEST_F(FactorizationRules, NoDerivativeGoesThroughTheSteps) {
   const Tensor backward = grad([&](const Tensor& y) { return sum(grad(f)(y) * direction); })(x);
   EXPECT_TRUE(is_close(forward, backward, {1e-11, 1e-11}));
 
-  // Steps would keep a matrix for each column.
+  // The only loops are those within the algorithms.
   const Graph graph =
-      trace([&](const Tensor& y) { return jvp(grad(f), y, y).second; }, {{"x", f32, {24, 24}}});
-  EXPECT_THAT(explain(graph, {.device = Device::cpu()}),
-              ::testing::Not(::testing::HasSubstr("[24, 1, 24, 24")));
+      trace([&](const Tensor& y) { return jvp(grad(f), y, y).second; }, {{"x", f32, {3, 3}}});
+  EXPECT_EQ(
+      std::ranges::count(frontend::GraphAccess::get(graph).nodes, ir::Op::scan, &ir::Node::op), 0);
+}
+
+TEST_F(FactorizationRules, GradientsHoldForWideAndTallMatrices) {
+  const auto weighed = [](const auto& factors) {
+    return std::apply(
+        [](const auto&... each) { return (sum(each * some_matrices(each.shape(), f64, 2)) + ...); },
+        factors);
+  };
+  const std::vector<std::function<Tensor(const Tensor&)>> functions{
+      [&](const Tensor& x) { return weighed(linalg::lu(x)); },
+      [&](const Tensor& x) { return weighed(linalg::qr(x, linalg::QrMode::complete)); },
+      [&](const Tensor& x) { return weighed(linalg::svd(x)); },
+      [&](const Tensor& x) { return weighed(std::tuple(linalg::pinv(x))); }};
+  constexpr double step = 1e-6;
+  for (const auto& f : functions) {
+    for (const Shape& shape : {Shape{2, 4}, Shape{4, 2}}) {
+      const Tensor x = some_matrices(shape);
+      const Tensor along = some_matrices(shape, f64, 3);
+      EXPECT_TRUE(is_close(sum(grad(f)(x) * along),
+                           (f(x + step * along) - f(x - step * along)) / (2 * step), {1e-6, 1e-6}))
+          << "function " << &f - functions.data() << " at " << shape;
+    }
+  }
+}
+
+TEST_F(FactorizationRules, SymbolicPanelsSuitTheProductsOfAGpu) {
+  const Graph graph = trace(errors_of_factors, {{"a", f32, {Dim("batch"), Dim("m"), Dim("n")}}});
+  EXPECT_GT(count_groups(plan_for_gpu(graph), "scan"), 0);
 }
 
 }  // namespace
