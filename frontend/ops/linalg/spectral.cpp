@@ -1,7 +1,9 @@
 #include "frontend/ops/linalg/spectral.h"
 
+#include <sinter/control_flow.h>
 #include <sinter/linalg.h>
 
+#include "frontend/core/context.h"
 #include "frontend/ops/linalg/factors.h"
 #include "frontend/ops/support/real_functions.h"
 #include "graph/types/symbolic.h"
@@ -124,6 +126,40 @@ std::pair<Tensor, Tensor> inverse_factors(const Tensor& a, const Tensor& share) 
   return {v * as_row(where(s > cutoff, 1 / s, 0)), turned(u)};
 }
 
+Tensor solved_by_singular_values(const Tensor& a, const Tensor& b, const Tensor& share) {
+  const auto [left, right] = inverse_factors(a, share);
+  return matmul(left, matmul(right, b));
+}
+
+/// R and `Q^T b`, with as many rows as `a` has columns.
+std::pair<Tensor, Tensor> triangular_system(const Tensor& a, const Tensor& b) {
+  const Dim size = a.shape(-1);
+  if (ir::estimate(b.shape(-1)) > ir::estimate(size)) {
+    const auto [q, r] = orthogonalize(a, false);
+    return {resized(r, size, size), resized(matmul(turned(q), b), size, b.shape(-1))};
+  }
+  // A few more columns cost less than Q does. A NaN among them would reach all the others.
+  const Tensor is_finite = all(isfinite(b), -2, keep_dims);
+  const Dim columns = size + b.shape(-1);
+  const Tensor r =
+      resized(orthogonalize(concatenate({a, where(is_finite, b, 0)}, -1), false).r, size, columns);
+  return {narrow(r, -1, 0, size), where(is_finite, narrow(r, -1, size, b.shape(-1)), not_a_number)};
+}
+
+/// Singular values cost several times what QR does, and are needed only if some may be cut off.
+Tensor constant_least_squares(const Tensor& a, const Tensor& b, const Tensor& share) {
+  if (ir::estimate(a.shape(-2)) < ir::estimate(a.shape(-1)))
+    return solved_by_singular_values(a, b, share);
+  const std::pair<Tensor, Tensor> system = triangular_system(a, b);
+  const Tensor& r = system.first;
+  const Triangular upper{.is_upper = true};
+  const Tensor most_condition =
+      linalg::matrix_norm(r) * linalg::matrix_norm(substitute(r, identity_like(r), upper));
+  return cond(
+      all(most_condition * share < 1), [&] { return substitute(r, system.second, upper); },
+      [&] { return solved_by_singular_values(r, system.second, share); }, context.location);
+}
+
 /// Golub and Pereyra's, with no product that is square in the longer side.
 Tensor pseudo_inverse_gradient(const Tensor& a, const Tensor& inverse, const Tensor& cotangent) {
   const auto for_tall = [](const Tensor& x, const Tensor& p, const Tensor& g) {
@@ -135,13 +171,6 @@ Tensor pseudo_inverse_gradient(const Tensor& a, const Tensor& inverse, const Ten
   return ir::estimate(a.shape(-2)) >= ir::estimate(a.shape(-1))
              ? for_tall(a, inverse, cotangent)
              : turned(for_tall(turned(a), turned(inverse), turned(cotangent)));
-}
-
-Tensor pseudo_inverse_from(const Tensor& a, const std::pair<Tensor, Tensor>& factors) {
-  return as_functions_of({a}, {matmul(factors.first, factors.second)},
-                         [](const Tensors& given, const Tensors& cotangents, const Tensors& x) {
-                           return Tensors{pseudo_inverse_gradient(given[0], x[0], cotangents[0])};
-                         })[0];
 }
 
 }  // namespace
@@ -176,18 +205,21 @@ Singular singular_factors(const Tensor& a, bool is_complete) {
 }
 
 Tensor pseudo_inverse(const Tensor& a, const Tensor& share) {
-  return pseudo_inverse_from(a, inverse_factors(a, share));
+  const auto [left, right] = inverse_factors(a, share);
+  const auto pullback = [](const Tensors& given, const Tensors& cotangents, const Tensors& x) {
+    return Tensors{pseudo_inverse_gradient(given[0], x[0], cotangents[0])};
+  };
+  return as_functions_of({a}, {matmul(left, right)}, pullback)[0];
 }
 
 Tensor least_squares(const Tensor& a, const Tensor& b, const Tensor& share) {
-  const std::pair<Tensor, Tensor> factors = inverse_factors(a, share);
   const auto pullback = [&](const Tensors& given, const Tensors& cotangents, const Tensors&) {
-    const Tensor inverse = pseudo_inverse_from(given[0], factors);
+    const Tensor inverse = pseudo_inverse(given[0], share);
     return Tensors{
         pseudo_inverse_gradient(given[0], inverse, matmul(cotangents[0], turned(given[1]))),
         matmul(turned(inverse), cotangents[0])};
   };
-  const Tensor x = matmul(factors.first, matmul(factors.second, stop_gradient(b)));
+  const Tensor x = constant_least_squares(stop_gradient(a), stop_gradient(b), share);
   return as_functions_of({a, b}, {x}, pullback)[0];
 }
 

@@ -199,6 +199,9 @@ Lapack::Objection Lapack::objection_to(const ir::Parameters& parameters,
   const MatrixGuess guess(operands);
   const Routine routine = std::get<ir::MatrixParameters>(parameters).routine;
   const bool iterates = routine == Routine::eigh || routine == Routine::svd;
+  constexpr std::int64_t large_for_qr = 768;
+  if (routine == Routine::qr && guess.shorter >= large_for_qr)
+    return "is slower for matrices this large";
   // Our kernels have many such matrices in their vector lanes.
   constexpr std::int64_t many = 8;
   const std::int64_t longest_in_lanes = iterates ? 12 : routine == Routine::qr ? 24 : 16;

@@ -193,6 +193,20 @@ TEST_F(FactorizationRules, TiesGoToTheFirstRowAsExchangedSoFar) {
   EXPECT_TRUE(holds(p, {3, 3}, {0, 0, 1, 0, 1, 0, 1, 0, 0}));
 }
 
+TEST_F(FactorizationRules, LstsqIsPinvTimesTheRightSide) {
+  const Tensor a = some_matrices({5, 3});
+  for (const Tensor& matrix : {a, flipped_over(a), index_put(a, {Slice{}, 1}, 0)}) {
+    for (const int columns : {1, 6}) {
+      const Tensor b = some_matrices({matrix.shape(0), columns}, f64, 2);
+      EXPECT_TRUE(is_close(linalg::lstsq(matrix, b), matmul(linalg::pinv(matrix), b)));
+    }
+  }
+  const Tensor x = linalg::lstsq(a, index_put(ones({5, 2}, f64), {4, 0}, NAN));
+  EXPECT_TRUE(is_all_nan(x[{Slice{}, 0}]));
+  EXPECT_TRUE(is_close(x[{Slice{}, 1}], sum(linalg::pinv(a), 1)));
+  EXPECT_TRUE(is_all_nan(linalg::lstsq(index_put(a, {4, 2}, INFINITY), ones({5}))));
+}
+
 TEST_F(FactorizationRules, RtolSaysWhichValuesCount) {
   const Tensor a = diag(tensor({2.0, 0.01}));
   EXPECT_TRUE(holds(linalg::pinv(a), {2, 2}, {0.5, 0, 0, 100}, {1e-12}));
@@ -268,8 +282,10 @@ TEST_F(FactorizationRules, GradientsHoldForWideAndTallMatrices) {
 }
 
 TEST_F(FactorizationRules, SymbolicPanelsSuitTheProductsOfAGpu) {
-  const Graph graph = trace(errors_of_factors, {{"a", f32, {Dim("batch"), Dim("m"), Dim("n")}}});
-  EXPECT_GT(count_groups(plan_for_gpu(graph), "scan"), 0);
+  for (const auto f : {errors_of_factors, errors_of_singular_vectors}) {
+    const Graph graph = trace(f, {{"a", f32, {Dim("batch"), Dim("m"), Dim("n")}}});
+    EXPECT_GT(count_groups(plan_for_gpu(graph), "scan"), 0);
+  }
 }
 
 }  // namespace

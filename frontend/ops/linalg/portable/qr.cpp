@@ -1,35 +1,14 @@
-#include <sinter/linalg.h>
-
-#include "frontend/ops/linalg/portable/panels.h"
-#include "frontend/ops/support/promotion.h"
+#include "frontend/ops/linalg/portable/reflections.h"
 
 // All matrices here are by columns.
 namespace sinter::frontend::dense::portable {
 namespace {
 
-/// `I - strength direction direction^T`.
-using Reflection = std::pair<Tensor, Tensor>;
-
-Tensor reflected(const Tensor& panel, const Reflection& reflection) {
-  const auto& [direction, strength] = reflection;
-  return panel - direction * (strength * sum(direction * panel, place_axis, keep_dims));
-}
-
 /// Takes `count` steps, the first of which is number `first`. Also gives their reflections.
 std::pair<Tensor, Reflection> reflect_panel(const Tensor& columns, const Tensor& first,
                                             const Dim& count) {
   const auto step = [&](const Tensor& a, const Tensor& j) {
-    const Tensor places = numbers_along(a, place_axis);
-    const Tensor k = as_dtype(first + j, i32);
-    const Tensor column = entry(a, line_axis, j);
-    const Tensor top = entry(column, place_axis, first + j);
-    const Tensor below = where(places > k, column, 0);
-    const Tensor rest = linalg::vector_norm(below, place_axis, keep_dims);
-    const Tensor length = hypot(top, rest);
-    const Tensor image = where(top < 0, length, -length);
-    const Tensor gap = where(rest == 0, 1, top - image);
-    const Reflection reflection{where(places == k, 1, below / gap),
-                                where(rest == 0, 0, -gap / image)};
+    const Reflection reflection = reflection_of(entry(a, line_axis, j), first + j);
     return std::pair(reflected(a, reflection), reflection);
   };
   return for_each_step(count, columns, step);
@@ -48,13 +27,6 @@ Tensors reflect_at_once(const Tensor& x, const Dim& steps, const Dim& q_columns)
   return {layout.matrices(r), layout.matrices(q)};
 }
 
-/// The reflections of a panel, one after another, are `I - directions^T weights directions`.
-using BlockReflection = std::pair<Tensor, Tensor>;
-
-Tensor block_reflected(const Tensor& x, const Tensor& directions, const Tensor& weights) {
-  return x - matmul(matmul(matmul(x, turned(directions)), turned(weights)), directions);
-}
-
 std::pair<Tensor, BlockReflection> reflect_stage(const Tensor& x, const Blocking& blocking,
                                                  const Dim& panels) {
   const auto step = [&](const Tensor& a, const Tensor& panel) {
@@ -62,13 +34,8 @@ std::pair<Tensor, BlockReflection> reflect_stage(const Tensor& x, const Blocking
     const Reflection each = reflect_panel(layout.panel(take(a, blocking.steps_of(panel), 1)),
                                           panel * blocking.width, blocking.width)
                                 .second;
-    const Tensor directions = joined_panels(squeeze(each.first, -1));
-    const Tensor strengths = turned(joined_panels(squeeze(each.second, -1)));
-    const Tensor overlaps = matmul(directions, turned(directions)) * strengths;
-    const Tensor weights = layout.matrices(
-        substitute_panel(layout.panel(overlaps), layout.panel(diag_embed(squeeze(strengths, 1))),
-                         {.unit_diagonal = true}));
-    return std::pair(block_reflected(a, directions, weights), BlockReflection(directions, weights));
+    const BlockReflection block = joined_reflections(each);
+    return std::pair(block_reflected(a, block.first, block.second), block);
   };
   return for_each_step(panels, x, step);
 }
