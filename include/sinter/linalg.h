@@ -83,7 +83,7 @@ SINTER_API Tensor eigvalsh(const Operand& x, Triangle triangle = Triangle::lower
 /// `complete`, as with NumPy's `full_matrices`.
 enum class SvdMode : std::uint8_t { reduced, complete };
 /// U, S [k] and Vt with `x = U diag(S) Vt`, where S falls. In each of the first k columns of U, the
-/// element of the greatest magnitude is positive. Any further vectors have no derivative.
+/// element of the greatest magnitude is positive. Any further vectors count as constants.
 SINTER_API std::tuple<Tensor, Tensor, Tensor> svd(const Operand& x,
                                                   SvdMode mode = SvdMode::reduced);
 /// S alone.

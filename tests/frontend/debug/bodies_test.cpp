@@ -154,7 +154,7 @@ TEST_P(InsideBodies, WhatACheckpointRunsAgainIsBackward) {
 TEST_F(CpuTest, ALoopInOneOfOurOperationsKeepsThatName) {
   const int line = __LINE__ + 1;
   const auto factor = [](const Tensor& x) { return linalg::cholesky(x); };
-  std::istringstream lines(explain(trace(factor, {{"x", f32, {6, 6}}})));
+  std::istringstream lines(explain(trace(factor, {{"x", f32, {4, 4}}})));
   int within = 0;
   for (std::string words; std::getline(lines, words);) {
     if (!words.starts_with("      computes")) continue;

@@ -1,4 +1,6 @@
 #include <sinter/sinter.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -158,6 +160,23 @@ TEST_P(Factorizations, RunsRepeatBesideEachOther) {
     threads.emplace_back([&, which] {
       for (int run = 0; run < 4; ++run) EXPECT_TRUE(is_equal(solve(inputs[which]), first[which]));
     });
+  }
+}
+
+TEST(FactorizationsOnTheCpu, AChildOfForkGoesOnWhileAnotherThreadSolves) {
+  const DefaultDevice cpu(Device::cpu());
+  const auto solve = compile([](const Tensor& a) { return linalg::inv(a); });
+  const Tensor a = some_matrices({1, 280, 280}, f32);
+  const Tensor first = solve(a);
+  const std::jthread other([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) solve(a);
+  });
+  for (int time = 0; time < 4; ++time) {
+    const pid_t child = fork();
+    if (child == 0) _exit(is_equal(solve(a), first) ? 0 : 1);
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
   }
 }
 

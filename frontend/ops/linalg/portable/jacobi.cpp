@@ -44,8 +44,9 @@ Start plain_start(const Tensor& x) {
           ones({x.shape(0), x.shape(1), 1}, {boolean, x.device()})};
 }
 
-/// That many roundings of the greatest of `values`, which are [batch, n].
-Tensor noise_of(const Tensor& values, double roundings) {
+/// A few roundings of the greatest of `values`, which are [batch, n].
+Tensor noise_of(const Tensor& values) {
+  constexpr double roundings = 4;
   return roundings * finfo(values.dtype()).eps *
          for_each_matrix(linalg::vector_norm(values, -1, KeepDims::no, {infinity}));
 }
@@ -122,8 +123,7 @@ Start start_for_eigenvectors(const Tensor& x) {
   if (!is_large(x)) return plain_start(x);
   const Tensor rows = nearly_eigenvectors(x);
   const Tensor nearly_diagonal = matmul(matmul(rows, x), turned(rows));
-  // Inverse iteration cannot tell closer eigenvalues apart.
-  const Tensor noise = noise_of(diagonal_of(nearly_diagonal), 16);
+  const Tensor noise = noise_of(diagonal_of(nearly_diagonal));
   return {nearly_diagonal, rows, noise,
           has_more_beside_diagonal((nearly_diagonal + turned(nearly_diagonal)) / 2, noise)};
 }
@@ -139,11 +139,30 @@ Start start_for_singular_vectors(const Tensor& x) {
   const Tensor rows = turned(diagonalize(matmul(x, turned(x))).vectors);
   const Tensor nearly_orthogonal = matmul(rows, x);
   const Tensor squares = squares_of_rows(nearly_orthogonal);
-  // Less than above, or a singular value of 0 might come out above what `pinv` cuts off.
-  const Tensor noise = noise_of(sqrt(squeeze(squares, -1)), 4);
+  const Tensor noise = noise_of(sqrt(squeeze(squares, -1)));
   return {nearly_orthogonal, rows, noise,
           has_more_beside_diagonal(matmul(nearly_orthogonal, turned(nearly_orthogonal)),
                                    floor_of_product(squares, turned(squares), noise))};
+}
+
+Tensors square_svd(const Tensor& by_columns) {
+  const auto measure = [](const Tensor& a, const Tensor& mates, const Tensor& noise) {
+    const Tensor squares = sum(a * a, place_axis, keep_dims);
+    return Pairs{squares, sum(a * take(a, mates, line_axis), place_axis, keep_dims),
+                 floor_of_product(squares, take(squares, mates, line_axis), noise)};
+  };
+  const auto on_one_side = [](const Tensor& a, const auto& rotate) { return rotate(a); };
+  const Tensor scale = scale_of(by_columns);
+  const auto [orthogonal, rotations] =
+      rotate_until_diagonal(start_for_singular_vectors(by_columns / scale), measure, on_one_side);
+  const Tensor squares = squares_of_rows(rotations);
+  const Tensor values = squeeze(sqrt(squares_of_rows(orthogonal) / squares) * scale, -1);
+  const Tensor order = argsort(values, -1, Order::descending);
+  // The line of a value that is 0 has no direction, so this finds one for it.
+  const auto [u, lengths] = orthogonalize(turned(rows_in(orthogonal, order)), false);
+  return {take_along_axis(values, order, -1),
+          turned(where(expand_dims(diagonal_of(lengths), -2) < 0, -u, u)),
+          rows_in(rotations / sqrt(squares), order)};
 }
 
 }  // namespace
@@ -170,30 +189,14 @@ Tensors eigh(const Tensor& x) {
 }
 
 Tensors svd(const Tensor& by_columns, bool is_complete) {
-  // The rows of R are much closer to orthogonal than the columns of the matrix, and may be shorter.
   const Dim count = by_columns.shape(1);
-  const Tensor scale = scale_of(by_columns);
-  const auto [q, r] = orthogonalize(turned(by_columns / scale), is_complete);
-  const auto measure = [](const Tensor& a, const Tensor& mates, const Tensor& noise) {
-    const Tensor squares = sum(a * a, place_axis, keep_dims);
-    return Pairs{squares, sum(a * take(a, mates, line_axis), place_axis, keep_dims),
-                 floor_of_product(squares, take(squares, mates, line_axis), noise)};
-  };
-  const auto on_one_side = [](const Tensor& a, const auto& rotate) { return rotate(a); };
-  const auto [orthogonal, rotations] = rotate_until_diagonal(
-      start_for_singular_vectors(resized(r, count, count)), measure, on_one_side);
-  const Tensor squares = squares_of_rows(rotations);
-  const Tensor values = squeeze(sqrt(squares_of_rows(orthogonal) / squares) * scale, -1);
-  const Tensor order = argsort(values, -1, Order::descending);
-  // A row of a value that is 0 has no direction, so this finds one for it.
-  const auto [right, lengths] = orthogonalize(turned(rows_in(orthogonal, order)), false);
-  const Tensor directions =
-      where(expand_dims(diagonal_of(lengths), -1) < 0, -turned(right), turned(right));
   const Dim length = by_columns.shape(2);
-  const Tensor left =
-      matmul(rows_in(rotations / sqrt(squares), order), resized(turned(q), count, length));
-  return {take_along_axis(values, order, -1),
-          is_complete ? with_block(turned(q), left, 0, 0) : left, directions};
+  if (count == length) return square_svd(by_columns);
+  // A library may take R, and its rows are closer to orthogonal than its columns.
+  const auto [q, r] = orthogonalize(turned(by_columns), is_complete);
+  const auto [right, values, inner] = decompose(turned(resized(r, count, count)), false);
+  const Tensor left = turned(matmul(resized(q, length, count), inner));
+  return {values, is_complete ? with_block(turned(q), left, 0, 0) : left, turned(right)};
 }
 
 }  // namespace sinter::frontend::dense::portable
