@@ -40,6 +40,7 @@ AlgorithmChoice choose_library(AlgorithmLibraries libraries, const ir::Graph& gr
                                const ir::Node& node) {
   const ir::Parameters& parameters = *passes::algorithm_of(node);
   std::vector<ir::TensorType> operands;
+  operands.reserve(node.operands.size());
   for (const ir::NodeId operand : node.operands) operands.push_back(graph[operand].type);
   if (std::ranges::any_of(operands, [](const ir::TensorType& type) { return type.bytes() == 0; }))
     return {};

@@ -37,9 +37,9 @@ class HostMemory final : public DeviceMemory {
 
 class CpuRunner final : public StepRunner {
  public:
-  CpuRunner(std::span<const schedulers::CpuKernel> kernels, Frame& frame,
-            const schedulers::DeviceDescription& device)
-      : kernels_(kernels), libraries_(device.algorithm_libraries), team_(device.workers) {
+  CpuRunner(std::span<const schedulers::CpuKernel> kernels, Frame& frame, int workers,
+            schedulers::AlgorithmLibraries libraries)
+      : kernels_(kernels), libraries_(libraries), team_(workers) {
     frame[PreparedPlan::status_slot] = reinterpret_cast<std::uintptr_t>(&status_);
   }
 
@@ -92,12 +92,13 @@ class CpuRunner final : public StepRunner {
 
 }  // namespace
 
-CpuExecutable::CpuExecutable(const ir::Graph& graph, const Plan& plan,
-                             const schedulers::DeviceDescription& device,
+CpuExecutable::CpuExecutable(const ir::Graph& graph, const Plan& plan, int workers,
                              std::vector<schedulers::CpuKernel> kernels,
-                             std::shared_ptr<const void> code)
+                             std::shared_ptr<const void> code,
+                             schedulers::AlgorithmLibraries libraries)
     : plan_(plan, graph, {}),
-      device_(device),
+      workers_(workers),
+      libraries_(libraries),
       kernels_(std::move(kernels)),
       code_(std::move(code)) {
   if (plan_.has_products) fail_internal("a CPU plan calls a library");
@@ -115,7 +116,7 @@ std::vector<ir::StoragePtr> CpuExecutable::run(const ir::Graph& graph,
     arena.emplace(host_pool(), call.arena_bytes() + sizeof(std::uint64_t));
     frame[runtime::arena] = reinterpret_cast<std::uintptr_t>(arena->address());
   }
-  CpuRunner runner(kernels_, frame, device_);
+  CpuRunner runner(kernels_, frame, workers_, libraries_);
   try {
     int status = 0;
     if (RunTimes* times = wanted_times) {

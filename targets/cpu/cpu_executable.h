@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "schedulers/codegen/entry.h"
+#include "schedulers/rules/algorithm_library.h"
 #include "targets/run/device_family.h"
 #include "targets/run/prepared_plan.h"
 
@@ -14,16 +15,17 @@ namespace sinter::targets {
 class CpuExecutable final : public Executable {
  public:
   /// `kernels` has one entry for each of `plan.kernels`; `code` keeps them loaded.
-  CpuExecutable(const ir::Graph& graph, const Plan& plan,
-                const schedulers::DeviceDescription& device,
-                std::vector<schedulers::CpuKernel> kernels, std::shared_ptr<const void> code);
+  CpuExecutable(const ir::Graph& graph, const Plan& plan, int workers,
+                std::vector<schedulers::CpuKernel> kernels, std::shared_ptr<const void> code,
+                schedulers::AlgorithmLibraries libraries = {});
 
   std::vector<ir::StoragePtr> run(const ir::Graph& graph, std::span<const Argument> arguments,
                                   const ir::Bindings& bindings) const override;
 
  private:
   PreparedPlan plan_;
-  schedulers::DeviceDescription device_;
+  int workers_;
+  schedulers::AlgorithmLibraries libraries_;
   std::vector<schedulers::CpuKernel> kernels_;
   std::shared_ptr<const void> code_;
 };

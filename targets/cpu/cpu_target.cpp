@@ -45,8 +45,9 @@ class CpuTarget final : public CompilingTarget {
     for (const auto& kernel : kernels) {
       entries.push_back(dynamic_cast<const ObjectKernel&>(*kernel).entry());
     }
-    return std::make_shared<CpuExecutable>(graph, plan, description(), std::move(entries),
-                                           std::make_shared<LoadedKernels>(std::move(kernels)));
+    return std::make_shared<CpuExecutable>(graph, plan, description().workers, std::move(entries),
+                                           std::make_shared<LoadedKernels>(std::move(kernels)),
+                                           description().algorithm_libraries);
   }
 };
 

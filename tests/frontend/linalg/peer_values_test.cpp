@@ -62,8 +62,6 @@ TEST_P(PeerValues, GammaFunctionsKeepTheirDigits) {
     const double ulps = 8 * finfo(dtype).eps;
     const Tensor x = astype(stored("x"), dtype);
     const auto wanted = [&](const char* key) { return astype(stored(key), dtype); };
-    // Vulkan's sine is less accurate.
-    if (dtype == f32 && may_flush_subnormals(device())) continue;
     EXPECT_TRUE(is_close(lgamma(x), wanted("lgamma"), {ulps, ulps}));
     EXPECT_TRUE(is_close(digamma(x), wanted("digamma"), {ulps, ulps}));
     EXPECT_TRUE(is_close(where(x > 0, lgamma(x), 0), where(x > 0, wanted("lgamma"), 0), {ulps, 0}));
