@@ -1,8 +1,17 @@
-add_executable(bench program/data.cpp program/kernels.cpp program/main.cpp program/models.cpp)
-target_compile_definitions(bench PRIVATE SINTER_VERSION="${PROJECT_VERSION}")
-target_link_libraries(bench
-  PRIVATE sinter_gpt2 sinter::sinter sinter_warnings nlohmann_json::nlohmann_json)
+add_library(bench_serving OBJECT program/data.cpp program/serve.cpp)
+target_compile_definitions(bench_serving PRIVATE SINTER_VERSION="${PROJECT_VERSION}")
+target_link_libraries(bench_serving
+  PUBLIC sinter_gpt2 sinter::sinter sinter_warnings nlohmann_json::nlohmann_json)
+sinter_join_by_folder(bench_serving)
+
+add_executable(bench program/kernels.cpp program/main.cpp program/models.cpp program/operations.cpp)
+target_link_libraries(bench PRIVATE bench_serving)
 sinter_join_by_folder(bench)
+
+if(SINTER_BUILD_TESTS)
+  add_executable(op_table program/op_table.cpp)
+  target_link_libraries(op_table PRIVATE bench_serving sinter_op_rows)
+endif()
 
 add_executable(ahead_of_time program/ahead_of_time.cpp program/data.cpp)
 target_link_libraries(ahead_of_time

@@ -11,15 +11,17 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from driver import report, workloads
+from driver import cliffs, op_table, operations, report, workloads
 from driver.chart import chart
 from driver.check_gpt2 import check_gpt2
 from driver.engine import PEER_MODULES, Launcher, find_llama
 from driver.files import Files
 from driver.measure import Bench
 from driver.processes import Method, Processes
+from driver.survey import Survey
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
+SURVEYS = {"operations": operations.run, "op_table": op_table.run, "cliffs": cliffs.run}
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -30,9 +32,33 @@ def make_parser() -> argparse.ArgumentParser:
         "benchmarks/requirements.txt. The status is 1 if Sinter fails or gives a wrong result.",
     )
     add = parser.add_argument
-    add("--device", choices=["cpu", "cuda"], default="cpu")
+    survey = parser.add_mutually_exclusive_group().add_argument
+    survey(
+        "--operations",
+        action="store_true",
+        help="time single operations, small and large, on each road, beside PyTorch and NumPy",
+    )
+    survey(
+        "--op-table",
+        action="store_true",
+        help="time each row of the tests' op table, forward and backward, against its floor",
+    )
+    survey(
+        "--cliffs",
+        nargs="*",
+        type=Path,
+        metavar="FILE",
+        help="list the kernels that lose the most time against their floors, in these ONNX or "
+        "graph files, or else in the kernels, operations and models",
+    )
+    add("--device", choices=["cpu", "cuda", "vulkan"], default="cpu", help="vulkan: only for those")
+    add("--dim", action="append", default=[], metavar="NAME=SIZE", help="for --cliffs; default: 1")
+    add("--seed", type=int, default=0, help="for --op-table: chooses the sizes and layouts")
+    add("--layouts", nargs="+", choices=op_table.LAYOUTS, help="for --op-table; default: seeded")
+    add("--elements", type=int, help="for --op-table; default: 2^20 on cpu, and 2^23 on a GPU")
+    add("--rows", type=int, default=40, help="how many of the worst to print")
     add("--filter", default="", metavar="REGEX", help="run only workloads whose name matches")
-    add("--only", choices=["kernels", "models"])
+    add("--only", choices=["kernels", "operations", "models"])
     add("--variants", nargs="+", choices=workloads.VARIANTS, help="default: all")
     add("--peers", nargs="*", choices=list(PEER_MODULES), help="default: all; may be empty")
     add("--quick", action="store_true", help="keep the caches: no first results or peak memory")
@@ -49,7 +75,8 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--seconds",
         type=float,
-        help="to time a kernel for, and a fifth of a model's; default: 1 on cpu, 0.25 on cuda",
+        help="to time a kernel for, and a fifth of a model's; default: 1 on cpu, 0.25 on cuda, "
+        "and less for --operations, --op-table and --cliffs",
     )
     add("--timeout", type=float, default=900, help="seconds that one engine may take on one case")
     add("--program", type=Path, default=BUILD / "benchmarks" / "bench", help="Sinter's side")
@@ -62,11 +89,8 @@ def make_parser() -> argparse.ArgumentParser:
 def choose_cases(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     variants = options.variants or (["base"] if options.profile else list(workloads.VARIANTS))
     cases = workloads.all_cases(options.device, variants, options.model_dtype)
-    cases = [case for case in cases if options.only != ("kernels" if case.is_model else "models")]
-    try:
-        options.cases = [case for case in cases if re.search(options.filter, case.name)]
-    except re.error as error:
-        parser.error(f"--filter is not a regular expression: {error}")
+    cases = [c for c in cases if options.only in (None, "models" if c.is_model else "kernels")]
+    options.cases = [case for case in cases if re.search(options.filter, case.name)]
     if not options.cases:
         names = ", ".join(dict.fromkeys(case.name for case in cases)) or "no workload"
         parser.error(f"nothing is left to run: --variants and --only leave {names} for --filter")
@@ -93,7 +117,22 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     on_cpu = options.device == "cpu"
     options.model_dtype = options.model_dtype or ("f32" if on_cpu else "bf16")
-    if options.seconds is None:
+    options.survey = next(
+        (name for name in SURVEYS if vars(options)[name] not in (None, False)), ""
+    )
+    try:
+        re.compile(options.filter)
+    except re.error as error:
+        parser.error(f"--filter is not a regular expression: {error}")
+    for text in options.dim:
+        if not re.fullmatch(r"\w+=\d+", text):
+            parser.error(f"--dim takes NAME=SIZE, such as batch=8, but got {text}")
+    for file in options.cliffs or []:
+        if not file.is_file():
+            parser.error(f"--cliffs: there is no file {file}")
+    if options.device == "vulkan" and not options.survey:
+        parser.error("--device vulkan needs --operations, --op-table or --cliffs; see --vulkan")
+    if options.seconds is None and not options.survey:
         options.seconds = 1.0 if on_cpu else 0.25
     if options.threads < 1:
         parser.error("--threads must be 1 or more")
@@ -101,14 +140,14 @@ def parse_options() -> argparse.Namespace:
         parser.error("--tune must be above 0")
     if not options.program.is_file():
         parser.error(f"{options.program} does not exist; ./dev bench builds it")
-    if not options.check_gpt2:
+    if not options.check_gpt2 and not options.survey:
         choose_cases(parser, options)
         choose_peers(parser, options)
     return options
 
 
 def hardware(device: str) -> str:
-    if device == "cuda" and shutil.which("nvidia-smi"):
+    if device != "cpu" and shutil.which("nvidia-smi"):
         query = ["nvidia-smi", "--id=0", "--query-gpu=name", "--format=csv,noheader"]
         return subprocess.run(query, capture_output=True, text=True).stdout.strip()
     found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
@@ -143,6 +182,21 @@ def run_cases(processes: Processes, files: Files, options: argparse.Namespace) -
     return all(name in PEER_MODULES for row in rows for name in row.failures)
 
 
+def run_survey(launcher: Launcher, files: Files, options: argparse.Namespace) -> bool:
+    started = time.monotonic()
+    survey = Survey(launcher, files, options)
+    tables = SURVEYS[options.survey](survey)
+    if not survey.rows:
+        sys.exit("Nothing is left to run: no name matches --filter.")
+    head = f"{hardware(options.device)}, {options.device}, {options.threads} threads."
+    text = "\n\n".join([head, *tables, *survey.failures()])
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    Path(f"{options.output}.md").write_text(text + "\n")
+    Path(f"{options.output}.json").write_text(json.dumps(survey.as_json(), indent=1) + "\n")
+    print(f"\n{text}\n\nIt took {time.monotonic() - started:.0f} s. See {options.output}.*")
+    return all(name in PEER_MODULES for row in survey.rows for name in row.failures)
+
+
 def main() -> int:
     options = parse_options()
     # Inherited by every engine. JAX has no other way to be told how many threads to use.
@@ -160,6 +214,8 @@ def main() -> int:
     finally:
         sinter.stop()
     files = Files(options.files.resolve())
+    if options.survey:
+        return 0 if run_survey(launcher, files, options) else 1
     method = Method(
         options.seconds, options.quick or options.profile, options.profile, options.tune
     )

@@ -13,7 +13,21 @@ set(SINTER_TEST_FILES "" CACHE STRING "Build only the test files whose paths mat
 if(SINTER_TEST_FILES)
   list(FILTER test_sources INCLUDE REGEX "/tests/(main[.]cpp|support/)|${SINTER_TEST_FILES}")
 endif()
+# The op table's rows use only the public interface, and the benchmarks time them too.
+file(GLOB row_sources CONFIGURE_DEPENDS frontend/op_table/*_cases.cpp)
+list(FILTER row_sources EXCLUDE REGEX "/op_cases[.]cpp$")
+list(REMOVE_ITEM test_sources ${row_sources})
+add_library(sinter_op_rows OBJECT EXCLUDE_FROM_ALL ${row_sources})
+target_include_directories(sinter_op_rows PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(sinter_op_rows PRIVATE cxx_std_20)
+target_compile_options(sinter_op_rows PRIVATE -O0)
+target_link_libraries(sinter_op_rows PRIVATE sinter_warnings GTest::gtest)
+sinter_join_by_folder(sinter_op_rows)
+
 add_executable(sinter_tests ${test_sources})
+if(test_sources MATCHES "/op_table/op_cases[.]cpp")
+  target_link_libraries(sinter_tests PRIVATE sinter_op_rows)
+endif()
 target_link_libraries(sinter_tests PRIVATE sinter_objects GTest::gmock GTest::gtest)
 set_property(SOURCE main.cpp PROPERTY COMPILE_DEFINITIONS
   SINTER_TEST_CACHE_DIR="${PROJECT_BINARY_DIR}/cache")

@@ -50,7 +50,7 @@ def chart(rows: list[Row], caption: str) -> str | None:
         begin, end = sorted([x_of(0), x_of(power)])
         best = min((n for n in row.median_us if n in PEER_MODULES), key=row.median_us.__getitem__)
         parts += [
-            text(LEFT - 10, y + 16, goals.label(row), "end"),
+            text(LEFT - 10, y + 16, row.case.label(), "end"),
             f'<rect x="{begin:.0f}" y="{y + 4}" width="{max(end - begin, 1):.0f}" height="15" '
             f'fill="{FASTER if speedup >= 1 else SLOWER}"/>',
             text(RIGHT + 56, y + 16, f"{speedup:.2f}×", "end"),

@@ -3,10 +3,10 @@
 An engine first writes a line of JSON with its "version". It then answers each line that it reads
 with one line. A request is a workloads.Case, with the "folder" of its files, the "seconds" for a
 profile, and whether the "first_only" result is wanted. The answer has "first_result_s",
-"idle_bytes", "peak_bytes", on a GPU "device_bytes" and, for each of its "outputs", the "shape" and
-some "samples"; or it has "error". A request of just "time_seconds" then gets the "median_us" of
-calls of that case. No tensor is exchanged: each engine computes the inputs itself, by the rule in
-peers/serve.py.
+"idle_bytes", "peak_bytes", from a profile "kernel_times", on a GPU "device_bytes" and, for each of
+its "outputs", the "shape" and some "samples"; or it has "error". A request of just "time_seconds"
+then gets the "median_us" of calls of that case. No tensor is exchanged: each engine computes the
+inputs itself, by the rule in peers/serve.py.
 """
 
 import json
@@ -26,15 +26,19 @@ PEER_MODULES = {
     "eager": ["peers.torch_peer", "eager"],
     "compile": ["peers.torch_peer", "compile"],
     "jax": ["peers.jax_peer"],
+    "numpy": ["peers.numpy_peer"],
     "onnxruntime": ["peers.onnxruntime_peer"],
     "llama": ["peers.llama_peer"],
 }
 TITLES = {
     "sinter": "Sinter",
     "tuned": "Sinter, tuned",
+    "lazy": "Sinter, lazy",
+    "symbolic": "Sinter, symbolic",
     "eager": "PyTorch",
     "compile": "torch.compile",
     "jax": "JAX",
+    "numpy": "NumPy",
     "onnxruntime": "ONNX Runtime",
     "llama": "llama.cpp",
 }
@@ -130,6 +134,12 @@ class Launcher:
     threads: int
     timeout: float
 
+    def peer_device(self) -> str:
+        """No peer has Vulkan, so they get the same GPU through CUDA, if it is NVIDIA's."""
+        if self.device != "vulkan":
+            return self.device
+        return "cuda" if shutil.which("nvidia-smi") else "cpu"
+
     def start(self, name: str, cache: Path | None = None, winners: Path | None = None) -> Engine:
         """`cache` is where it keeps what it compiles, in place of its usual folder. Sinter is
         untuned unless `winners` names a tuning file."""
@@ -140,12 +150,13 @@ class Launcher:
                 settings["SINTER_CACHE_DIR"] = str(cache)
             return Engine(name, [str(self.program)], settings, self.timeout)
         settings = python_settings() | {
-            "BENCH_DEVICE": self.device,
+            "BENCH_DEVICE": self.peer_device(),
             "OMP_NUM_THREADS": str(self.threads),
+            "OPENBLAS_NUM_THREADS": str(self.threads),
             "MKL_NUM_THREADS": str(self.threads),
             # Only the first arena can keep its pages: see keep_pages in peers/serve.py.
             "MALLOC_ARENA_MAX": "1",
-            "JAX_PLATFORMS": self.device,
+            "JAX_PLATFORMS": self.peer_device(),
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         }
         if cache:

@@ -30,10 +30,6 @@ def quotient(above: float | None, below: float | None) -> float | None:
     return above / below if above and below else None
 
 
-def label(row: Row) -> str:
-    return row.case.name if row.case.variant == "base" else f"{row.case.name} {row.case.variant}"
-
-
 def speed_beside_base(row: Row) -> float | None:
     """Per element, so that shapes can be compared."""
     ratio = quotient(row.base_us_a_point, row.median_us.get("sinter"))
@@ -54,7 +50,7 @@ def leanness(row: Row) -> float | None:
 
 
 def of(chosen: list[Row], ratio: Callable[[Row], float | None]) -> dict[str, float | None]:
-    return {label(row): ratio(row) for row in chosen}
+    return {row.case.label(): ratio(row) for row in chosen}
 
 
 def beside(peer: str) -> Callable[[Row], float | None]:

@@ -44,6 +44,7 @@ class Row:
     # That Sinter launches in one call.
     kernels: int | None = None
     profile: str = ""
+    kernel_times: list[Answer] = field(default_factory=list)
 
     def gain_of_tuning(self) -> float | None:
         if not {"sinter", "tuned"} <= self.median_us.keys():
@@ -66,16 +67,43 @@ def relative_error(answer: Answer, reference: Answer) -> float:
         got, wanted = output["samples"], expected["samples"]
         if any(value is None or not math.isfinite(value) for value in got + wanted):
             return math.inf
-        difference = max(abs(a - b) for a, b in zip(got, wanted, strict=True))
-        worst = max(worst, difference / (max(map(abs, wanted)) or 1.0))
+        difference = max((abs(a - b) for a, b in zip(got, wanted, strict=True)), default=0.0)
+        worst = max(worst, difference / (max(map(abs, wanted), default=0.0) or 1.0))
     return worst
 
 
 def tolerance(case: Case, engine: str) -> float:
+    if case.tolerance is not None:
+        return case.tolerance
     if case.name == "piper":
         return SPEECH_TOLERANCE
     whole = LLAMA_TOLERANCE if engine == "llama" else TOLERANCES[case.dtype]
     return QUANTIZED_TOLERANCES.get(case.variant, whole)
+
+
+def record(row: Row, answers: dict[str, Answer], reference: Answer | None) -> None:
+    for name, answer in answers.items():
+        if "error" in answer:
+            row.failures[name] = answer["error"]
+            continue
+        if name == "sinter":
+            row.kernels = answer["kernels"]
+            row.kernel_times = answer.get("kernel_times", [])
+        row.profile += answer.get("profile", "")
+        if reference:
+            error = relative_error(answer, reference)
+            if error > tolerance(row.case, name):
+                row.failures[name] = f"differs from the reference by {error:.1e}"
+                continue
+            row.relative_errors[name] = error
+        row.median_us[name] = answer["median_us"]
+        if "device_bytes" in answer:
+            row.device_bytes[name] = answer["device_bytes"]
+        if "peak_bytes" in answer:
+            row.first_result_s[name] = answer["first_result_s"]
+            row.peak_bytes[name] = answer["peak_bytes"]
+            row.idle_bytes[name] = answer["idle_bytes"]
+        row.cold_result_s = answer.get("cold_result_s", row.cold_result_s)
 
 
 class Bench:
@@ -136,26 +164,5 @@ class Bench:
         answers = self._ask_with_peers(case, ours)
         if "error" not in (base := answers.pop(BASE, {"error": ""})):
             row.base_us_a_point = base["median_us"] / workloads.base_of(case, self._device).points
-        reference = self._reference(case, answers)
-        for name, answer in answers.items():
-            if "error" in answer:
-                row.failures[name] = answer["error"]
-                continue
-            if name == "sinter":
-                row.kernels = answer["kernels"]
-            row.profile += answer.get("profile", "")
-            if reference:
-                error = relative_error(answer, reference)
-                if error > tolerance(case, name):
-                    row.failures[name] = f"differs from the reference by {error:.1e}"
-                    continue
-                row.relative_errors[name] = error
-            row.median_us[name] = answer["median_us"]
-            if "device_bytes" in answer:
-                row.device_bytes[name] = answer["device_bytes"]
-            if "peak_bytes" in answer:
-                row.first_result_s[name] = answer["first_result_s"]
-                row.peak_bytes[name] = answer["peak_bytes"]
-                row.idle_bytes[name] = answer["idle_bytes"]
-            row.cold_result_s = answer.get("cold_result_s", row.cold_result_s)
+        record(row, answers, self._reference(case, answers))
         return row

@@ -3,6 +3,8 @@
 import statistics
 import tempfile
 import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,12 +16,8 @@ from driver.workloads import QUANTIZED_BITS, Case
 
 # These starts are short, and compared with each other, so each is the median of several.
 EXTRA_STARTS = {"sinter": 2, "onnxruntime": 2}
-# A shared machine's speed drifts within seconds, so the engines take turns at being timed.
-ROUNDS = 7
 # So that a round has several calls of most models.
 MODEL_SECONDS_FACTOR = 5
-# Lets the threads of the last engine stop spinning.
-PAUSE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,10 @@ class Method:
     is_quick: bool
     profiles: bool
     tune_seconds: float | None
+    # A shared machine's speed drifts within seconds, so the engines take turns at being timed.
+    rounds: int = 7
+    # Lets the threads of the last engine stop spinning.
+    pause_seconds: float = 0.05
 
 
 def without_start(answer: Answer) -> Answer:
@@ -111,9 +113,26 @@ class Processes:
             return self._load_tuned(stack, case)
         if case.is_model:
             return self._load_model(stack, name, case)
+        return self.engine(name), without_start(self._ask(self.engine(name), case))
+
+    def engine(self, name: str) -> Engine:
         if name not in self._running:
             self._running[name] = self._launcher.start(name)
-        return self._running[name], without_start(self._ask(self._running[name], case))
+        return self._running[name]
+
+    def fill_cache(self, cases: Sequence[Case]) -> None:
+        """Has Sinter compile the cases, in a process for each thread."""
+        pending = iter(cases)
+
+        def work_through() -> None:
+            with ExitStack() as stack:
+                engine = self._start(stack, "sinter")
+                for case in pending:
+                    self._ask(engine, case, first_only=True)
+
+        with ThreadPoolExecutor(self._launcher.threads) as pool:
+            for worker in [pool.submit(work_through) for _ in cases[: self._launcher.threads]]:
+                worker.result()
 
     def ask(self, cases: dict[str, Case]) -> dict[str, Answer]:
         """Gives each named engine its case. An answer has "median_us" or "error"."""
@@ -121,12 +140,12 @@ class Processes:
             loaded = {name: self._load(stack, name, case) for name, case in cases.items()}
             times: dict[str, list[float]] = {name: [] for name in cases}
             share = MODEL_SECONDS_FACTOR if any(case.is_model for case in cases.values()) else 1
-            seconds = share * self._method.seconds / ROUNDS
-            for _ in range(ROUNDS):
+            seconds = share * self._method.seconds / self._method.rounds
+            for _ in range(self._method.rounds):
                 for name, (engine, answer) in loaded.items():
                     if "error" in answer:
                         continue
-                    time.sleep(PAUSE_SECONDS)
+                    time.sleep(self._method.pause_seconds)
                     answer.update(engine.ask({"time_seconds": seconds}))
                     if "error" not in answer:
                         times[name].append(answer["median_us"])

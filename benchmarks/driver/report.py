@@ -40,7 +40,7 @@ def progress_line(row: Row) -> str:
     times += [f"{TITLES[name]} FAILED: {cause}" for name, cause in row.failures.items()]
     if "sinter" in row.median_us:
         times.append(f"ratio {ratio(row.speedup())}, {row.kernels} kernels, error {error_of(row)}")
-    return f"{goals.label(row)}: {'; '.join(times)}"
+    return f"{row.case.label()}: {'; '.join(times)}"
 
 
 def times_table(title: str, rows: list[Row], unit_us: float) -> str:
@@ -53,7 +53,7 @@ def times_table(title: str, rows: list[Row], unit_us: float) -> str:
         ]
         floor = figure(goals.quotient(row.floor_us, unit_us))
         kernels = str(row.kernels or "–")
-        return [goals.label(row), *times, floor, ratio(row.speedup()), kernels, error_of(row)]
+        return [row.case.label(), *times, floor, ratio(row.speedup()), kernels, error_of(row)]
 
     titles = [title, *(TITLES[name] for name in engines), "Floor", "Ratio", "Kernels", "Error"]
     return table(titles, [line(row) for row in rows])
@@ -72,7 +72,7 @@ def starts_table(rows: list[Row]) -> str:
     engines = engines_in(rows, lambda row: row.first_result_s)
     titles = [TITLES[name] + (", warm" if name == "sinter" else "") for name in engines]
     lines = [
-        [goals.label(row), figure(row.cold_result_s)]
+        [row.case.label(), figure(row.cold_result_s)]
         + [figure(row.first_result_s.get(name)) for name in engines]
         + [ratio(goals.cold_start(row)), ratio(goals.warm_start(row))]
         for row in rows
@@ -90,7 +90,7 @@ def memory_table(rows: list[Row]) -> str:
         return f"{row.peak_bytes[name] / 1e6:,.0f} ({row.idle_bytes[name] / 1e6:,.0f})"
 
     lines = [
-        [goals.label(row), *(cell(row, name) for name in engines), ratio(goals.leanness(row))]
+        [row.case.label(), *(cell(row, name) for name in engines), ratio(goals.leanness(row))]
         for row in rows
     ]
     titles = [TITLES[name] for name in engines]
@@ -101,7 +101,7 @@ def device_memory_table(rows: list[Row]) -> str:
     engines = engines_in(rows, lambda row: row.device_bytes)
     lines = [
         [
-            goals.label(row),
+            row.case.label(),
             *(figure(goals.quotient(row.device_bytes.get(name), 1e6)) for name in engines),
         ]
         for row in rows
@@ -146,7 +146,7 @@ def markdown(rows: list[Row], bench: Bench, setting: dict[str, Any]) -> str:
         parts += [starts_table(started), memory_table(started)]
     if on_gpu := [row for row in models if row.device_bytes]:
         parts.append(device_memory_table(on_gpu))
-    if gains := {goals.label(row): gain for row in rows if (gain := row.gain_of_tuning())}:
+    if gains := {row.case.label(): gain for row in rows if (gain := row.gain_of_tuning())}:
         gains["geometric mean"] = statistics.geometric_mean(gains.values())
         lines = [[name, ratio(gain)] for name, gain in gains.items()]
         parts.append(table(["What tuning adds", "Untuned ÷ tuned"], lines))

@@ -29,6 +29,12 @@ class Input:
     symbolic_axes: tuple[int, ...] = ()
     # Rounded down to integers, for tokens and labels.
     is_index: bool = False
+    # In place of the case's, or of the engine's own type for indices. A boolean is true from 1 on.
+    dtype: str | None = None
+    # Random bits for each element, up to 24.
+    bits: int = 16
+    # Added along the diagonal.
+    diagonal: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,11 @@ class Case:
     # The folder that peers/export.py writes its weights to, if it has one.
     files: str = ""
     peers: tuple[str, ...] = KERNEL_PEERS
+    # In place of the usual one for its dtype.
+    tolerance: float | None = None
+
+    def label(self) -> str:
+        return self.name if self.variant == "base" else f"{self.name} {self.variant}"
 
     def plain(self) -> "Case":
         """The same sums, with fixed shapes and whole weights."""

@@ -16,8 +16,8 @@ Message = dict[str, Any]
 SAMPLES = 2048
 
 
-def random_bits(positions: Any, seed: Any, word: Callable[[int], Any]) -> Any:
-    """Sixteen bits for each position, the same in any engine. `word` makes a 32-bit constant.
+def random_bits(positions: Any, seed: Any, word: Callable[[int], Any], bits: int = 16) -> Any:
+    """That many bits for each position, the same in any engine. `word` makes a 32-bit constant.
 
     Input i of a case has the seed i + 1, and a weight has the hash of its name.
     """
@@ -25,7 +25,7 @@ def random_bits(positions: Any, seed: Any, word: Callable[[int], Any]) -> Any:
     x = (positions + seed * word(0x3779B1)) & mask
     x = ((x ^ (x >> 16)) * word(0x45D9F3B)) & mask
     x = ((x ^ (x >> 16)) * word(0x45D9F3B)) & mask
-    return (x ^ (x >> 16)) & 0xFFFF
+    return (x ^ (x >> 16)) & ((1 << bits) - 1)
 
 
 def seed_of(name: str) -> int:
@@ -37,7 +37,7 @@ def seed_of(name: str) -> int:
 
 def sample_positions(elements: int) -> list[int]:
     """Scattered, and with the last element, where a mistake in a loop's tail shows."""
-    return [elements - 1 - (i * 2654435761) % elements for i in range(SAMPLES)]
+    return [elements - 1 - (i * 2654435761) % elements for i in range(SAMPLES) if elements]
 
 
 def resident_bytes(field: str) -> int:

@@ -15,10 +15,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from peers.serve import Message, Work, loaded, measure, random_bits, sample_positions, serve
+from peers.torch_operations import operation_work
+from peers.torch_rows import DTYPES, has_row, row_work
 
 DEVICE = os.environ["BENCH_DEVICE"]
 IS_COMPILED = sys.argv[1] == "compile"
-DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 
 
 def layernorm_bwd(x: Tensor, scale: Tensor, shift: Tensor, dy: Tensor) -> Any:
@@ -64,13 +65,20 @@ KERNELS: dict[str, Callable[..., Any]] = {
 }
 
 
-def uniform(shape: list[int], seed: int, low: float, span: float) -> Tensor:
-    bits = random_bits(torch.arange(math.prod(shape), device=DEVICE), seed, int)
-    return (bits.float() * (span / 65536) + low).reshape(shape)
+def input_of(item: Message, seed: int, usual: torch.dtype) -> Tensor:
+    positions = torch.arange(math.prod(item["shape"]), device=DEVICE)
+    levels = random_bits(positions, seed, int, item["bits"]).float()
+    values = (levels * (item["span"] / 2 ** item["bits"]) + item["low"]).reshape(item["shape"])
+    if item["diagonal"]:
+        values += item["diagonal"] * torch.eye(item["shape"][-1], device=DEVICE)
+    if item["dtype"] == "bool":
+        return values >= 1
+    return values.to(DTYPES.get(item["dtype"], torch.int64 if item["is_index"] else usual))
 
 
 def describe(output: Tensor) -> Message:
-    samples = output.flatten()[torch.tensor(sample_positions(output.numel()), device=DEVICE)]
+    positions = torch.tensor(sample_positions(output.numel()), dtype=torch.int64, device=DEVICE)
+    samples = output.flatten()[positions]
     return {"shape": list(output.shape), "samples": samples.double().tolist()}
 
 
@@ -96,18 +104,19 @@ MODE = ExitStack()
 
 def answer(request: Message) -> Message:
     MODE.close()
+    if "names" in request:
+        return {"known": [name for name in request["names"] if has_row(name)]}
     dtype = DTYPES[request["dtype"]]
-    inputs = [
-        uniform(item["shape"], index + 1, item["low"], item["span"]).to(
-            torch.int64 if item["is_index"] else dtype
-        )
-        for index, item in enumerate(request["inputs"])
-    ]
+    inputs = [input_of(item, index + 1, dtype) for index, item in enumerate(request["inputs"])]
     if request["is_model"]:
         # Imported here, so that the kernels do not wait for it, and before the clock starts.
         from peers.torch_models import loader
 
         build = loader(request["name"], Path(request["folder"]), dtype, IS_COMPILED, inputs)
+    elif "size" in request:
+        build = functools.partial(operation_work, request["name"], inputs)
+    elif "is_backward" in request:
+        build = functools.partial(row_work, request, inputs)
     else:
         build = functools.partial(kernel_work, request["name"], inputs)
 
@@ -120,10 +129,12 @@ def answer(request: Message) -> Message:
 
     name = request["name"]
     trains = name in ("gpt2_backward", "mlp_step") or "_bwd_" in name
+    trains = trains or name.endswith(("_gradient", "_sgd")) or request.get("is_backward", False)
     MODE.enter_context(torch.inference_mode(not trains))
     result = measure(load, describe, request)
     if DEVICE == "cuda":
-        gc.collect()
+        if request["is_model"]:
+            gc.collect()
         torch.cuda.empty_cache()
         if request["is_model"] and loaded:
             for _ in range(2):

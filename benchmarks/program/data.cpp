@@ -4,16 +4,19 @@ namespace bench {
 
 using sn::Tensor;
 
-Tensor uniform(const sn::Shape& shape, std::uint32_t seed, double low, double span) {
-  static const auto fill = sn::compile(
-      [](const sn::Dim& count, const Tensor& offset, const Tensor& start, const Tensor& step) {
+Tensor uniform(const sn::Shape& shape, std::uint32_t seed, double low, double span, int bits) {
+  static const auto fill =
+      sn::compile([](const sn::Dim& count, const Tensor& offset, const Tensor& start,
+                     const Tensor& step, const Tensor& mask) {
         Tensor x = sn::astype(sn::arange(count) + offset, sn::u32);
         x = (x ^ (x >> 16)) * 0x45D9F3B;
         x = (x ^ (x >> 16)) * 0x45D9F3B;
-        return sn::astype((x ^ (x >> 16)) & 0xFFFF, sn::f32) * step + start;
+        return sn::astype((x ^ (x >> 16)) & mask, sn::f32) * step + start;
       });
   const std::int64_t offset = std::int64_t{seed} * 0x3779B1;
-  Tensor values = sn::reshape(fill(shape.elements(), offset, low, span / 65536), shape);
+  const int levels = 1 << bits;
+  Tensor values =
+      sn::reshape(fill(shape.elements(), offset, low, span / levels, levels - 1), shape);
   sn::eval({values});
   return values;
 }
@@ -46,6 +49,7 @@ gpt2::Model seeded_gpt2(sn::DType dtype) {
 
 std::vector<double> samples_of(const Tensor& output) {
   const std::int64_t elements = output.elements().value();
+  if (elements == 0) return {};
   constexpr std::int64_t count = 2048;
   std::vector<std::int64_t> positions(count);
   for (std::int64_t i = 0; i < count; ++i) positions[i] = elements - 1 - i * 2654435761 % elements;

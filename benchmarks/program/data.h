@@ -13,9 +13,11 @@ namespace bench {
 
 namespace sn = sinter;
 
-/// Evaluated f32 values in [low, low + span).
-sn::Tensor uniform(const sn::Shape& shape, std::uint32_t seed, double low, double span);
-/// The same, or its integer parts, made without a kernel, which would load the compiler early.
+/// Evaluated f32 values in [low, low + span), each made from `bits` random bits.
+sn::Tensor uniform(const sn::Shape& shape, std::uint32_t seed, double low, double span,
+                   int bits = 16);
+/// The same from 16 bits, or its integer parts, made without a kernel, which would load the
+/// compiler early.
 sn::Tensor host_uniform(const sn::Shape& shape, std::uint32_t seed, double low, double span,
                         sn::DType dtype);
 std::uint32_t seed_of(const std::string& name);

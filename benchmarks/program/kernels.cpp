@@ -7,10 +7,7 @@
 namespace bench {
 namespace {
 
-namespace sn = sinter;
 using sn::keep_dims;
-using sn::Tensor;
-using Tensors = std::vector<Tensor>;
 
 Tensors bias_gelu_add(const Tensor& x, const Tensor& bias, const Tensor& residual) {
   const Tensor y = x + bias;
@@ -77,21 +74,20 @@ Tensors attention_bwd(const Tensor& query, const Tensor& key, const Tensor& valu
   return sn::vjp(attention<IsCausal>, {query, key, value}, {seed}).second;
 }
 
-template <class... Parameters>
-Call compiled_call(Tensors (*kernel)(Parameters...), const Tensors& inputs,
-                   const std::vector<sn::SymbolicDim>& dims) {
-  return [&]<std::size_t... Index>(std::index_sequence<Index...>) -> Call {
-    return [compiled = sn::compile(kernel, {.dims = dims}), inputs] {
-      return compiled(inputs.at(Index)...);
-    };
-  }(std::index_sequence_for<Parameters...>());
+Tensors negate(const Tensor& x) {
+  return {-x};
+}
+
+Tensors product(const Tensor& x, const Tensor& y) {
+  return {sn::matmul(x, y)};
 }
 
 }  // namespace
 
-Call kernel_call(const std::string& name, const Tensors& inputs,
-                 const std::vector<sn::SymbolicDim>& dims) {
-  const auto call = [&](auto kernel) { return compiled_call(kernel, inputs, dims); };
+Call kernel_call(const std::string& name, const Inputs& inputs) {
+  const auto call = [&](auto kernel) { return call_of(std::function(kernel), inputs); };
+  if (name == "negate") return call(negate);
+  if (name == "matmul") return call(product);
   if (name == "bias_gelu_add") return call(bias_gelu_add);
   if (name == "softmax_4096" || name == "softmax_64") return call(softmax);
   if (name == "layernorm") return call(layernorm);
@@ -108,10 +104,6 @@ Call kernel_call(const std::string& name, const Tensors& inputs,
   if (name.starts_with("attention_bwd")) return call(attention_bwd<false>);
   if (name.starts_with("attention")) return call(attention<false>);
   throw sn::Error("there is no workload called " + name);
-}
-
-Call lazy_tiny_chain(const Tensor& x) {
-  return [x] { return tiny_chain(x); };
 }
 
 }  // namespace bench

@@ -1,5 +1,6 @@
 #include "models.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "data.h"
@@ -7,9 +8,6 @@
 
 namespace bench {
 namespace {
-
-using sn::Tensor;
-using Tensors = std::vector<Tensor>;
 
 Work gpt2_forward(const gpt2::Model& model, const Tensor& tokens) {
   const auto forward = sn::compile([model](const Tensor& x) { return gpt2::forward(model, x); });
@@ -117,6 +115,27 @@ Work load_model(const ModelChoice& choice, const Tensors& inputs) {
   if (choice.variant == "base") return gpt2_decode(model, inputs.at(0), inputs.at(1));
   const sn::Quantization format{.bits = choice.variant == "int4" ? 4 : 8};
   return gpt2_decode(gpt2::quantized(model, format), inputs.at(0), inputs.at(1));
+}
+
+Work load_file(const std::string& path, const std::map<std::string, std::int64_t>& dims) {
+  const sn::Graph open = path.ends_with(".onnx") ? sn::load_onnx(path) : sn::load_graph(path);
+  std::map<std::string, sn::Dim> fixed;
+  for (const sn::Dim& symbol : open.symbols()) {
+    const auto given = dims.find(to_string(symbol));
+    fixed[to_string(symbol)] =
+        given != dims.end()
+            ? given->second
+            : std::clamp<std::int64_t>(1, symbol.lower_bound(), symbol.upper_bound());
+  }
+  const sn::Graph graph = open.with_dims(fixed);
+  Tensors inputs;
+  for (const sn::TensorSpec& spec : graph.inputs()) {
+    // As integers, these are 0 or 1, which suit tokens and masks alike.
+    const double low = is_floating(spec.dtype) ? -1 : 0;
+    inputs.push_back(sn::astype(uniform(spec.shape, inputs.size() + 1, low, 2), spec.dtype));
+  }
+  sn::eval(inputs);
+  return {[graph, inputs] { return graph(inputs); }};
 }
 
 }  // namespace bench

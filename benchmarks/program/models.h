@@ -3,18 +3,13 @@
 #include <sinter/sinter.h>
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "kernels.h"
+#include "work.h"
 
 namespace bench {
-
-struct Work {
-  Call call;
-  /// What gives the first result, if that is less than a whole call.
-  Call first = nullptr;
-};
 
 struct ModelChoice {
   std::string name;
@@ -25,5 +20,9 @@ struct ModelChoice {
 };
 
 Work load_model(const ModelChoice& choice, const std::vector<sinter::Tensor>& inputs);
+
+/// A user's ONNX model or saved graph, on made-up inputs. A symbol that `dims` leaves out is as
+/// near to 1 as its bounds allow.
+Work load_file(const std::string& path, const std::map<std::string, std::int64_t>& dims);
 
 }  // namespace bench

@@ -15,8 +15,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 using sn::Shape;
-using sn::Tensor;
-using Tensors = std::vector<Tensor>;
 
 struct Workload {
   std::string name;
@@ -104,7 +102,7 @@ Result measure(const Workload& workload, sn::Device device) {
         workload.name.starts_with("GPT") || (workload.name == "adam" && inputs.size() == 3);
     inputs.push_back(uniform(shape, inputs.size() + 1, is_positive ? 0 : -2, 4));
   }
-  const Call call = workload.make ? workload.make(inputs) : kernel_call(workload.name, inputs, {});
+  const Call call = workload.make ? workload.make(inputs) : kernel_call(workload.name, {inputs});
   Result result;
   for (const Tensor& output : call()) result.samples.push_back(samples_of(output));
   std::vector<double> times;
