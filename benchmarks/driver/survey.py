@@ -83,7 +83,7 @@ class Survey:
         return closing(Processes(launcher, self._files, method))
 
     def floors(self, dtype: str = "f32") -> Floors:
-        with self.start(0.03, 0, profiles=True) as processes:
+        with self.start(0.03, 1, profiles=True) as processes:
             return Floors(processes, self.options.device, dtype)
 
     def add(self, case: Case, answers: dict[str, Answer]) -> Row:

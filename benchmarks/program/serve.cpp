@@ -53,19 +53,26 @@ void add_profile(Json& answer, const Work& work, double seconds) {
     const sn::Profiler warming;
     finished(work.first ? work.first : work.call);
   }
-  sn::Profiler profiler;
+  // The fastest call was disturbed the least.
+  sn::Profile profile;
+  const auto total = [](const sn::Profile& one) {
+    return one.forward_seconds + one.backward_seconds;
+  };
   const Clock::time_point start = Clock::now();
-  int calls = 0;
-  for (; calls == 0 || seconds_since(start) < seconds; ++calls) finished(work.call);
-  const sn::Profile profile = profiler.stop();
-  answer["profile"] = "Over " + std::to_string(calls) + " calls:\n" + to_string(profile, 60);
+  for (int call = 0; call < 3 || seconds_since(start) < seconds; ++call) {
+    sn::Profiler profiler;
+    finished(work.call);
+    if (sn::Profile next = profiler.stop(); call == 0 || total(next) < total(profile))
+      profile = std::move(next);
+  }
+  answer["profile"] = to_string(profile, 60);
   answer["kernel_times"] = Json::array();
   for (const sn::KernelTime& kernel : profile.kernels) {
     if (kernel.calls == 0) continue;
     answer["kernel_times"].push_back({{"name", kernel.name},
                                       {"scope", kernel.scope},
                                       {"schedule", kernel.schedule},
-                                      {"launches", static_cast<double>(kernel.calls) / calls},
+                                      {"launches", kernel.calls},
                                       {"us", 1e6 * kernel.seconds / kernel.calls},
                                       {"bytes", kernel.bytes / kernel.calls},
                                       {"operations", kernel.operations / kernel.calls}});

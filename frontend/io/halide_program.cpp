@@ -10,7 +10,6 @@
 #include "graph/support/fail.h"
 #include "passes/inline_composites.h"
 #include "passes/simplify.h"
-#include "passes/stages/spellings.h"
 #include "passes/stages/translate.h"
 #include "targets/cache/code_generator.h"
 #include "targets/target.h"
@@ -58,8 +57,7 @@ HalideProgram::HalideProgram(const Graph& graph) {
            ir::describe(node), size);
   }
   auto translated = translate(
-      reduce_peaks(passes::simplify(passes::inline_composites(passes::inline_calls(traced)))),
-      Use::pipeline);
+      passes::simplify(passes::inline_composites(passes::inline_calls(traced))), Use::pipeline);
   if (const auto* refusal = std::get_if<passes::Refusal>(&translated))
     fail("to_halide: {}", refusal->reason);
   Terms& terms = std::get<Translation>(translated).terms;

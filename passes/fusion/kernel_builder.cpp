@@ -54,7 +54,7 @@ int KernelBuilder::buffer_for(ir::NodeId node) {
       std::find_if(group_.buffers.begin(), group_.buffers.end(),
                    [&](const LoweredGroup::Buffer& buffer) { return buffer.node == node; });
   if (found != group_.buffers.end()) return static_cast<int>(found - group_.buffers.begin());
-  group_.buffers.push_back({node});
+  group_.buffers.push_back({.node = node, .elements = graph_[node].type.shape.elements()});
   group_.kernel.buffers.push_back(graph_[node].type.dtype);
   return static_cast<int>(group_.buffers.size()) - 1;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "passes/fusion/lower.h"
+
 namespace sinter::passes {
 namespace {
 
@@ -36,7 +38,7 @@ LoopNest::LoopNest(const ir::Graph& graph, ir::NodeId anchor) {
     }
     case ir::Op::overlap_add:
       add_axes(node.type.shape);
-      add_axis(node.get<ir::WindowAttributes>().size, Role::inner);
+      if (covers_of(node) == 0) add_axis(node.get<ir::WindowAttributes>().size, Role::inner);
       break;
     case ir::Op::matmul: {
       const int rank = node.type.shape.rank();

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/support/fail.h"
+#include "graph/types/dtype.h"
 #include "passes/fusion/kernel_builder.h"
 #include "passes/fusion/loop_nest.h"
 #include "passes/fusion/roots.h"
@@ -19,11 +20,6 @@ using ir::NodeId;
 using ir::Op;
 using ir::OpClass;
 using Level = Store::Level;
-
-bool has_own_loops(const Node& node) {
-  const OpClass op_class = ir::info(node.op).op_class;
-  return op_class == OpClass::reduction || op_class == OpClass::update;
-}
 
 /// Lowers a group for one choice of loops. Its recursion is bounded, because `choose_roots` limits
 /// how much is computed between roots.
@@ -232,6 +228,31 @@ class Lowering {
                            {builder_.select(is_covered, element, zero)});
   }
 
+  /// The same without a loop. Position `stride * n + phase` lies in window n and in a few before
+  /// it, so a loop that is split by the stride divides nothing.
+  ValueId sum_of_covers(const Node& node, Position position, ValueId guard) {
+    const auto& window = node.get<ir::WindowAttributes>();
+    const DType wide = ir::compute_dtype(node.type.dtype);
+    const auto converted = [&](ValueId term, DType dtype) {
+      return wide == node.type.dtype ? term : builder_.elementwise(Op::cast, dtype, {term});
+    };
+    const auto [last, phase] = space().divide(position[window.axis], window.stride);
+    const ValueId zero = builder_.scalar(ir::Scalar::of(0, wide), wide);
+    ValueId sum = zero;
+    position.emplace_back();
+    for (int back = 0; back < covers_of(node); ++back) {
+      position[window.axis] = last + Dim(-back * window.dilation);
+      position.back() = phase + Dim(back * window.stride);
+      const ValueId in_a_window = builder_.within(position[window.axis], window.windows());
+      const ValueId is_covered =
+          builder_.both(builder_.within(position.back(), window.size), in_a_window);
+      const ValueId term = value(node.operands[0], position, builder_.both(guard, is_covered));
+      sum = builder_.elementwise(Op::add, wide,
+                                 {sum, builder_.select(is_covered, converted(term, wide), zero)});
+    }
+    return converted(sum, node.type.dtype);
+  }
+
   /// Writes only what changes: the plan sees to it that the result starts out as the base.
   void add_update(NodeId id) {
     const Node& node = graph_[id];
@@ -300,6 +321,7 @@ class Lowering {
       case Op::concatenate: return concatenate(node, position, guard);
       case Op::gather: return gather(node, position, guard);
       case Op::pack_bytes: return words(node, position, guard);
+      case Op::overlap_add: return sum_of_covers(node, position, guard);
       default: return value(node.operands[0], viewed(space(), graph_, node, position), guard);
     }
   }
@@ -439,6 +461,20 @@ std::optional<Refusal> check_company(const ir::Graph& graph, std::span<const Gro
 }
 
 }  // namespace
+
+int covers_of(const Node& node) {
+  constexpr int most_covers = 7;
+  if (node.op != Op::overlap_add) return 0;
+  const auto& window = node.get<ir::WindowAttributes>();
+  const std::int64_t covers = (window.size - 1) / window.stride + 1;
+  const bool has_phases = window.stride == 1 || window.dilation == 1;
+  return has_phases && covers <= most_covers ? static_cast<int>(covers) : 0;
+}
+
+bool has_own_loops(const Node& node) {
+  const OpClass op_class = ir::info(node.op).op_class;
+  return (op_class == OpClass::reduction && covers_of(node) == 0) || op_class == OpClass::update;
+}
 
 bool reduces_rows(const ir::Graph& graph, const Node& node) {
   return node.op == Op::reduce &&

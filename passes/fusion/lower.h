@@ -46,6 +46,12 @@ StagedGroup lower_stages(const ir::Graph& graph, const std::vector<Dim>& extents
                          std::span<const StageAccess> reads, std::span<const StageAccess> writes,
                          const FusionRules& rules);
 
+/// For an `overlap_add` that is computed where it is used: the most windows that cover an element.
+/// Otherwise 0.
+int covers_of(const ir::Node& node);
+/// Whether `node` must be a root.
+bool has_own_loops(const ir::Node& node);
+
 /// Whether `node` is a `reduce` over axes that include the last.
 bool reduces_rows(const ir::Graph& graph, const ir::Node& node);
 

@@ -24,6 +24,7 @@ struct LoweredGroup {
     bool is_read = false;
     bool is_written = false;
     bool is_report = false;
+    Dim elements = 0;
   };
   Kernel kernel;
   std::vector<Buffer> buffers;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "passes/fusion/lower.h"
+
 namespace sinter::passes {
 namespace {
 
@@ -15,10 +17,21 @@ double likely_elements(const ir::Node& node) {
 }
 
 /// A needless launch costs little, but needless arithmetic grows with the sizes.
-double growth_of(const ir::Node& node) {
+double growth_of(const Dim& size) {
   constexpr double most = 16;
-  const auto bound = static_cast<double>(node.type.shape.elements().upper_bound());
-  return std::clamp(bound / likely_elements(node), 1.0, most);
+  return std::clamp(static_cast<double>(size.upper_bound()) / likely(size), 1.0, most);
+}
+
+double growth_of(const ir::Node& node) {
+  return growth_of(node.type.shape.elements());
+}
+
+/// The share of `operand` that `gather` asks for. A fixed number of picks from an axis of unknown
+/// length, as when any picture is resized to one size, mostly leave the greater part unread.
+double share_gathered(const ir::Node& gather, const ir::Node& operand) {
+  const int axis = gather.get<ir::AxisAttributes>().axis;
+  const double shrinkage = growth_of(operand.type.shape[axis]) / growth_of(gather.type.shape[axis]);
+  return likely_elements(gather) / likely_elements(operand) / std::max(shrinkage, 1.0);
 }
 
 /// Whether it is a window that skips along the last axis, not counting those that windows added.
@@ -60,23 +73,23 @@ Demand once_into_memory(const ir::Node& node) {
 Demand by_user(const ir::Node& user, const ir::Node& operand, const Demand& later) {
   const double elements = likely_elements(operand);
   double evaluations = elements;
-  if (user.op == ir::Op::gather) evaluations = likely_elements(user);
+  if (user.op == ir::Op::gather) evaluations *= share_gathered(user, operand);
   // Each result tries every place in a window.
-  if (user.op == ir::Op::overlap_add)
+  const bool tries_all = user.op == ir::Op::overlap_add && covers_of(user) == 0;
+  if (tries_all)
     evaluations =
         likely_elements(user) * static_cast<double>(user.get<ir::WindowAttributes>().size);
   // A user is taken to read one other operand, and to write its result unless that is reduced.
   const double bytes = likely(user.type.bytes());
   const bool is_in_step = later.has_kernel_in_step || later.needs_memory;
-  return {
-      .evaluations = evaluations,
-      .scattered = user.op == ir::Op::gather || user.op == ir::Op::overlap_add ? evaluations : 0,
-      .reads = std::min(elements, evaluations),
-      .other_bytes = bytes + std::min(bytes, later.other_bytes),
-      .growth = std::max(growth_of(user), growth_of(operand)),
-      .has_kernel_in_step =
-          user.op == ir::Op::reduce || (ir::is_elementwise(user.op) && is_in_step),
-      .needs_memory = user.op == ir::Op::matmul || ir::is_opaque(user.op)};
+  return {.evaluations = evaluations,
+          .scattered = user.op == ir::Op::gather || tries_all ? evaluations : 0,
+          .reads = std::min(elements, evaluations),
+          .other_bytes = bytes + std::min(bytes, later.other_bytes),
+          .growth = std::max(growth_of(user), growth_of(operand)),
+          .has_kernel_in_step =
+              user.op == ir::Op::reduce || (ir::is_elementwise(user.op) && is_in_step),
+          .needs_memory = user.op == ir::Op::matmul || ir::is_opaque(user.op)};
 }
 
 void add_demand(Demand& total, const Demand& more) {

@@ -155,7 +155,12 @@ class RootChooser {
       total.loads += part.loads;
       total.loads_codes = total.loads_codes || part.loads_codes;
     }
-    if (node.op == Op::broadcast)
+    if (const int covers = covers_of(node); covers > 0) {
+      total.weight *= covers;
+      total.cost *= covers;
+      total.loads *= covers;
+    }
+    if (node.op == Op::broadcast || covers_of(node) > 0)
       total.bytes *= elements_of(node.operands[0]) / std::max(1.0, elements_of(id));
     for (const NodeId operand : operands_in_step(node)) {
       const Expression part = expression(operand);
@@ -208,10 +213,8 @@ class RootChooser {
       }));
     }
     expressions_[id] = combine(id);
-    const OpClass op_class = ir::info(node.op).op_class;
-    if (op_class == OpClass::reduction || op_class == OpClass::update ||
-        is_too_costly_to_repeat(id))
-      mark(id);
+    // Only `store_short_repeats` leaves a `keep` in a simplified graph.
+    if (has_own_loops(node) || node.op == Op::keep || is_too_costly_to_repeat(id)) mark(id);
   }
 
   bool is_accepted(NodeId id) const {

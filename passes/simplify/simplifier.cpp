@@ -75,6 +75,7 @@ NodeId Simplifier::broadcast(NodeId id, const Shape& shape) {
 NodeId Simplifier::apply_rules(const ir::Node& node) {
   if (const NodeId simpler = simplify_empty(*this, node); simpler != ir::no_node) return simpler;
   if (ir::is_elementwise(node.op)) return simplify_elementwise(*this, node);
+  if (node.op == Op::gather) return simplify_gather(*this, node);
   return ir::is_view(node.op) ? simplify_view(*this, node) : simplify_other(*this, node);
 }
 

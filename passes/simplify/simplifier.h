@@ -40,6 +40,7 @@ class Simplifier {
 ir::NodeId simplify_empty(Simplifier& graph, const ir::Node& node);
 ir::NodeId simplify_elementwise(Simplifier& graph, const ir::Node& node);
 ir::NodeId simplify_view(Simplifier& graph, const ir::Node& node);
+ir::NodeId simplify_gather(Simplifier& graph, const ir::Node& node);
 ir::NodeId simplify_other(Simplifier& graph, const ir::Node& node);
 
 /// `shape` with leading extents of 1, up to `rank`.

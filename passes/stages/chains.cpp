@@ -68,8 +68,7 @@ class ChainFinder {
     if (node.op == Op::sin || node.op == Op::cos || node.op == Op::fmod ||
         ((node.op == Op::power || node.type.dtype == f64) && ir::info(node.op).cost > 8))
       return false;
-    if (node.op == Op::gather)
-      return takes_peaks(graph_, node) || has_clipped_indices(graph_, node);
+    if (node.op == Op::gather) return has_clipped_indices(graph_, node);
     if (node.op == Op::matmul) {
       const Shape& shape = node.type.shape;
       return is_floating(node.type.dtype) && is_unrolled(graph_, node) &&
@@ -164,9 +163,8 @@ class ChainFinder {
       renamed[id] = body.add(node.op, std::move(operands), node.attributes, {.traced = id});
     }
     body.add_output("result", renamed[last]);
-    const ir::Graph staged = reduce_peaks(body);
-    const std::optional<TiledProgram> tiled = tile(staged, rules_);
-    if (!tiled || !tiled->has_overlap || !gains(staged, *tiled, chain.operands, last)) return {};
+    const std::optional<TiledProgram> tiled = tile(body, rules_);
+    if (!tiled || !tiled->has_overlap || !gains(body, *tiled, chain.operands, last)) return {};
     for (ir::Node& node : body.nodes) node.origin = graph_[last].origin;
     chain.body = std::make_shared<const ir::Graph>(std::move(body));
     return chain;

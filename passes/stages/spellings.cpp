@@ -1,7 +1,6 @@
 #include "passes/stages/spellings.h"
 
 #include "graph/types/symbolic.h"
-#include "passes/remove_dead_code.h"
 #include "passes/rewriter.h"
 
 namespace sinter::passes::stages {
@@ -40,30 +39,6 @@ bool is_unrolled(const ir::Graph& graph, const ir::Node& node) {
   const std::optional<Shape> steps = steps_of(graph, node);
   return steps && steps->elements().is_constant() && steps->elements().value() > 0 &&
          steps->elements().value() <= most_unrolled_terms;
-}
-
-NodeId behind_reshapes(const ir::Graph& graph, NodeId id) {
-  while (graph[id].op == Op::reshape) id = graph[id].operands[0];
-  return id;
-}
-
-bool takes_peaks(const ir::Graph& graph, const ir::Node& gather) {
-  if (gather.op != Op::gather) return false;
-  const int axis = gather.get<ir::AxisAttributes>().axis;
-  const ir::Node& chooser = graph[behind_reshapes(graph, gather.operands[1])];
-  if (chooser.op != Op::reduce || chooser.operands[0] != gather.operands[0]) return false;
-  const auto& how = chooser.get<ir::ReduceAttributes>();
-  return how.kind == ir::Reduction::argmax && how.axes[0] == axis && gather.type.shape[axis] == 1;
-}
-
-ir::Graph reduce_peaks(const ir::Graph& graph) {
-  return remove_dead_code(
-      rewrite(graph, [&](Builder& builder, const ir::Node& node, std::span<const NodeId> operands) {
-        if (!takes_peaks(graph, node)) return ir::no_node;
-        return builder.reshape(
-            builder.reduce(ir::Reduction::max, operands[0], {node.get<ir::AxisAttributes>().axis}),
-            node.type.shape);
-      }));
 }
 
 bool has_clipped_indices(const ir::Graph& graph, const ir::Node& gather) {

@@ -24,13 +24,6 @@ inline bool is_channels(const Dim& extent) {
 std::optional<Shape> steps_of(const ir::Graph& graph, const ir::Node& node);
 bool is_unrolled(const ir::Graph& graph, const ir::Node& node);
 
-ir::NodeId behind_reshapes(const ir::Graph& graph, ir::NodeId id);
-
-/// Whether a gather takes each element that an `argmax` of the same axis names, as a max pool does.
-bool takes_peaks(const ir::Graph& graph, const ir::Node& gather);
-/// Makes such gathers reductions, which stages then compute in order.
-ir::Graph reduce_peaks(const ir::Graph& graph);
-
 /// Whether the indices of a gather were just clipped to its axis, and so cannot be bad.
 bool has_clipped_indices(const ir::Graph& graph, const ir::Node& gather);
 

@@ -34,6 +34,8 @@ struct ScheduledKernel {
 class DeviceRules : public passes::FusionRules {
  public:
   virtual passes::Layout layout() const { return passes::Layout::as_recorded; }
+  /// For `passes::reduce_in_memory_order`: a row this short is too little for the row template.
+  virtual std::int64_t short_run() const { return 32; }
   /// Whether `passes::align_products` pays.
   virtual bool aligns_products() const { return false; }
   virtual std::int64_t reduction_parts(const passes::ReductionSize& size) const = 0;

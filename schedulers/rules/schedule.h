@@ -34,6 +34,7 @@ using Schedule = std::variant<UserWritten,         //
                               cpu::Attention,      //
                               cpu::Merge,          //
                               gpu::Pointwise,      //
+                              gpu::Unrolled,       //
                               gpu::Transposing,    //
                               gpu::Columns,        //
                               gpu::Scatter,        //

@@ -10,6 +10,7 @@
 #include "passes/inline_composites.h"
 #include "passes/layout/aligned_products.h"
 #include "passes/legalize.h"
+#include "passes/memory_order.h"
 #include "passes/named/gelu.h"
 #include "passes/raise.h"
 #include "passes/simplify.h"
@@ -50,6 +51,10 @@ ir::Graph run_passes(ir::Graph graph, const schedulers::DeviceDescription& devic
     after("legalize", passes::legalize(graph));
     if (rules->aligns_products())
       after("align_products", passes::align_products(std::exchange(graph, {})));
+    after("reduce_in_memory_order",
+          passes::reduce_in_memory_order(
+              std::exchange(graph, {}), rules->short_run(),
+              std::bind_front(&schedulers::DeviceRules::reduction_parts, rules.get())));
     after("split_reductions",
           passes::split_reductions(graph, [&](const passes::ReductionSize& size) {
             return rules->reduction_parts(size);
@@ -63,6 +68,7 @@ ir::Graph run_passes(ir::Graph graph, const schedulers::DeviceDescription& devic
     after("inline_declined_claims", std::move(*inlined));
     takers.library = false;
   }
+  after("store_short_repeats", passes::store_short_repeats(std::exchange(graph, {})));
   if (options.fuses && options.chains_stencils) {
     after("claim_chains", passes::stages::claim_chains(std::exchange(graph, {}), *rules,
                                                        schedulers::tile_rules(device)));

@@ -7,7 +7,6 @@
 
 #include "graph/support/fail.h"
 #include "passes/remove_dead_code.h"
-#include "passes/stages/spellings.h"
 #include "targets/plan/planner.h"
 
 namespace sinter::targets {
@@ -87,7 +86,7 @@ void add_other_sizes(Planner& planner, Procedure& procedure, const ir::Node& cal
 
 Procedure plan_stencils(Planner& planner, const ir::Graph& graph, const passes::FusedGroup& group) {
   const ir::Node& call = graph[group.opaque->node];
-  const ir::Graph body = passes::stages::reduce_peaks(*call.get<ir::RoutineAttributes>().body);
+  const ir::Graph& body = *call.get<ir::RoutineAttributes>().body;
   const TiledProgram tiled =
       passes::stages::tile(body, schedulers::tile_rules(planner.device)).value();
   std::vector<Buffer> operands;

@@ -108,8 +108,13 @@ Tensor resize_as_pytorch(const Tensor& x, const std::vector<ResizedAxis>& axes,
                          const Resizing& how) {
   const bool filters = how.mode != Resizing::Mode::nearest;
   Tensor result = filters ? widened(x) : x;
-  for (auto each = axes.rbegin(); each != axes.rend(); ++each)
-    result = (filters ? filtered_as_pytorch : nearest_as_pytorch)(result, *each, how);
+  // The last axis is gathered element by element, so it goes when the others are shortest.
+  std::vector<ResizedAxis> order(axes.rbegin(), axes.rend());
+  std::ranges::stable_partition(order, [&](const ResizedAxis& each) {
+    return each.axis != axes.back().axis && ir::estimate(each.to) < ir::estimate(each.from);
+  });
+  for (const ResizedAxis& each : order)
+    result = (filters ? filtered_as_pytorch : nearest_as_pytorch)(result, each, how);
   return result;
 }
 
@@ -257,8 +262,10 @@ Tensor interpolate(const Operand& x, const InterpolateOptions& options) {
   using namespace frontend;
   using enum Interpolation;
   const OpCall call("interpolate", x);
-  Resizing how = sizes_for(x, options);
   const bool filters = options.mode == linear || options.mode == cubic;
+  // The conversion back saturates.
+  if (filters && x.dtype() == u8) return astype(interpolate(astype(x, f32), options) + 0.5, u8);
+  Resizing how = sizes_for(x, options);
   if (!filters && (options.align_corners || options.antialias)) {
     refuse("expected the linear or cubic mode with align_corners or antialias");
   }

@@ -18,6 +18,8 @@ struct Thread {
 // One for each template.
 void emit(const KernelContext& context, const schedulers::gpu::Pointwise& schedule,
           const Thread& thread);
+void emit(const KernelContext& general, const schedulers::gpu::Unrolled& schedule,
+          const Thread& thread);
 void emit(const KernelContext& context, const schedulers::gpu::Transposing& schedule,
           const Thread& thread);
 void emit(const KernelContext& context, const schedulers::gpu::Columns& schedule,

@@ -17,6 +17,24 @@ using ir::Op;
   throw std::logic_error("no code for " + std::string(to_string(op)));
 }
 
+/// The C library's is called lane by lane. For f32 with a quotient below 2^29, f64 holds each step
+/// of `a - trunc(a / b) * b` exactly.
+Value float_remainder(const Value& a, const Value& b) {
+  Code& code = a.code();
+  if (a.type().bits() != 32 || (code.dialect() != Dialect::cpu && code.dialect() != Dialect::ptx))
+    return math::library("fmod", {a, b});
+  const Value is_plain = (magnitude(a) < magnitude(b) * 0x1p29) & (magnitude(b) < infinity_like(b));
+  const auto widened = [&](const Value& x) {
+    return convert(select(is_plain, magnitude(x), x.constant(1)), Halide::Float(64));
+  };
+  const Value dividend = widened(a);
+  const Value divisor = widened(b);
+  const Value whole = convert(convert(dividend / divisor, Halide::Int(32)), Halide::Float(64));
+  const Cell rest(flip_sign(magnitude(convert(dividend - whole * divisor, a.type())), a));
+  code.when(any_lane(~is_plain), [&] { rest.set(math::library("fmod", {a, b})); });
+  return rest.get();
+}
+
 Value on_floats(Op op, const Value& a, const Value& b) {
   const bool is_single = a.type().bits() == 32;
   const auto function = [&](Value (*ours)(const Value&)) {
@@ -27,7 +45,7 @@ Value on_floats(Op op, const Value& a, const Value& b) {
     case Op::subtract: return a - b;
     case Op::multiply: return a * b;
     case Op::divide: return math::divide(a, b);
-    case Op::fmod: return math::library("fmod", {a, b});
+    case Op::fmod: return float_remainder(a, b);
     case Op::power: return is_single ? math::power(a, b) : math::library("pow", {a, b});
     case Op::atan2: return is_single ? math::atan2(a, b) : math::library("atan2", {a, b});
     case Op::sqrt: return math::exact("sqrt", a);

@@ -3,7 +3,7 @@
 #include "graph/types/dtype.h"
 #include "passes/fusion/kernel_analysis.h"
 #include "passes/layout/panels.h"
-#include "schedulers/rules/loop_template.h"
+#include "schedulers/rules/cpu/unrolled.h"
 
 namespace sinter::schedulers::cpu {
 namespace {
@@ -95,53 +95,6 @@ bool runs_across_rows(const LoweredGroup& group, int vector_axis) {
          group.stride_along(kernel.stores[0].address, vector_axis) != 1;
 }
 
-/// An outer axis for vectors, if all loads that they would gather stay the same along the one
-/// before.
-std::optional<int> axis_of_shared_gathers(const LoweredGroup& group, int lanes) {
-  constexpr std::int64_t worth_sharing = 32;
-  const Kernel& kernel = group.kernel;
-  const int axis = kernel.outer_axes - 1;
-  if (axis == 0 || ir::estimate(group.dim(axis)) < lanes / 2 ||
-      ir::estimate(group.dim(axis - 1)) < worth_sharing)
-    return std::nullopt;
-  const std::vector<passes::AxisSet> varying = passes::varying_axes(kernel);
-  bool gathers = false;
-  for (std::size_t value = 0; value < varying.size(); ++value) {
-    if (passes::access_along(kernel.instructions[value].address, axis, varying) !=
-        Access::scattered)
-      continue;
-    if ((varying[value] & passes::axis_bit(axis - 1)) != 0) return std::nullopt;
-    gathers = true;
-  }
-  const auto is_dense = [&](const passes::Store& store) {
-    return passes::access_along(store.address, axis, varying) == Access::dense;
-  };
-  if (!gathers || !std::ranges::all_of(kernel.stores, is_dense)) return std::nullopt;
-  return axis;
-}
-
-/// The extents of the inner axes, if the kernel is a reduction that is small enough to unroll.
-std::vector<int> extents_to_unroll(const LoweredGroup& group) {
-  constexpr std::int64_t most_cost = 800;
-  const Kernel& kernel = group.kernel;
-  const int reductions = passes::count_reductions(kernel);
-  const Dim terms = group.points(kernel.outer_axes, kernel.axes());
-  if (reductions == 0 || passes::count_accumulators(kernel) > reductions || !terms.is_constant() ||
-      terms == 0 || terms.value() > steps_between_flushes)
-    return {};
-  std::int64_t cost = 0;
-  for (const passes::Sweep& sweep : passes::sweeps_of(kernel)) {
-    const std::vector<bool> computed =
-        passes::values_in(kernel, sweep, [](ValueId) { return false; });
-    for (std::size_t value = 0; value < computed.size(); ++value)
-      cost += computed[value] ? passes::cost_of(kernel.instructions[value]) * terms.value() : 0;
-  }
-  std::vector<int> extents;
-  for (int axis = kernel.outer_axes; cost <= most_cost && axis < kernel.axes(); ++axis)
-    extents.push_back(static_cast<int>(group.dim(axis).value()));
-  return extents;
-}
-
 class LoopScheduler {
  public:
   LoopScheduler(LoweredGroup& group, const Machine& machine, Choices& choices)
@@ -153,6 +106,7 @@ class LoopScheduler {
         axis_(loops_.vector_axis) {}
 
   ScheduledKernel run() {
+    if (auto unrolled = schedule_unrolled(group_, loops_, machine_, choices_)) return *unrolled;
     const Tasks tasks = choose_tasks();
     const int eagerness = choices_.choose("eagerness", 4, {1, 16});
     return {.schedule = tasks.schedule,
@@ -172,12 +126,6 @@ class LoopScheduler {
   };
 
   Tasks choose_tasks() {
-    if (std::vector<int> extents = extents_to_unroll(group_); !extents.empty()) {
-      const std::optional<int> shared = axis_of_shared_gathers(group_, machine_.lanes);
-      axis_ = shared.value_or(axis_);
-      if (shared || loops_.kind == Kind::columns)
-        return unrolled(std::move(extents), shared.has_value());
-    }
     switch (loops_.kind) {
       case Kind::transposing: return transposing();
       case Kind::rows: return rows();
@@ -190,14 +138,12 @@ class LoopScheduler {
   Argument argument(const Dim& size) { return {group_.add_scalar(size)}; }
   int lanes_across_columns() const { return group_.dim(axis_) == 1 ? 1 : machine_.lanes; }
 
-  /// The count leaves out `line_axis`.
-  Tasks in_strips(auto schedule, const Dim& length, int line_axis = passes::none) {
+  Tasks in_strips(auto schedule, const Dim& length) {
     const Dim extent = group_.dim(axis_);
     schedule.strip_length = argument(length);
-    return {
-        .schedule = std::move(schedule),
-        .count = outer_points_without(group_, axis_, line_axis) * ir::ceil_divide(extent, length),
-        .points = min(length, extent) * terms()};
+    return {.schedule = std::move(schedule),
+            .count = outer_points_without(group_, axis_) * ir::ceil_divide(extent, length),
+            .points = min(length, extent) * terms()};
   }
 
   /// Starting a row costs more than loading and storing a few lanes one by one, so rows of pairs or
@@ -253,24 +199,6 @@ class LoopScheduler {
             .count = group_.points(0, schedule.panel_axis) * ir::ceil_divide(count, together),
             .points = terms() * together * schedule.lanes,
             .scratch_bytes = passes::count_reductions(kernel_) * together * schedule.lanes * 8};
-  }
-
-  Tasks unrolled(std::vector<int> extents, bool shares_gathers) {
-    constexpr int length = 1024;
-    Unrolled schedule{
-        .vector_axis = axis_, .lanes = lanes_across_columns(), .inner_extents = std::move(extents)};
-    if (axis_ == 0) return in_strips(schedule, length);
-
-    schedule.line_axis = axis_ - 1;
-    schedule.hoists = choices_.choose("hoists", shares_gathers, {0, 1});
-    const Dim lines = group_.dim(schedule.line_axis);
-    const Dim task_lines =
-        even_span(lines, ir::ceil_divide(lines, choices_.choose("lines", 64, {16, 256})), 1);
-    schedule.task_lines = argument(task_lines);
-    Tasks tasks = in_strips(schedule, length, schedule.line_axis);
-    tasks.count = tasks.count * ir::ceil_divide(lines, task_lines);
-    tasks.points = tasks.points * task_lines;
-    return tasks;
   }
 
   Tasks transposing() {

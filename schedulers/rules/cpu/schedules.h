@@ -91,13 +91,17 @@ struct Panels {
   }
 };
 
-/// A column reduction of so few terms that its inner loops are unrolled, and the accumulators stay
-/// in registers. A task is a strip of one line, or of `task_lines` along `line_axis`.
+/// The inner loops, if any, and the short `outer_axes` are unrolled, and all their values stay in
+/// registers. A task is a strip of one line, or of `task_lines` along `line_axis`.
 struct Unrolled {
-  static constexpr std::string_view name = "column_reduction";
+  static constexpr std::string_view name = "unrolled";
   int vector_axis = 0;
   int lanes = 1;
-  std::vector<int> inner_extents;
+  std::vector<int> outer_axes;
+  /// For the first scalars: the value that is compiled in, or 0.
+  std::vector<int> constants;
+  /// Empty, or for each buffer: if strided loads read it in whole vectors, its elements.
+  std::vector<Argument> buffer_sizes;
   Argument strip_length;
   int line_axis = passes::none;
   Argument task_lines;
@@ -107,7 +111,9 @@ struct Unrolled {
   static void fields(auto& self, auto&& field) {
     field("vector_axis", self.vector_axis);
     field("lanes", self.lanes);
-    field("inner_extents", self.inner_extents);
+    field("outer_axes", self.outer_axes);
+    field("constants", self.constants);
+    field("buffer_sizes", self.buffer_sizes);
     field("strip_length", self.strip_length);
     field("line_axis", self.line_axis);
     field("task_lines", self.task_lines);

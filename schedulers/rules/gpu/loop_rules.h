@@ -68,6 +68,8 @@ class LoopRules {
   int64_t full_;
 };
 
+/// For windows, gathers and short axes, unless `usual` serves them as well.
+std::optional<ScheduledKernel> schedule_unrolled(const LoopRules& rules, const LoopTemplate& usual);
 ScheduledKernel schedule_rows(const LoopRules& rules, int vector_axis);
 /// Also pointwise kernels and scatters.
 ScheduledKernel schedule_columns(const LoopRules& rules, int vector_axis);

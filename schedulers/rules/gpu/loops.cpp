@@ -103,6 +103,7 @@ ScheduledKernel schedule_loops(LoweredGroup& group, const DeviceDescription& dev
                                Choices& choices) {
   const LoopRules rules(group, device, choices);
   const LoopTemplate loops = choose_loop_template(group);
+  if (std::optional<ScheduledKernel> unrolled = schedule_unrolled(rules, loops)) return *unrolled;
   if (loops.kind == LoopTemplate::Kind::transposing) return TransposingRules(rules).run(loops);
   return loops.kind == LoopTemplate::Kind::rows ? schedule_rows(rules, loops.vector_axis)
                                                 : schedule_columns(rules, loops.vector_axis);

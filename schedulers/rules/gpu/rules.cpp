@@ -36,6 +36,7 @@ class GpuRules final : public DeviceRules {
   bool multiplies_windows() const override { return !has_library_; }
   bool splits_products() const override { return true; }
   bool stacks_sums() const override { return true; }
+  std::int64_t short_run() const override { return 1024; }
   bool aligns_products() const override { return has_library_; }
   passes::Layout layout() const override {
     if (!is_cuda_ || !device_.has_cudnn) return passes::Layout::as_recorded;

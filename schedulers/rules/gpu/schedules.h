@@ -98,6 +98,24 @@ struct Pointwise {
   }
 };
 
+/// A thread owns a vector of results, and goes through the inner axes, if any, in straight code.
+struct Unrolled {
+  static constexpr std::string_view name = "unrolled";
+  Vectors vectors;
+  /// Every lane of every thread is in range.
+  bool is_exact = false;
+  /// For the first scalars: the value that is compiled in, or 0.
+  std::vector<int> constants;
+  Block block;
+
+  static void fields(auto& self, auto&& field) {
+    field("vectors", self.vectors);
+    field("is_exact", self.is_exact);
+    field("constants", self.constants);
+    field("block", self.block);
+  }
+};
+
 /// Pointwise, with some operands laid out across the result. A block owns a square tile.
 struct Transposing {
   static constexpr std::string_view name = "transposing";

@@ -1,0 +1,201 @@
+#include "passes/memory_order.h"
+
+#include <algorithm>
+#include <map>
+
+#include "graph/types/dtype.h"
+#include "passes/fusion/views.h"
+#include "passes/rewriter.h"
+
+namespace sinter::passes {
+namespace {
+
+using ir::NodeId;
+using ir::Op;
+
+/// Below this many elements, a further launch costs more than any order of access.
+constexpr std::int64_t worth_ordering = 1 << 16;
+
+/// Finds the first tensor in memory from which a value has all its elements.
+class OrderFinder {
+ public:
+  OrderFinder(const ir::Graph& graph, const Shape& shape)
+      : graph_(graph), shape_(shape), space_({shape.begin(), shape.end()}) {}
+
+  /// The axes that are longer than 1, from the outermost to the innermost. Empty if it is unknown.
+  std::vector<int> order_of(NodeId id) {
+    Position position(shape_.size());
+    for (int axis = 0; axis < shape_.rank(); ++axis) {
+      if (shape_[axis] != 1) position[axis] = Index::of(axis);
+    }
+    return search(id, position);
+  }
+
+ private:
+  std::vector<int> search(NodeId id, const Position& position) {
+    const ir::Node& node = graph_[id];
+    if (--nodes_left_ < 0 || node.op == Op::broadcast) return {};
+    if (node.op == Op::reshape || node.op == Op::permute || node.op == Op::slice)
+      return search(node.operands[0], viewed(space_, graph_, node, position));
+    if (ir::is_view(node.op)) return {};
+    if (!ir::is_elementwise(node.op)) return by_strides(space_.flatten(position, node.type.shape));
+    for (const NodeId operand : node.operands) {
+      if (std::vector<int> order = search(operand, position); !order.empty()) return order;
+    }
+    return {};
+  }
+
+  std::vector<int> by_strides(const Index& address) const {
+    std::vector<int> order;
+    for (int axis = 0; axis < shape_.rank(); ++axis) {
+      if (shape_[axis] == 1) continue;
+      if (address.coefficient(axis) == 0) return {};
+      order.push_back(axis);
+    }
+    std::ranges::stable_sort(order, std::greater(), [&](int axis) {
+      return std::abs(ir::estimate(address.coefficient(axis)));
+    });
+    return order;
+  }
+
+  const ir::Graph& graph_;
+  const Shape& shape_;
+  IndexSpace space_;
+  int nodes_left_ = 32;
+};
+
+std::vector<int> memory_order_of(const ir::Graph& graph, NodeId id) {
+  const Shape& shape = graph[id].type.shape;
+  if (shape.rank() < 2 || ir::known_at_most(shape.elements(), worth_ordering)) return {};
+  return OrderFinder(graph, shape).order_of(id);
+}
+
+/// A reduction whose operand has its axes in the order of memory.
+struct OrderedReduction {
+  std::vector<int> order;
+  /// Positions in `order`: the reduced axes that lie innermost, and the others.
+  std::vector<int> along;
+  std::vector<int> across;
+};
+
+std::optional<OrderedReduction> reordered(const ir::Graph& graph, const ir::Node& node,
+                                          std::int64_t short_run, const SplitRule& parts_for) {
+  constexpr std::int64_t many_runs = 8;
+  if (node.op != Op::reduce) return std::nullopt;
+  const auto& [kind, axes] = node.get<ir::ReduceAttributes>();
+  const Shape& shape = graph[node.operands[0]].type.shape;
+  OrderedReduction ordered{.order = memory_order_of(graph, node.operands[0])};
+  std::int64_t run = 1;
+  std::int64_t runs = 1;
+  const auto count = static_cast<int>(ordered.order.size());
+  for (int place = count; place-- > 0;) {
+    const int axis = ordered.order[place];
+    if (!std::ranges::binary_search(axes, axis)) continue;
+    const bool is_along = place + std::ssize(ordered.along) + 1 == count;
+    std::vector<int>& places = is_along ? ordered.along : ordered.across;
+    places.insert(places.begin(), place);
+    (is_along ? run : runs) *= ir::estimate(shape[axis]);
+  }
+  // A few terms in all, such as those of a pool, are unrolled.
+  if (ir::gives_position(kind) || runs < many_runs || run > short_run || run * runs <= 64)
+    return std::nullopt;
+  if (!ordered.along.empty()) return ordered;
+  const bool is_hidden = axes.back() == std::ranges::max(ordered.order);
+  return is_hidden && parts_for({ir::estimate(node.type.shape.elements()), runs, true}) > 1
+             ? std::optional(ordered)
+             : std::nullopt;
+}
+
+/// The position of each of `values` once they are sorted.
+std::vector<int> ranks_of(const std::vector<int>& values) {
+  std::vector<int> ranks;
+  ranks.reserve(values.size());
+  for (const int value : values) {
+    ranks.push_back(
+        static_cast<int>(std::ranges::count_if(values, [&](int other) { return other < value; })));
+  }
+  return ranks;
+}
+
+NodeId reduce_as(Builder& builder, const ir::Node& node, NodeId operand, OrderedReduction ordered) {
+  const auto& [kind, axes] = node.get<ir::ReduceAttributes>();
+  Shape long_axes;
+  for (const Dim& extent : builder.shape(operand)) {
+    if (extent != 1) long_axes.push_back(extent);
+  }
+  const NodeId wide = builder.cast(operand, ir::compute_dtype(builder.dtype(operand)));
+  const NodeId terms = builder.permute(builder.reshape(wide, long_axes), ranks_of(ordered.order));
+  NodeId result = builder.reduce(kind, terms, ordered.across);
+  for (int& place : ordered.along) place -= static_cast<int>(ordered.across.size());
+  if (!ordered.along.empty()) result = builder.reduce(kind, result, ordered.along);
+
+  std::erase_if(ordered.order, [&](int axis) { return std::ranges::binary_search(axes, axis); });
+  const std::vector<int> ranks = ranks_of(ordered.order);
+  std::vector<int> back(ranks.size());
+  for (int place = 0; place < std::ssize(ranks); ++place) back[ranks[place]] = place;
+  return builder.cast(builder.reshape(builder.permute(result, back), node.type.shape),
+                      node.type.dtype);
+}
+
+/// The shape in which to store the operand `repeats` of the elementwise node `user`, if any.
+std::optional<Shape> shape_with_repeats(const ir::Graph& graph, NodeId user, NodeId repeats) {
+  constexpr int longest_repeat = 32;
+  constexpr int smallness = 16;
+  if (graph[repeats].op != Op::broadcast) return std::nullopt;
+  const Shape& whole = graph[repeats].type.shape;
+  Shape shape = graph[graph[repeats].operands[0]].type.shape;
+  if (shape.elements() == 1 || whole.rank() < 3) return std::nullopt;
+  while (shape.rank() < whole.rank()) shape.insert(0, 1);
+  const auto is_short_repeat = [&](int axis) {
+    return shape[axis] != whole[axis] && ir::known_at_most(whole[axis], longest_repeat) &&
+           ir::estimate(shape.elements() * whole[axis]) * smallness <=
+               ir::estimate(whole.elements());
+  };
+  bool has_one = false;
+  for (int axis = 0; axis < whole.rank(); ++axis) has_one = has_one || is_short_repeat(axis);
+  const std::vector<int> order = has_one ? memory_order_of(graph, user) : std::vector<int>();
+  if (order.size() < 3) return std::nullopt;
+  const int axis = order.back();
+  const int before = order[order.size() - 2];
+  if (!is_short_repeat(axis) || before != axis - 1 || shape[before] == 1) return std::nullopt;
+  shape[axis] = whole[axis];
+  return shape;
+}
+
+}  // namespace
+
+ir::Graph reduce_in_memory_order(ir::Graph graph, std::int64_t short_run,
+                                 const SplitRule& parts_for) {
+  std::map<NodeId, OrderedReduction> chosen;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (auto ordered = reordered(graph, graph[id], short_run, parts_for))
+      chosen.emplace(id, std::move(*ordered));
+  }
+  if (chosen.empty()) return graph;
+  return rewrite_with_names(
+      graph, [&](Builder& builder, NodeId id, std::span<const NodeId> renamed) {
+        return chosen.contains(id)
+                   ? reduce_as(builder, graph[id], renamed[graph[id].operands[0]], chosen.at(id))
+                   : ir::no_node;
+      });
+}
+
+ir::Graph store_short_repeats(ir::Graph graph) {
+  std::map<NodeId, Shape> chosen;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!ir::is_elementwise(graph[id].op)) continue;
+    for (const NodeId operand : graph[id].operands) {
+      if (std::optional<Shape> shape = shape_with_repeats(graph, id, operand))
+        chosen.emplace(operand, std::move(*shape));
+    }
+  }
+  if (chosen.empty()) return graph;
+  return rewrite_with_names(
+      graph, [&](Builder& builder, NodeId id, std::span<const NodeId> renamed) {
+        if (!chosen.contains(id)) return ir::no_node;
+        const NodeId repeated = builder.broadcast(renamed[graph[id].operands[0]], chosen.at(id));
+        return builder.broadcast(builder.add(Op::keep, {repeated}), graph[id].type.shape);
+      });
+}
+
+}  // namespace sinter::passes
