@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "graph/types/dtype.h"
 #include "passes/fusion/views.h"
-#include "passes/rewriter.h"
+#include "passes/layout/permuted.h"
 
 namespace sinter::passes {
 namespace {
@@ -61,7 +62,7 @@ class OrderFinder {
   const ir::Graph& graph_;
   const Shape& shape_;
   IndexSpace space_;
-  int nodes_left_ = 32;
+  int nodes_left_ = 96;
 };
 
 std::vector<int> memory_order_of(const ir::Graph& graph, NodeId id) {
@@ -137,6 +138,20 @@ NodeId reduce_as(Builder& builder, const ir::Node& node, NodeId operand, Ordered
                       node.type.dtype);
 }
 
+/// If fusion stores the value, it then lies as its operands do.
+NodeId compute_in_order(Builder& builder, const ir::Node& node, std::span<const NodeId> renamed,
+                        const std::vector<int>& order) {
+  if (std::ranges::is_sorted(order)) return ir::no_node;
+  Permuted like{.axes = std::vector<int>(node.type.shape.size())};
+  std::iota(like.axes.begin(), like.axes.end(), 0);
+  std::vector<int> places = order;
+  std::ranges::sort(places);
+  for (std::size_t i = 0; i < order.size(); ++i) like.axes[order[i]] = places[i];
+  std::vector<NodeId> operands = node.operands;
+  for (NodeId& operand : operands) operand = renamed[operand];
+  return compute_permuted(builder, node, operands, like).value().outer(builder);
+}
+
 /// The shape in which to store the operand `repeats` of the elementwise node `user`, if any.
 std::optional<Shape> shape_with_repeats(const ir::Graph& graph, NodeId user, NodeId repeats) {
   constexpr int longest_repeat = 32;
@@ -157,7 +172,7 @@ std::optional<Shape> shape_with_repeats(const ir::Graph& graph, NodeId user, Nod
   if (order.size() < 3) return std::nullopt;
   const int axis = order.back();
   const int before = order[order.size() - 2];
-  if (!is_short_repeat(axis) || before != axis - 1 || shape[before] == 1) return std::nullopt;
+  if (!is_short_repeat(axis) || shape[before] == 1) return std::nullopt;
   shape[axis] = whole[axis];
   return shape;
 }
@@ -167,16 +182,24 @@ std::optional<Shape> shape_with_repeats(const ir::Graph& graph, NodeId user, Nod
 ir::Graph reduce_in_memory_order(ir::Graph graph, std::int64_t short_run,
                                  const SplitRule& parts_for) {
   std::map<NodeId, OrderedReduction> chosen;
+  std::vector<Dim> permuted_sizes;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (auto ordered = reordered(graph, graph[id], short_run, parts_for))
-      chosen.emplace(id, std::move(*ordered));
+    std::optional<OrderedReduction> ordered = reordered(graph, graph[id], short_run, parts_for);
+    if (!ordered) continue;
+    if (!std::ranges::is_sorted(ordered->order))
+      permuted_sizes.push_back(graph[graph[id].operands[0]].type.shape.elements());
+    chosen.emplace(id, std::move(*ordered));
   }
   if (chosen.empty()) return graph;
   return rewrite_with_names(
       graph, [&](Builder& builder, NodeId id, std::span<const NodeId> renamed) {
-        return chosen.contains(id)
-                   ? reduce_as(builder, graph[id], renamed[graph[id].operands[0]], chosen.at(id))
-                   : ir::no_node;
+        const ir::Node& node = graph[id];
+        if (chosen.contains(id))
+          return reduce_as(builder, node, renamed[node.operands[0]], chosen.at(id));
+        if (!ir::is_elementwise(node.op) ||
+            std::ranges::count(permuted_sizes, node.type.shape.elements()) == 0)
+          return ir::no_node;
+        return compute_in_order(builder, node, renamed, memory_order_of(graph, id));
       });
 }
 

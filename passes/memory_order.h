@@ -7,7 +7,8 @@ namespace sinter::passes {
 
 /// Where a reduction's terms lie in many runs of at most `short_run`, as those of a group of
 /// channels or of a small feature map do, it first reduces across the runs, down long columns, and
-/// then along one. One that `parts_for` would split is given its axes in the order of memory.
+/// then along one. One that `parts_for` would split is given its axes in the order of memory. So
+/// are the elementwise values of the same size, if a view had hidden that order.
 ir::Graph reduce_in_memory_order(ir::Graph graph, std::int64_t short_run,
                                  const SplitRule& parts_for);
 

@@ -2,6 +2,7 @@
 
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
+#include "graph/types/symbolic.h"
 
 namespace sinter {
 namespace {
@@ -23,6 +24,21 @@ Tensor folded_into(const Tensor& positions, const Dim& extent, PadMode mode) {
   const Dim period = repeats_edges ? 2 * extent : 2 * extent - 2;
   const Tensor phase = remainder(positions, period);
   return where(phase < extent, phase, period - (repeats_edges ? 1 : 0) - phase);
+}
+
+/// Padding that goes through `x` at most once is made of slices, which have no indices to gather
+/// by, nor a gradient to scatter. Undefined for any other.
+Tensor padded_with_slices(const Tensor& x, int axis, const PadWidth& width, PadMode mode) {
+  const Dim extent = x.shape(axis);
+  const int skipped = mode == PadMode::reflect ? 1 : 0;
+  if (mode == PadMode::edge || !ir::known_at_most(max(width.before, width.after) + skipped, extent))
+    return {};
+  const auto first = [&](const Dim& count) { return slice_along(x, axis, skipped, count); };
+  const auto last = [&](const Dim& count) {
+    return slice_along(x, axis, extent - skipped - count, count);
+  };
+  if (mode == PadMode::wrap) return concatenate({last(width.before), x, first(width.after)}, axis);
+  return concatenate({flip(first(width.before), axis), x, flip(last(width.after), axis)}, axis);
 }
 
 }  // namespace
@@ -140,6 +156,10 @@ Tensor pad(const Operand& x, const std::vector<PadWidth>& widths, PadMode mode) 
     if (with_zeros.shape(axis) == x.shape(axis)) continue;
     if (x.shape(axis) == 0)
       refuse("expected elements to repeat on axis {}, got {}", axis, x.shape());
+    if (Tensor joined = padded_with_slices(result, axis, widths[axis], mode); joined.is_defined()) {
+      result = std::move(joined);
+      continue;
+    }
     const Tensor positions = iota(with_zeros.shape(axis)) - widths[axis].before;
     result = take(result, folded_into(positions, x.shape(axis), mode), axis);
   }

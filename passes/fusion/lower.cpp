@@ -340,8 +340,10 @@ class Lowering {
     for (std::size_t axis = 0; axis < position.size(); ++axis) {
       if (widths.before[axis] == 0 && widths.after[axis] == 0) continue;
       position[axis] = position[axis] + -widths.before[axis];
-      is_inside =
-          builder_.both(is_inside, builder_.within(position[axis], operand_shape(node, 0)[axis]));
+      // The gradient of a slice may be padded by far more than its own length.
+      const bool is_wide = !ir::known_at_most(widths.before[axis] + widths.after[axis], 1024);
+      is_inside = builder_.both(
+          is_inside, builder_.within(position[axis], operand_shape(node, 0)[axis], is_wide));
     }
     const ValueId inside = value(node.operands[0], position, builder_.both(guard, is_inside));
     return is_inside == none

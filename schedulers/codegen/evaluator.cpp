@@ -212,6 +212,13 @@ Value Evaluator::load(const Instruction& instruction) {
   const Type element = memory_type(instruction.dtype);
   const Value guard = guard_of(instruction.guard);
   const Location location = locate(instruction.address);
+  if (location.is_dense && !code.is_gpu() && !is_uniform(guard)) {
+    // AMD's processors do not learn from masked loads what to ask for next.
+    constexpr int bytes_ahead = 1024;
+    code.prefetch(
+        memory, element,
+        safe_index(location.index + bytes_ahead / element.bytes(), is_near(instruction.guard)));
+  }
   Value stored;
   if (!location.is_dense && location.index.lanes() == 1) {
     // An index that all lanes share is in range whatever the mask, unless there is only one lane.

@@ -88,6 +88,11 @@ Tensor nearest_as_pytorch(const Tensor& x, const ResizedAxis& each, const Resizi
 Tensor filtered_as_pytorch(const Tensor& x, const ResizedAxis& each, const Resizing& how) {
   if (each.growth() == Dim(1)) return x;
   const bool aligns = how.coordinates == Resizing::Coordinates::align_corners;
+  constexpr int most_phases = 4;
+  if (const Dim times = each.growth().value_or(0); !aligns && !how.antialias &&
+                                                   times.is_constant() && times.value() > 1 &&
+                                                   times.value() <= most_phases)
+    return enlarged(x, each.axis, static_cast<int>(times.value()), filter_of(how));
   const Tensor numbers = as_dtype(iota(each.to), x.dtype());
   // A result of one element has a step of 0.
   const ResizedAxis between_corners{each.axis, (each.from - 1) * min(each.to - 1, 1),
@@ -251,7 +256,7 @@ Tensor resize(const Tensor& x, const ir::ResizeParameters& how, const Tensor& re
   }
   const auto method =
       how.arithmetic == Resizing::Arithmetic::pytorch ? resize_as_pytorch : resize_as_onnx;
-  return composite_if_traced("interpolate", {x, region}, how, [&](const std::vector<Tensor>& in) {
+  return composite("interpolate", {x, region}, how, [&](const std::vector<Tensor>& in) {
     return as_dtype(method(in[0], resized_axes(in[0], how, in[1]), how), x.dtype());
   });
 }

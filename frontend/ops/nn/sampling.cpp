@@ -70,6 +70,17 @@ Taps grid_taps(const Tensor& coordinates, int axis, const Dim& extent,
   return {round(inside), Operand(1)};
 }
 
+/// Element i is element i + `distance` of `x` along `axis`, or the outermost one.
+Tensor shifted_within(Tensor x, int axis, int distance) {
+  const Dim edge = min(x.shape(axis), 1);
+  const Dim rest = x.shape(axis) - edge;
+  for (; distance > 0; --distance)
+    x = concatenate({slice_along(x, axis, edge, rest), slice_along(x, axis, rest, edge)}, axis);
+  for (; distance < 0; ++distance)
+    x = concatenate({slice_along(x, axis, 0, edge), slice_along(x, axis, 0, rest)}, axis);
+  return x;
+}
+
 }  // namespace
 
 Dim scaled_extent(const Dim& extent, double factor) {
@@ -111,6 +122,23 @@ Tensor resampled(const Tensor& x, int axis, const Tensor& coordinates, const Fil
   const Tensor read = picked(wide, axis, positions);
   // A widened filter has spare taps, which must not spread an infinity.
   return sum((filter.stretch.is_defined() ? where(weights == 0, 0, read) : read) * weights, axis);
+}
+
+Tensor enlarged(const Tensor& x, int axis, int times, const Filter& filter) {
+  const int reach = filter.mode == Interpolation::cubic ? 2 : 1;
+  std::vector<Tensor> phases;
+  for (int phase = 0; phase < times; ++phase) {
+    const double centre = (phase + 0.5) / times - 0.5;
+    const int start = centre < 0 ? -1 : 0;
+    Tensor sum;
+    for (int tap = start + 1 - reach; tap <= start + reach; ++tap) {
+      const Tensor weight = weight_at(as_dtype(Operand(std::abs(tap - centre)), x.dtype()), filter);
+      const Tensor term = shifted_within(x, axis, tap) * weight;
+      sum = sum.is_defined() ? sum + term : term;
+    }
+    phases.push_back(sum);
+  }
+  return reshaped(stack(phases, axis + 1), with_extent(x.shape(), axis, x.shape(axis) * times));
 }
 
 Tensor sampled(const Tensor& x, const std::vector<Tensor>& coordinates,

@@ -32,6 +32,10 @@ struct Filter {
 /// result is f32 for half types, so that several axes round once.
 Tensor resampled(const Tensor& x, int axis, const Tensor& coordinates, const Filter& filter);
 
+/// The same for f32 or f64 at the centres of `times` equal parts of each element, with neither
+/// `exclude_outside` nor a stretch. Neither it nor its gradient goes through indices.
+Tensor enlarged(const Tensor& x, int axis, int times, const Filter& filter);
+
 /// `x` [batch, channels, extents...] at points, given by one tensor [batch, points] for each
 /// spatial axis, as [batch, channels, points] in f32 or f64. `align_corners` places the mirrors of
 /// reflection.

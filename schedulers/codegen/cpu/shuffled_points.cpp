@@ -1,6 +1,5 @@
 #include "schedulers/codegen/cpu/shuffled_points.h"
 
-#include <numeric>
 #include <set>
 
 #include "schedulers/codegen/numbers/formats.h"
@@ -10,9 +9,6 @@ namespace {
 
 using passes::Address;
 using passes::axis_bit;
-
-/// No element of a window lies further from its start.
-constexpr int window_reach = 1 << 14;
 
 Value narrowed(const Value& index) {
   return convert(index, Halide::Int(32));
@@ -26,13 +22,19 @@ int floor_quotient(int a, int b) {
   return (a < 0 ? a - b + 1 : a) / b;
 }
 
+/// There are as many `elements` as a vector has lanes.
+std::set<int> vectors_with(const std::vector<int>& elements) {
+  std::set<int> numbers;
+  for (const int element : elements)
+    numbers.insert(floor_quotient(element, static_cast<int>(elements.size())));
+  return numbers;
+}
+
 /// Lane i is element `elements[i]` of the vectors that `source` gives, laid end to end.
 Value picked_from(const std::function<Value(int)>& source, const std::vector<int>& elements) {
   const auto lanes = static_cast<int>(elements.size());
-  std::set<int> numbers;
-  for (const int element : elements) numbers.insert(floor_quotient(element, lanes));
   Value result;
-  for (const int number : numbers) {
+  for (const int number : vectors_with(elements)) {
     std::vector<int> picks(lanes);
     for (int lane = 0; lane < lanes; ++lane) {
       const bool is_here = floor_quotient(elements[lane], lanes) == number;
@@ -123,8 +125,8 @@ Value ShuffledPoints::load(ValueId id, const Step& step) {
   Value stored;
   if (!schedule_.buffer_sizes.empty() && schedule_.buffer_sizes[load.argument].exists()) {
     if (place.others.empty()) {
-      const auto [window, is_new] = windows_.try_emplace({id, only_on(step, ~place.offset_axes)});
-      if (is_new) window->second = window_at(load, place.base);
+      const auto window =
+          windows_.try_emplace({id, only_on(step, ~place.offset_axes)}, Window{place.base}).first;
       std::vector<int> elements(vector_.lanes);
       for (int lane = 0; lane < vector_.lanes; ++lane)
         elements[lane] = place.offset + lane * place.stride;
@@ -137,34 +139,46 @@ Value ShuffledPoints::load(ValueId id, const Step& step) {
   return stored.is_defined() ? from_memory(stored, load.dtype) : stored;
 }
 
-ShuffledPoints::Window ShuffledPoints::window_at(const passes::Instruction& load,
-                                                 const Value& index) const {
-  const auto within_reach = [](const Value& distance) {
-    return narrowed(
-        min(max(distance, distance.constant(-window_reach)), distance.constant(window_reach)));
+/// A guard is not looked at: what it would turn off is read anyway, if that is in the buffer.
+void ShuffledPoints::fetch(const passes::Instruction& load, Window& window,
+                           const std::vector<int>& numbers) const {
+  Code& code = context_.code;
+  const int lanes = vector_.lanes;
+  const Type type = memory_type(load.dtype).with_lanes(lanes);
+  const Value zeros(code, Halide::Internal::make_zero(type));
+  const Value& size = context_[schedule_.buffer_sizes[load.argument]];
+  const Value first = window.start + numbers.front() * lanes;
+  const Value end = window.start + (numbers.back() + 1) * lanes;
+  std::vector<Cell> cells;
+  cells.reserve(numbers.size());
+  for (std::size_t i = 0; i < numbers.size(); ++i) cells.emplace_back(zeros);
+  const auto load_all = [&](bool at_an_end) {
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      const int offset = (numbers[i] - numbers.front()) * lanes;
+      Value exists;
+      if (at_an_end) {
+        const Value places = lane_numbers(code, lanes, offset);
+        exists = (places >= narrowed(max(0 - first, code.index(0)))) &
+                 (places < narrowed(min(size, end) - first));
+      }
+      const Value stored = code.load(context_.buffers[load.argument], type, first + offset, exists);
+      cells[i].set(at_an_end ? select(exists, stored, zeros) : stored);
+    }
   };
-  const Value least = within_reach(0 - index);
-  const Value count = within_reach(context_[schedule_.buffer_sizes[load.argument]] - index) - least;
-  // Even with all its lanes off, a load is slow if its page does not exist.
-  return {select(count > 0, index, index.constant(0)), least, count};
+  const Value is_inside = (first >= 0) & (end <= size);
+  code.when(is_inside, [&] { load_all(false); });
+  code.when(~is_inside, [&] { code.when((end > 0) & (first < size), [&] { load_all(true); }); });
+  for (std::size_t i = 0; i < numbers.size(); ++i) window.vectors[numbers[i]] = cells[i].get();
 }
 
 Value ShuffledPoints::pick(const passes::Instruction& load, Window& window,
-                           const std::vector<int>& elements) {
-  Code& code = context_.code;
-  const int lanes = vector_.lanes;
-  return picked_from(
-      [&](int number) {
-        Value& vector = window.vectors[number];
-        if (vector.is_defined()) return vector;
-        const Value exists = bits_of(lane_numbers(code, lanes, number * lanes) - window.least) <
-                             bits_of(window.count);
-        const Value stored =
-            code.load(context_.buffers[load.argument], memory_type(load.dtype).with_lanes(lanes),
-                      window.start + number * lanes, exists);
-        return vector = select(exists, stored, stored.constant(0));
-      },
-      elements);
+                           const std::vector<int>& elements) const {
+  std::vector<int> missing;
+  for (const int number : vectors_with(elements)) {
+    if (!window.vectors.contains(number)) missing.push_back(number);
+  }
+  if (!missing.empty()) fetch(load, window, missing);
+  return picked_from([&](int number) { return window.vectors.at(number); }, elements);
 }
 
 /// For an address that moves on by one at every few lanes. Undefined for any other.
@@ -177,7 +191,7 @@ Value ShuffledPoints::load_repeated(const passes::Instruction& load, const Place
     return {};
   const std::optional<Division> division = division_of(term.value, step);
   if (!division || division->divisor > most_repeats) return {};
-  Window window = window_at(load, place.base + place.offset + division->quotient);
+  Window window{place.base + place.offset + division->quotient};
   Value result;
   for (int phase = 0; phase < division->divisor; ++phase) {
     std::vector<int> elements(vector_.lanes);

@@ -28,9 +28,7 @@ class ShuffledPoints final : public UnrolledPoints {
   /// The vectors of a buffer from some index on. Elements outside the buffer are 0.
   struct Window {
     Value start;
-    Value least;  ///< As i32, like `count`: the elements that exist, counted from `start`.
-    Value count;
-    std::map<int, Value> vectors;
+    std::map<int, Value> vectors = {};
   };
 
   /// An index that goes up by one from lane to lane, over a constant.
@@ -48,8 +46,10 @@ class ShuffledPoints final : public UnrolledPoints {
   std::optional<Division> division_of(ValueId id, const Step& step);
   Value divide(ValueId id, const Step& step);
   Value load(ValueId id, const Step& step);
-  Window window_at(const passes::Instruction& load, const Value& index) const;
-  Value pick(const passes::Instruction& load, Window& window, const std::vector<int>& elements);
+  void fetch(const passes::Instruction& load, Window& window,
+             const std::vector<int>& numbers) const;
+  Value pick(const passes::Instruction& load, Window& window,
+             const std::vector<int>& elements) const;
   Value load_repeated(const passes::Instruction& load, const Place& place, const Step& step);
   Value load_one_by_one(const passes::Instruction& load, const Place& place, const Step& step);
   void write_interleaved(const Memory& memory, const Value& start, const std::vector<Value>& parts);
