@@ -172,7 +172,7 @@ std::optional<Shape> shape_with_repeats(const ir::Graph& graph, NodeId user, Nod
   if (order.size() < 3) return std::nullopt;
   const int axis = order.back();
   const int before = order[order.size() - 2];
-  if (!is_short_repeat(axis) || shape[before] == 1) return std::nullopt;
+  if (!is_short_repeat(axis) || before != axis - 1 || shape[before] == 1) return std::nullopt;
   shape[axis] = whole[axis];
   return shape;
 }
