@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "graph/infer_type.h"
 #include "graph/types/dtype.h"
 #include "passes/fusion/views.h"
 #include "passes/layout/permuted.h"
@@ -77,11 +78,15 @@ struct OrderedReduction {
   /// Positions in `order`: the reduced axes that lie innermost, and the others.
   std::vector<int> along;
   std::vector<int> across;
+  /// So few results lie side by side that the last of `across` should first be folded onto itself.
+  bool is_narrow = false;
 };
 
 std::optional<OrderedReduction> reordered(const ir::Graph& graph, const ir::Node& node,
                                           std::int64_t short_run, const SplitRule& parts_for) {
   constexpr std::int64_t many_runs = 8;
+  constexpr std::int64_t narrow_width = 8;
+  constexpr std::int64_t long_column = 4096;
   if (node.op != Op::reduce) return std::nullopt;
   const auto& [kind, axes] = node.get<ir::ReduceAttributes>();
   const Shape& shape = graph[node.operands[0]].type.shape;
@@ -100,7 +105,14 @@ std::optional<OrderedReduction> reordered(const ir::Graph& graph, const ir::Node
   // A few terms in all, such as those of a pool, are unrolled.
   if (ir::gives_position(kind) || runs < many_runs || run > short_run || run * runs <= 64)
     return std::nullopt;
-  if (!ordered.along.empty()) return ordered;
+  Dim width = 1;
+  for (int place = ordered.across.back() + 1; place < count; ++place)
+    width = width * shape[ordered.order[place]];
+  ordered.is_narrow =
+      ir::known_at_most(width, narrow_width) &&
+      !ir::known_at_most(shape[ordered.order[ordered.across.back()]], long_column) &&
+      count < ir::max_rank;
+  if (!ordered.along.empty() || ordered.is_narrow) return ordered;
   const bool is_hidden = axes.back() == std::ranges::max(ordered.order);
   return is_hidden && parts_for({ir::estimate(node.type.shape.elements()), runs, true}) > 1
              ? std::optional(ordered)
@@ -118,6 +130,20 @@ std::vector<int> ranks_of(const std::vector<int>& values) {
   return ranks;
 }
 
+/// Cuts `axis` into a few equal parts, and reduces them onto each other, which is elementwise work.
+NodeId folded_along(Builder& builder, ir::Reduction kind, NodeId terms, int axis) {
+  constexpr int parts = 16;
+  Shape shape = builder.shape(terms);
+  const Dim length = ir::ceil_divide(shape[axis], parts);
+  ir::PadAttributes widths{std::vector<Dim>(shape.size()), std::vector<Dim>(shape.size())};
+  widths.after[axis] = length * parts - shape[axis];
+  const NodeId identity = builder.literal(ir::identity_of(kind, builder.dtype(terms)));
+  shape[axis] = length;
+  shape.insert(axis, parts);
+  return builder.reduce(
+      kind, builder.reshape(builder.add(Op::pad, {terms, identity}, widths), shape), {axis});
+}
+
 NodeId reduce_as(Builder& builder, const ir::Node& node, NodeId operand, OrderedReduction ordered) {
   const auto& [kind, axes] = node.get<ir::ReduceAttributes>();
   Shape long_axes;
@@ -125,7 +151,8 @@ NodeId reduce_as(Builder& builder, const ir::Node& node, NodeId operand, Ordered
     if (extent != 1) long_axes.push_back(extent);
   }
   const NodeId wide = builder.cast(operand, ir::compute_dtype(builder.dtype(operand)));
-  const NodeId terms = builder.permute(builder.reshape(wide, long_axes), ranks_of(ordered.order));
+  NodeId terms = builder.permute(builder.reshape(wide, long_axes), ranks_of(ordered.order));
+  if (ordered.is_narrow) terms = folded_along(builder, kind, terms, ordered.across.back());
   NodeId result = builder.reduce(kind, terms, ordered.across);
   for (int& place : ordered.along) place -= static_cast<int>(ordered.across.size());
   if (!ordered.along.empty()) result = builder.reduce(kind, result, ordered.along);

@@ -194,6 +194,8 @@ Value lanes_of(const Value& value, int first, int count) {
 }
 
 Value any_lane(const Value& condition) {
+  if (condition.lanes() > 1 && condition.code().dialect() == Dialect::cpu)
+    return condition.code().let(hi::VectorReduce::make(hi::VectorReduce::Or, condition.expr(), 1));
   Value folded = convert(condition, Halide::UInt(8));
   for (int half = folded.lanes() / 2; half > 0; half /= 2)
     folded = lanes_of(folded, 0, half) | lanes_of(folded, half, half);

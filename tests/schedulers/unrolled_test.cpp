@@ -97,6 +97,14 @@ TEST_P(Unrolling, ReducesSmallMapsAcrossTheBatchFirst) {
   EXPECT_TRUE(matches_reference(f, {small_integers({90, 31, 5, 5})}));
 }
 
+TEST_P(Unrolling, FoldsLongNarrowColumns) {
+  const auto f = [](const Tensors& in) {
+    return Tensors{sum(in[0] - in[0][0], 0), min(transpose(in[0]), 1)};
+  };
+  for (const int rows : {22'000, 22'003})
+    EXPECT_TRUE(matches_reference(f, {small_integers({rows, 3})})) << rows;
+}
+
 TEST(Unrolled, LeavesAPoolsGradientTwoKernels) {
   const Graph graph =
       trace(grad([](const Tensor& x) { return sum(square(max_pool2d(x, 3, {.stride = 2}))); }),

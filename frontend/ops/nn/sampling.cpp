@@ -3,6 +3,7 @@
 #include <sinter/ops.h>
 
 #include <cmath>
+#include <limits>
 
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
@@ -41,8 +42,8 @@ Tensor is_outside(const Tensor& positions, const Dim& extent) {
   return (positions < 0) | (positions > extent - 1);
 }
 
-Tensor clamped_indices(const Tensor& positions, const Dim& extent) {
-  return minimum(maximum(as_dtype(positions, i64), 0), extent - 1);
+Tensor clamped_indices(const Tensor& positions, const Dim& extent, DType dtype = i64) {
+  return minimum(maximum(as_dtype(positions, dtype), 0), extent - 1);
 }
 
 /// Brings coordinates into the axis. At its ends, their gradient is 0.
@@ -147,6 +148,9 @@ Tensor sampled(const Tensor& x, const std::vector<Tensor>& coordinates,
   const int axes = x.rank() - 2;
   const Dim points = coordinates[0].shape(1);
   const Shape layout = joined(joined({x.shape(0)}, std::vector<Dim>(axes + 1, 1)), {points});
+  const Dim plane = axes_between(x.shape(), 2, x.rank()).elements();
+  const DType index_dtype =
+      plane.upper_bound() <= std::numeric_limits<std::int32_t>::max() ? i32 : i64;
   Tensor indices = Operand(0);
   Tensor weights = Operand(1);
   Tensor is_blank = Operand(false);
@@ -154,7 +158,7 @@ Tensor sampled(const Tensor& x, const std::vector<Tensor>& coordinates,
   for (int axis = 2; axis < x.rank(); ++axis) {
     const Dim extent = x.shape(axis);
     const Taps taps = grid_taps(reshaped(coordinates[axis - 2], layout), axis, extent, options);
-    indices = indices * extent + clamped_indices(taps.positions, extent);
+    indices = indices * extent + clamped_indices(taps.positions, extent, index_dtype);
     weights = weights * taps.weights;
     is_blank = is_blank | is_outside(taps.positions, extent);
     tap_axes.push_back(axis);
