@@ -24,7 +24,7 @@ LAYOUTS = ("plain", "transposed", "mapped")
 MOST_OVER_FLOOR = 3
 # The lowest value and the span, for floats and for integers.
 FILLS = {
-    "any": ((-2.0, 4.0), (0.0, 16.0)),
+    "any": ((-2.0, 4.0), (1.0, 16.0)),
     "positive": ((0.25, 4.0), (1.0, 4.0)),
     "near_one": ((1 - 2**-11, 2**-10), (1.0, 1.0)),
     "small": ((-2.0, 4.0), (0.0, 8.0)),
@@ -148,7 +148,9 @@ def run(survey: Survey) -> list[str]:
         for case in cases:
             engines = ["sinter", *(name for name in peers if case.name in known[name])]
             answers = processes.ask(dict.fromkeys(engines, case))
-            row = survey.add(case, answers)
+            # It has no derivative of some rows, and no way to map others.
+            able = {k: v for k, v in answers.items() if k == "sinter" or "error" not in v}
+            row = survey.add(case, able)
             if kernels := row.kernel_times:
                 # A slice needs only some of its operand.
                 size = min(

@@ -134,6 +134,10 @@ def on_each_road(case: Case) -> dict[str, Case]:
     }
 
 
+def engines_for(case: Case, survey: Survey) -> dict[str, Case]:
+    return on_each_road(case) | dict.fromkeys(survey.peers_among(case.peers), case.plain())
+
+
 def ratios_of(row: Row) -> dict[str, float | None]:
     times = row.median_us
     ours = times.get("sinter")
@@ -169,10 +173,12 @@ def run(survey: Survey) -> list[str]:
     cases = survey.chosen(all_cases(survey.options.device))
     by_size: dict[str, list[Row]] = {}
     with survey.start(0.09, 3, profiles=False) as processes:
+        # They start up meanwhile.
+        for name in {name for case in cases for name in engines_for(case, survey)}:
+            processes.engine(name)
         processes.fill_cache([road for case in cases for road in on_each_road(case).values()])
         for case in cases:
-            peers = dict.fromkeys(survey.peers_among(case.peers), case.plain())
-            row = survey.add(case, processes.ask(on_each_road(case) | peers))
+            row = survey.add(case, processes.ask(engines_for(case, survey)))
             by_size.setdefault(case.size, []).append(row)
             print(f"{case.label()}: ratio {ratio(row.speedup())}", flush=True)
     return [table_of(size, rows) for size, rows in by_size.items()]

@@ -18,7 +18,6 @@ from driver.workloads import Case, Input
 
 SomeCase = TypeVar("SomeCase", bound=Case)
 
-PAUSE_SECONDS = 0.01
 
 
 def kernel_us(kernel_times: list[Answer]) -> float:
@@ -79,7 +78,8 @@ class Survey:
         if program:
             launcher = replace(launcher, program=launcher.program.with_name(program))
         seconds = self.options.seconds or seconds
-        method = Method(seconds, True, profiles, None, rounds, PAUSE_SECONDS)
+        # A profile takes its fastest call, so it minds less that another engine's threads spin.
+        method = Method(seconds, True, profiles, None, rounds, 0.005 if profiles else 0.03)
         return closing(Processes(launcher, self._files, method))
 
     def floors(self, dtype: str = "f32") -> Floors:

@@ -217,6 +217,7 @@ LAYERS: dict[str, Function] = {
     "adaptive_max_pool2d": lambda x: F.adaptive_max_pool2d(x, (2, 3)),
     "interpolate_nearest": lambda x: F.interpolate(x, scale_factor=(2, 1.5)),
     "interpolate_linear": lambda x: F.interpolate(x, (5, 3), mode="bilinear", align_corners=True),
+    "interpolate_enlarged": lambda x: F.interpolate(x, scale_factor=(3, 2), mode="bilinear"),
     "interpolate_cubic": lambda x: F.interpolate(x, (5, 3), mode="bicubic"),
     "interpolate_antialiased": lambda x: F.interpolate(x, (2, 3), mode="bicubic", antialias=True),
     "grid_sample": functools.partial(F.grid_sample, align_corners=False),

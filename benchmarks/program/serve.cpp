@@ -68,7 +68,8 @@ void add_profile(Json& answer, const Work& work, double seconds) {
   answer["profile"] = to_string(profile, 60);
   answer["kernel_times"] = Json::array();
   for (const sn::KernelTime& kernel : profile.kernels) {
-    if (kernel.calls == 0) continue;
+    // A loop or a branch has no work of its own, and so no floor.
+    if (kernel.calls == 0 || kernel.bytes == 0) continue;
     answer["kernel_times"].push_back({{"name", kernel.name},
                                       {"scope", kernel.scope},
                                       {"schedule", kernel.schedule},

@@ -26,7 +26,11 @@ bool can_unroll(const LoweredGroup& group) {
 }
 
 bool repays_constants(const LoweredGroup& group) {
-  return !ir::known_at_most(group.points(0, group.kernel.axes()), 1 << 13);
+  constexpr std::int64_t instructions_in_all = 1 << 16;
+  constexpr std::int64_t of_the_loops = 8;
+  return !ir::known_at_most(
+      group.points(0, group.kernel.axes()),
+      instructions_in_all / (std::ssize(group.kernel.instructions) + of_the_loops));
 }
 
 std::int64_t points_on(const LoweredGroup& group, passes::AxisSet axes) {

@@ -89,9 +89,9 @@ Tensor filtered_as_pytorch(const Tensor& x, const ResizedAxis& each, const Resiz
   if (each.growth() == Dim(1)) return x;
   const bool aligns = how.coordinates == Resizing::Coordinates::align_corners;
   constexpr int most_phases = 4;
-  if (const Dim times = each.growth().value_or(0); !aligns && !how.antialias &&
-                                                   times.is_constant() && times.value() > 1 &&
-                                                   times.value() <= most_phases)
+  if (const Dim times = each.growth().value_or(0);
+      !aligns && !how.antialias && !how.exclude_outside && times.is_constant() &&
+      times.value() > 1 && times.value() <= most_phases)
     return enlarged(x, each.axis, static_cast<int>(times.value()), filter_of(how));
   const Tensor numbers = as_dtype(iota(each.to), x.dtype());
   // A result of one element has a step of 0.
@@ -256,9 +256,12 @@ Tensor resize(const Tensor& x, const ir::ResizeParameters& how, const Tensor& re
   }
   const auto method =
       how.arithmetic == Resizing::Arithmetic::pytorch ? resize_as_pytorch : resize_as_onnx;
-  return composite("interpolate", {x, region}, how, [&](const std::vector<Tensor>& in) {
-    return as_dtype(method(in[0], resized_axes(in[0], how, in[1]), how), x.dtype());
-  });
+  // Without scales it has no number that could change, and as one node it can join a chain.
+  const bool has_scales = std::ranges::any_of(how.scales, [](double scale) { return scale != 0; });
+  return (has_scales ? composite_if_traced : composite)(
+      "interpolate", {x, region}, how, [&](const std::vector<Tensor>& in) {
+        return as_dtype(method(in[0], resized_axes(in[0], how, in[1]), how), x.dtype());
+      });
 }
 
 }  // namespace frontend

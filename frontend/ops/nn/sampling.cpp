@@ -26,9 +26,14 @@ Tensor weight_at(const Tensor& distance, const Filter& filter) {
   return where(distance <= 1, near, where(distance > 2, 0, far));
 }
 
+/// The taps on each side of a coordinate, unless the filter is stretched.
+int reach_of(const Filter& filter) {
+  return filter.mode == Interpolation::cubic ? 2 : 1;
+}
+
 /// The taps run along `axis` of `coordinates`, whose extent is 1.
 Taps taps_around(const Tensor& coordinates, int axis, const Filter& filter) {
-  const Dim reach = (filter.mode == Interpolation::cubic ? 2 : 1) * filter.stretch_bound;
+  const Dim reach = reach_of(filter) * filter.stretch_bound;
   const Tensor steps = along_axis(iota(2 * reach) - (reach - 1), axis, coordinates.rank());
   const Tensor start = floor(stop_gradient(coordinates));
   const Tensor ahead = steps - (coordinates - start);
@@ -126,7 +131,7 @@ Tensor resampled(const Tensor& x, int axis, const Tensor& coordinates, const Fil
 }
 
 Tensor enlarged(const Tensor& x, int axis, int times, const Filter& filter) {
-  const int reach = filter.mode == Interpolation::cubic ? 2 : 1;
+  const int reach = reach_of(filter);
   std::vector<Tensor> phases;
   for (int phase = 0; phase < times; ++phase) {
     const double centre = (phase + 0.5) / times - 0.5;

@@ -169,6 +169,16 @@ class UnrolledScheduler {
     return points_on(group_, axes) <= largest_small_size ? axes : 0;
   }
 
+  /// Lines of one short vector would each be too little work.
+  AxisSet short_ones_before(int axis) const {
+    AxisSet axes = 0;
+    for (int other = axis - 1; other > 0 && is_narrow(axis) && is_narrow(other) &&
+                               points_on(group_, axes | axis_bit(other)) <= short_axis;
+         --other)
+      axes |= axis_bit(other);
+    return axes;
+  }
+
   std::optional<Course> cheapest() const {
     const auto cost_of_a_result = [&](const Course& course) {
       const auto points = static_cast<double>(points_on(group_, course.unrolled & ~inner_));
@@ -176,7 +186,7 @@ class UnrolledScheduler {
     };
     std::optional<Course> best;
     for (int axis = kernel_.outer_axes; axis-- > 0;) {
-      for (const AxisSet unrolled : {AxisSet{0}, interleaved_with(axis)}) {
+      for (const AxisSet unrolled : {AxisSet{0}, interleaved_with(axis), short_ones_before(axis)}) {
         const Course course = along(axis, unrolled);
         if (fits(course) && (!best || cost_of_a_result(course) < cost_of_a_result(*best)))
           best = course;
@@ -204,7 +214,9 @@ class UnrolledScheduler {
     const bool is_one_vector = is_large_ && is_narrow(axis);
     Unrolled schedule{.vector_axis = axis, .lanes = extent == 1 ? 1 : machine_.lanes};
     if (is_one_vector) schedule.lanes = std::bit_ceil<unsigned>(extent.value());
-    const bool fixes_sizes = is_large_ && (course.is_irregular || is_one_vector);
+    // What is gathered once for many lines needs no faster way.
+    const bool shares_values = shares_gathers(axis, /*whole=*/true);
+    const bool fixes_sizes = is_large_ && !shares_values && (course.is_irregular || is_one_vector);
     schedule.constants =
         constants_for(group_, course.unrolled | (is_one_vector ? axis_bit(axis) : 0), fixes_sizes);
     if (fixes_sizes && course.is_irregular) schedule.buffer_sizes = buffer_sizes();
@@ -224,7 +236,6 @@ class UnrolledScheduler {
         tasks = tasks * group_.dim(other);
     }
     if (schedule.line_axis != none) {
-      const bool shares_values = shares_gathers(axis, /*whole=*/true);
       const bool shares_indices = !shares_values && shares_gathers(axis, /*whole=*/false);
       schedule.hoists = choices_.choose("hoists", shares_values || shares_indices, {0, 1});
       // What several lines gather from should stay in the first cache.
