@@ -3,7 +3,6 @@
 import math
 from html import escape
 
-from driver import goals
 from driver.engine import PEER_MODULES, TITLES
 from driver.measure import Row
 from driver.workloads import SHAPE_VARIANTS

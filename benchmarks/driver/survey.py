@@ -19,7 +19,6 @@ from driver.workloads import Case, Input
 SomeCase = TypeVar("SomeCase", bound=Case)
 
 
-
 def kernel_us(kernel_times: list[Answer]) -> float:
     return float(sum(kernel["us"] * kernel["launches"] for kernel in kernel_times))
 
