@@ -187,7 +187,12 @@ class RootChooser {
       total.loads_codes = total.loads_codes || part.loads_codes;
     }
     if (node.op == Op::pack_bytes) total.bytes *= ir::word_bytes;
-    if (node.op == Op::broadcast)
+    if (const int covers = covers_of(node); covers > 0) {
+      total.weight *= covers;
+      total.cost *= covers;
+      total.loads *= covers;
+    }
+    if (node.op == Op::broadcast || covers_of(node) > 0)
       total.bytes *= elements_of(node.operands[0]) / std::max(1.0, elements_of(id));
     for (const NodeId operand : operands_in_step(node)) {
       const Expression part = expression(operand);
@@ -240,8 +245,8 @@ class RootChooser {
       }));
     }
     expressions_[id] = combine(id);
-    const OpClass op_class = ir::info(node.op).op_class;
-    if (op_class == OpClass::reduction || op_class == OpClass::update ||
+    // Only `store_short_repeats` leaves a `keep` in a simplified graph.
+    if (has_own_loops(node) || node.op == Op::keep ||
         (is_too_costly_to_repeat(id) && !store_bytes_behind(id)))
       mark(id);
   }

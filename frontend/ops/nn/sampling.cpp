@@ -3,6 +3,7 @@
 #include <sinter/ops.h>
 
 #include <cmath>
+#include <limits>
 
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
@@ -25,9 +26,14 @@ Tensor weight_at(const Tensor& distance, const Filter& filter) {
   return where(distance <= 1, near, where(distance > 2, 0, far));
 }
 
+/// The taps on each side of a coordinate, unless the filter is stretched.
+int reach_of(const Filter& filter) {
+  return filter.mode == Interpolation::cubic ? 2 : 1;
+}
+
 /// The taps run along `axis` of `coordinates`, whose extent is 1.
 Taps taps_around(const Tensor& coordinates, int axis, const Filter& filter) {
-  const Dim reach = (filter.mode == Interpolation::cubic ? 2 : 1) * filter.stretch_bound;
+  const Dim reach = reach_of(filter) * filter.stretch_bound;
   const Tensor steps = along_axis(iota(2 * reach) - (reach - 1), axis, coordinates.rank());
   const Tensor start = floor(stop_gradient(coordinates));
   const Tensor ahead = steps - (coordinates - start);
@@ -41,8 +47,8 @@ Tensor is_outside(const Tensor& positions, const Dim& extent) {
   return (positions < 0) | (positions > extent - 1);
 }
 
-Tensor clamped_indices(const Tensor& positions, const Dim& extent) {
-  return minimum(maximum(as_dtype(positions, i64), 0), extent - 1);
+Tensor clamped_indices(const Tensor& positions, const Dim& extent, DType dtype = i64) {
+  return minimum(maximum(as_dtype(positions, dtype), 0), extent - 1);
 }
 
 /// Brings coordinates into the axis. At its ends, their gradient is 0.
@@ -68,6 +74,17 @@ Taps grid_taps(const Tensor& coordinates, int axis, const Dim& extent,
   const Tensor inside = folded_inside(coordinates, extent, options);
   if (options.mode == Interpolation::linear) return taps_around(inside, axis, {});
   return {round(inside), Operand(1)};
+}
+
+/// Element i is element i + `distance` of `x` along `axis`, or the outermost one.
+Tensor shifted_within(Tensor x, int axis, int distance) {
+  const Dim edge = min(x.shape(axis), 1);
+  const Dim rest = x.shape(axis) - edge;
+  for (; distance > 0; --distance)
+    x = concatenate({slice_along(x, axis, edge, rest), slice_along(x, axis, rest, edge)}, axis);
+  for (; distance < 0; ++distance)
+    x = concatenate({slice_along(x, axis, 0, edge), slice_along(x, axis, 0, rest)}, axis);
+  return x;
 }
 
 }  // namespace
@@ -113,12 +130,32 @@ Tensor resampled(const Tensor& x, int axis, const Tensor& coordinates, const Fil
   return sum((filter.stretch.is_defined() ? where(weights == 0, 0, read) : read) * weights, axis);
 }
 
+Tensor enlarged(const Tensor& x, int axis, int times, const Filter& filter) {
+  const int reach = reach_of(filter);
+  std::vector<Tensor> phases;
+  for (int phase = 0; phase < times; ++phase) {
+    const double centre = (phase + 0.5) / times - 0.5;
+    const int start = centre < 0 ? -1 : 0;
+    Tensor sum;
+    for (int tap = start + 1 - reach; tap <= start + reach; ++tap) {
+      const Tensor weight = weight_at(as_dtype(Operand(std::abs(tap - centre)), x.dtype()), filter);
+      const Tensor term = shifted_within(x, axis, tap) * weight;
+      sum = sum.is_defined() ? sum + term : term;
+    }
+    phases.push_back(sum);
+  }
+  return reshaped(stack(phases, axis + 1), with_extent(x.shape(), axis, x.shape(axis) * times));
+}
+
 Tensor sampled(const Tensor& x, const std::vector<Tensor>& coordinates,
                const GridSampleOptions& options) {
   // All of these are [batch, 1, taps along each spatial axis..., points].
   const int axes = x.rank() - 2;
   const Dim points = coordinates[0].shape(1);
   const Shape layout = joined(joined({x.shape(0)}, std::vector<Dim>(axes + 1, 1)), {points});
+  const Dim plane = axes_between(x.shape(), 2, x.rank()).elements();
+  const DType index_dtype =
+      plane.upper_bound() <= std::numeric_limits<std::int32_t>::max() ? i32 : i64;
   Tensor indices = Operand(0);
   Tensor weights = Operand(1);
   Tensor is_blank = Operand(false);
@@ -126,7 +163,7 @@ Tensor sampled(const Tensor& x, const std::vector<Tensor>& coordinates,
   for (int axis = 2; axis < x.rank(); ++axis) {
     const Dim extent = x.shape(axis);
     const Taps taps = grid_taps(reshaped(coordinates[axis - 2], layout), axis, extent, options);
-    indices = indices * extent + clamped_indices(taps.positions, extent);
+    indices = indices * extent + clamped_indices(taps.positions, extent, index_dtype);
     weights = weights * taps.weights;
     is_blank = is_blank | is_outside(taps.positions, extent);
     tap_axes.push_back(axis);
