@@ -28,7 +28,8 @@ struct InterpolateOptions {
   bool antialias = false;
 };
 
-/// The nearest modes take any dtype, and the others floats.
+/// The nearest modes take any dtype, and the others floats. The filters also take u8, which they
+/// compute in f32 and round once.
 SINTER_API Tensor interpolate(const Operand& x, const InterpolateOptions& options);
 
 /// What lies outside the image: zeros, its outermost elements, or its mirror image.
