@@ -1,14 +1,17 @@
 """Times each file of variants.py under Sinter, ONNX Runtime and OpenVINO, on the CPU.
 
 The engines take turns, and each figure is the best of its rounds' medians. The ratio is the better
-peer's time over Sinter's. OpenVINO keeps to f32 for what is not quantized, as the others do.
+peer's time over Sinter's in a process. Its C library gets its threads from OpenMP.
+OpenVINO keeps to f32 for what is not quantized, as the others do.
 Unasked, it would also round the inputs of 4-bit products to int8, which only some files allow.
 """
 
 import argparse
+import ctypes
 import json
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -24,6 +27,18 @@ SECONDS = 0.3
 # Idle workers of the peers spin for a while, on the cores that the next engine needs.
 PAUSE = 0.2
 INT8_LEVEL = 4
+
+CALLER = """
+#include <stdalign.h>
+#include "model.h"
+static int with_openmp(void* user, int count, model_task task, void* closure) {
+#pragma omp parallel for num_threads(count)
+  for (int index = 0; index < count; ++index) task(closure, index);
+  return 0;
+}
+alignas(64) static char arena[model_ARENA_BYTES];
+model_context context = {.arena = arena, .parallel_for = with_openmp};
+"""
 
 Timer = Callable[[], float]
 
@@ -76,6 +91,32 @@ def under_sinter(program: Path, model: Path, inputs: Path, threads: int) -> Time
     return lambda: float(json.loads(subprocess.check_output(command))["median_us"]) * 1e-6
 
 
+def from_library(program: Path, model: Path, inputs: dict[str, Any], threads: int) -> Timer:
+    session = onnxruntime.InferenceSession(model)
+    arrays = [inputs[given.name] for given in session.get_inputs()] + session.run(None, inputs)
+    sizes = {
+        f"--dim={name}={extent}"
+        for given in session.get_inputs()
+        for name, extent in zip(given.shape, inputs[given.name].shape, strict=True)
+        if isinstance(name, str)
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["-o", folder, "--name", "model", f"--threads={threads}", *sizes]
+        subprocess.run([program, "compile", model, *options], check=True, stdout=subprocess.DEVNULL)
+        Path(folder, "caller.c").write_text(CALLER)
+        link = "cc -O2 -fopenmp -fPIC -shared caller.c -u model_run libmodel.a -lm -o model.so"
+        subprocess.run(link.split(), cwd=folder, check=True)
+        library = ctypes.CDLL(str(Path(folder, "model.so")))
+    context = ctypes.byref(ctypes.c_char.in_dll(library, "context"))
+    pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in arrays]
+
+    def call() -> None:
+        if status := library.model_run(context, *pointers):
+            raise RuntimeError(f"the library of {model} gave status {status}")
+
+    return timer_of(call)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path, help="build/bin/sinter")
@@ -83,7 +124,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
     onnxruntime.set_default_logger_severity(3)
-    print(f"{'ms a call; inf if refused':30}{'Sinter':>9}{'Runtime':>9}{'OpenVINO':>9}{'Ratio':>9}")
+    titles = ("Sinter", "From C", "Runtime", "OpenVINO", "Ratio")
+    print(f"{'ms a call; inf if refused':30}" + "".join(f"{title:>9}" for title in titles))
     ratios = []
     for path in options.files:
         archive = path.with_name(path.stem.partition("-")[0] + ".npz")
@@ -91,6 +133,7 @@ def main() -> None:
             inputs = dict(arrays)
         timers = (
             under_sinter(options.program, path, archive, options.threads),
+            from_library(options.program, path, inputs, options.threads),
             under_runtime(path, inputs, options.threads),
             under_openvino(path, inputs, options.threads),
         )
@@ -99,10 +142,10 @@ def main() -> None:
             for engine, timer in enumerate(timers):
                 time.sleep(PAUSE)
                 best[engine] = min(best[engine], timer())
-        ratios.append(min(best[1:]) / best[0])
+        ratios.append(min(best[2:]) / best[0])
         cells = "".join(f"{seconds * 1e3:9.2f}" for seconds in best)
         print(f"{path.stem:30}{cells}{ratios[-1]:9.2f}", flush=True)
-    print(f"{'geometric mean':57}{statistics.geometric_mean(ratios):9.2f}")
+    print(f"{'geometric mean':66}{statistics.geometric_mean(ratios):9.2f}")
 
 
 if __name__ == "__main__":
