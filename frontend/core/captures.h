@@ -43,6 +43,9 @@ class Captures {
   /// Changes count from here on. What ended before was an argument or a temporary.
   void arm() noexcept;
 
+  /// Of the compiled function's own trace.
+  std::uint32_t epoch() const { return first_epoch_; }
+
   bool has_changed() const { return has_changed_.load(std::memory_order_acquire); }
   /// Takes in the changes, and gives a value for each constant: an empty handle if it stays. Gives
   /// nothing if only a new trace can follow them.

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "frontend/core/captures.h"
 #include "frontend/core/context.h"
 #include "frontend/core/lazy_node.h"
 #include "frontend/nn/modules.h"
@@ -158,16 +159,30 @@ std::vector<Optimizer::Work> Optimizer::match(TreeView model, TreeView gradients
   return work;
 }
 
-/// Gives whether this call is the last of its run.
-Tensor Optimizer::accumulate(std::vector<Work>& work) {
-  const std::int64_t calls = settings_->options.accumulate;
-  Tensor is_due = calls_ + 1 >= calls;
+/// Whether the next call is the last of its run.
+bool Optimizer::read_whether_due() const {
+  return calls_.item<std::int64_t>() + 1 >= settings_->options.accumulate;
+}
+
+/// Nothing where one graph must serve every call: under `trace`, in a loop, or after another
+/// update.
+std::optional<bool> Optimizer::known_to_be_due() const {
+  using frontend::context;
+  if (context.trace == nullptr) return read_whether_due();
+  const frontend::LazyNode& calls = frontend::node_of(calls_);
+  const bool is_compiled =
+      context.captures != nullptr && context.captures->epoch() == context.epoch;
+  if (is_compiled && calls.op == ir::Op::input && calls.trace == context.epoch) return was_due_;
+  return std::nullopt;
+}
+
+/// Adds the gradients up, and starts anew where `is_due` holds.
+void Optimizer::accumulate(std::vector<Work>& work, const Tensor& is_due) {
   calls_ = where(is_due, 0, calls_ + 1);
   for (Work& each : work) {
-    each.gradient = each.entry->accumulated + each.gradient / calls;
+    each.gradient = each.entry->accumulated + each.gradient / settings_->options.accumulate;
     each.entry->accumulated = where(is_due, 0, each.gradient);
   }
-  return is_due;
 }
 
 /// Gives whether the update is made.
@@ -219,9 +234,14 @@ void Optimizer::update(TreeRef model, TreeView gradients) {
   if (options.loss_scaling) {
     for (Work& each : work) each.gradient /= loss_scale_;
   }
-  // One plan serves every call, so an update that is not due is computed and not taken.
   Tensor is_taken;
-  if (options.accumulate > 1) is_taken = accumulate(work);
+  if (options.accumulate > 1) {
+    const std::optional<bool> is_due = known_to_be_due();
+    // If that is not known, the update is computed, and may not be taken.
+    if (!is_due) is_taken = calls_ + 1 >= options.accumulate;
+    accumulate(work, is_due ? Operand(*is_due) : Operand(is_taken));
+    if (is_due == false) return;
+  }
   if (options.loss_scaling) is_taken = adjust_scale(work, is_taken);
   if (options.clip_value) clip_grad_value(work, *options.clip_value);
   if (options.clip_norm) clip_grad_norm(work, *options.clip_norm);
@@ -258,6 +278,10 @@ void Optimizer::visit_state(StateVisitor& visit) {
   visit.buffer("calls", calls_);
   visit.buffer("loss_scale", loss_scale_);
   visit.buffer("good_steps", good_steps_);
+  if (visit.needs_keys() && calls_.is_defined()) {
+    was_due_ = read_whether_due();
+    visit.key(was_due_ ? 1 : 0);
+  }
   // Assigning another optimizer to this one changes the rules.
   visit.key(settings_->identity);
   for (Entry& entry : entries_) visit.buffer(entry.name, entry);

@@ -108,6 +108,30 @@ void AdamW::apply(Update& update) const {
   adam_step(*this, update.gradient, update);
 }
 
+std::vector<Slot> Adan::slots(const Shape& /*shape*/) const {
+  check_fraction("Adan", "a beta1", beta1);
+  check_fraction("Adan", "a beta2", beta2);
+  check_fraction("Adan", "a beta3", beta3);
+  check_at_least("Adan", "an epsilon", epsilon, 0);
+  check_at_least("Adan", "a weight decay", weight_decay, 0);
+  return {{"exp_avg"}, {"exp_avg_diff"}, {"exp_avg_sq"}, {"pre_grad"}};
+}
+
+void Adan::apply(Update& update) const {
+  std::vector<Tensor>& kept = update.slots;
+  const Tensor change = where(update.count == 1, 0, update.gradient - kept[3]);
+  blend(kept[0], update.gradient, beta1);
+  blend(kept[1], change, beta2);
+  blend(kept[2], square(update.gradient + beta2 * change), beta3);
+  kept[3] = update.gradient;
+  const Tensor move = kept[0] / bias_correction(beta1, update.count) +
+                      beta2 * kept[1] / bias_correction(beta2, update.count);
+  const Tensor spread = sqrt(kept[2]) * rsqrt(bias_correction(beta3, update.count));
+  if (no_prox) shrink(update, weight_decay);
+  update.parameter -= update.rate * move / (spread + epsilon);
+  if (!no_prox && weight_decay != 0) update.parameter /= 1 + update.rate * weight_decay;
+}
+
 std::vector<Slot> Adagrad::slots(const Shape& /*shape*/) const {
   check_at_least("Adagrad", "a learning rate decay", learning_rate_decay, 0);
   check_at_least("Adagrad", "an initial accumulator", initial_accumulator, 0);

@@ -16,6 +16,8 @@ class TensorVisitor final : public StateVisitor {
   explicit TensorVisitor(Function function, std::vector<std::int64_t>* signature = nullptr)
       : function_(std::move(function)), signature_(signature) {}
 
+  bool needs_keys() const override { return signature_ != nullptr; }
+
  private:
   /// No entry for a tensor starts with this.
   static constexpr std::int64_t key_follows = -2;

@@ -42,7 +42,7 @@ constexpr std::array<const char*, 3> names_of(PoolingParameters::Mode /*any*/) {
 /// The names are those of ONNX's Resize.
 struct ResizeParameters {
   static constexpr const char* kind = "resize";
-  enum class Mode : std::uint8_t { nearest, linear, cubic };
+  enum class Mode : std::uint8_t { nearest, linear, cubic, lanczos };
   enum class Coordinates : std::uint8_t {
     half_pixel,
     pytorch_half_pixel,
@@ -89,8 +89,8 @@ struct ResizeParameters {
   }
 };
 
-constexpr std::array<const char*, 3> names_of(ResizeParameters::Mode /*any*/) {
-  return {"nearest", "linear", "cubic"};
+constexpr std::array<const char*, 4> names_of(ResizeParameters::Mode /*any*/) {
+  return {"nearest", "linear", "cubic", "lanczos"};
 }
 constexpr std::array<const char*, 7> names_of(ResizeParameters::Coordinates /*any*/) {
   return {"half_pixel",           "pytorch_half_pixel", "half_pixel_symmetric", "asymmetric",

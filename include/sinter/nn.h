@@ -15,6 +15,7 @@
 #include <sinter/nn/positions.h>
 #include <sinter/nn/quantize.h>
 #include <sinter/nn/recurrent.h>
+#include <sinter/nn/resampling.h>
 #include <sinter/nn/selector.h>
 #include <sinter/nn/sequential.h>
 #include <sinter/nn/transformer.h>

@@ -127,6 +127,8 @@ class SINTER_API StateVisitor {
   void key(std::int64_t value) { on_key(value); }
   /// The same for a value that checkpoints store and restore.
   void key(std::string_view name, std::int64_t& value);
+  /// Whether a compiled function is choosing its trace, for a key that costs something to find.
+  virtual bool needs_keys() const { return false; }
 
  protected:
   enum class Role : std::uint8_t { trainable, frozen, buffer };

@@ -112,4 +112,21 @@ Tensor ConvTransposeBase::forward(const Tensor& x) const {
       {options.stride, options.padding, options.output_padding, options.dilation, options.groups});
 }
 
+DeformConv2d::DeformConv2d(std::int64_t in, std::int64_t out, const PerAxis& size,
+                           DeformConvOptions settings)
+    : weight(first_weight("DeformConv2d", 2, out, in, settings.groups, size)),
+      options(std::move(settings)) {
+  if (options.bias) bias = first_bias(weight, out);
+}
+
+void DeformConv2d::visit_state(StateVisitor& visit) {
+  visit("weight", weight);
+  visit("bias", bias);
+}
+
+Tensor DeformConv2d::forward(const Tensor& x, const Tensor& offset, const Tensor& mask) const {
+  return deform_conv2d(autocast(x), offset, autocast(weight), autocast(bias),
+                       {options.stride, options.padding, options.dilation, autocast(mask)});
+}
+
 }  // namespace sinter::nn

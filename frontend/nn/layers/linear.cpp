@@ -29,6 +29,18 @@ Tensor Linear::forward(const Tensor& x) const {
   return lora ? y + (*lora)(x) : y;
 }
 
+SwiGLU::SwiGLU(std::int64_t in, std::int64_t out, const LinearOptions& options)
+    : linear_inner(in, out, options), linear_outer(in, out, options) {}
+
+void SwiGLU::visit_state(StateVisitor& visit) {
+  visit("linear_inner", linear_inner);
+  visit("linear_outer", linear_outer);
+}
+
+Tensor SwiGLU::forward(const Tensor& x) const {
+  return silu(linear_inner(x)) * linear_outer(x);
+}
+
 Embedding::Embedding(std::int64_t count, std::int64_t width, const EmbeddingOptions& settings)
     : weight(random::normal({positive_size("Embedding", "the number of rows", count),
                              positive_size("Embedding", "the width", width)})),

@@ -31,13 +31,13 @@ Carry advance(Kind kind, const Carry& carry, const Tensor& from_input, const Ten
 }
 
 void check_inputs(Kind kind, const Tensor& x, const Dim& in, const RecurrentInputs& inputs,
-                  const Dim& states, const Dim& width) {
+                  const Dim& states, const std::array<Dim, 2>& widths) {
   if (x.rank() != 3 || x.shape(2) != in) {
     fail("{}: expected an input of [batch, time, {}], got {}", name_of(kind), in, x.shape());
   }
   if (kind != Kind::lstm && inputs.cell.is_defined()) fail("{}: it has no cell", name_of(kind));
-  const Shape expected{states, x.shape(0), width};
-  for (const Tensor& state : {inputs.hidden, inputs.cell}) {
+  for (std::size_t i = 0; const Tensor& state : {inputs.hidden, inputs.cell}) {
+    const Shape expected{states, x.shape(0), widths[i++]};
     if (state.is_defined() && state.shape() != expected) {
       fail("{}: expected a first state of {}, got {}", name_of(kind), expected, state.shape());
     }
@@ -59,14 +59,18 @@ RecurrentBase::RecurrentBase(Kind kind, std::int64_t in, std::int64_t width,
   frontend::positive_size(name_of(kind), "the width", width);
   frontend::positive_size(name_of(kind), "the number of layers", options.layers);
   frontend::probability_of_dropout(name_of(kind), options.dropout);
+  if (options.proj_size != 0 && kind != Kind::lstm) fail("{}: it has no projection", name_of(kind));
+  if (options.proj_size < 0 || options.proj_size >= width)
+    fail("LSTM: expected a proj_size below the width {}, got {}", width, options.proj_size);
+  const std::int64_t out = options.proj_size != 0 ? options.proj_size : width;
   const std::int64_t rows = width * (kind == Kind::lstm ? 4 : kind == Kind::gru ? 3 : 1);
   const std::int64_t directions = options.bidirectional ? 2 : 1;
   const auto draw = [&](const Shape& shape) { return frontend::uniform_for_fan(shape, width); };
   const auto bias = [&] { return options.bias ? draw({rows}) : Tensor(); };
   weights.reserve(options.layers * directions);
   for (std::int64_t i = 0; i < options.layers * directions; ++i) {
-    weights.push_back({draw({rows, i < directions ? in : directions * width}), draw({rows, width}),
-                       bias(), bias()});
+    weights.push_back({draw({rows, i < directions ? in : directions * out}), draw({rows, out}),
+                       bias(), bias(), out != width ? draw({out, width}) : Tensor()});
   }
 }
 
@@ -79,13 +83,15 @@ void RecurrentBase::visit_state(StateVisitor& visit) {
     visit("weight_hh" + suffix, weights[i].weight_hh);
     visit("bias_ih" + suffix, weights[i].bias_ih);
     visit("bias_hh" + suffix, weights[i].bias_hh);
+    if (options_.proj_size != 0) visit("weight_hr" + suffix, weights[i].weight_hr);
   }
 }
 
 RecurrentResult RecurrentBase::forward(const Tensor& x, const RecurrentInputs& inputs) const {
   const Tensor& model = weights.at(0).weight_hh;
-  const Dim width = model.shape(1);
-  check_inputs(kind_, x, weights[0].weight_ih.shape(1), inputs, weights.size(), width);
+  // Of the hidden state, and of the cell.
+  const std::array widths{model.shape(1), model.shape(0) / 4};
+  check_inputs(kind_, x, weights[0].weight_ih.shape(1), inputs, weights.size(), widths);
   // Under mixed precision only the products are narrow: the state adds up over many steps.
   const DType dtype = result_type(x.dtype(), model.dtype());
   Tensor is_live;
@@ -96,17 +102,19 @@ RecurrentResult RecurrentBase::forward(const Tensor& x, const RecurrentInputs& i
 
   const auto run = [&](const Tensor& sequence, std::size_t index, bool is_reversed) {
     const Weights& own = weights[index];
-    const auto first = [&](const Tensor& given) {
+    const auto first = [&](const Tensor& given, const Dim& width) {
       return given.is_defined() ? astype(given[index], dtype)
                                 : zeros({x.shape(0), width}, {dtype, x.device()});
     };
-    Carry start{first(inputs.hidden)};
-    if (kind_ == Kind::lstm) start.push_back(first(inputs.cell));
+    Carry start{first(inputs.hidden, widths[0])};
+    if (kind_ == Kind::lstm) start.push_back(first(inputs.cell, widths[1]));
     const Tensor weight = autocast(own.weight_hh);
     const Tensor bias = autocast(own.bias_hh);
+    const Tensor projection = autocast(own.weight_hr);
     const auto step = [&](const Carry& carry, const std::pair<Tensor, Tensor>& now) {
       const Tensor from_hidden = linear(autocast(carry[0]), weight, bias);
       Carry next = advance(kind_, carry, astype(now.first, dtype), astype(from_hidden, dtype));
+      if (projection.is_defined()) next[0] = astype(linear(autocast(next[0]), projection), dtype);
       if (!now.second.is_defined()) return std::pair(next, next[0]);
       const Tensor output = where(now.second, next[0], 0);
       for (std::size_t i = 0; i < next.size(); ++i) next[i] = where(now.second, next[i], carry[i]);

@@ -1,9 +1,8 @@
 #include <sinter/control_flow.h>
 #include <sinter/ops.h>
 
-#include <limits>
-
 #include "frontend/ops/losses/combine.h"
+#include "frontend/ops/losses/lattice.h"
 #include "frontend/ops/nn/checks.h"
 
 // The forward recursion of connectionist temporal classification. Its states are the labels of a
@@ -12,29 +11,7 @@ namespace sinter {
 namespace {
 
 using namespace frontend;
-
-constexpr double impossible = -std::numeric_limits<double>::infinity();
-
-/// The logarithm of the sum of the chances. Where all are impossible, the gradient is 0, not NaN.
-Tensor either(const std::vector<Tensor>& chances) {
-  Tensor peak = chances[0];
-  for (std::size_t i = 1; i < chances.size(); ++i) peak = maximum(peak, chances[i]);
-  const Tensor is_dead = peak == impossible;
-  const Tensor shift = where(is_dead, 0, stop_gradient(peak));
-  Tensor total = exp(chances[0] - shift);
-  for (std::size_t i = 1; i < chances.size(); ++i) total = total + exp(chances[i] - shift);
-  return where(is_dead, impossible, log(where(is_dead, 1, total)) + shift);
-}
-
-/// `x` [batch, states], moved `count` states on.
-Tensor advanced(const Tensor& x, int count, const Operand& fill) {
-  return slice_along(pad(x, {{0, 0}, {count, 0}}, fill), 1, 0, x.shape(1));
-}
-
-/// `values` as i64. One that is negative or reaches `limit` is an error when the loss is read.
-Tensor checked(const Tensor& values, const Dim& limit) {
-  return reshaped(embedding(values, reshaped(iota(limit), {limit, 1})), values.shape());
-}
+using namespace frontend::lattice;
 
 void check_arguments(const Tensor& scores, const Tensor& targets, const Tensor& input_lengths,
                      const Tensor& target_lengths, std::int64_t blank) {
@@ -42,15 +19,7 @@ void check_arguments(const Tensor& scores, const Tensor& targets, const Tensor& 
     refuse("expected floating log-probabilities of [batch, time, classes], got {}",
            type_of(scores));
   }
-  const Dim batch = scores.shape(0);
-  if (!is_integer(targets.dtype()) || targets.rank() != 2 || targets.shape(0) != batch) {
-    refuse("expected integer targets of [{}, longest target], got {}", batch, type_of(targets));
-  }
-  for (const Tensor& lengths : {input_lengths, target_lengths}) {
-    if (!is_integer(lengths.dtype()) || lengths.shape() != Shape{batch}) {
-      refuse("expected integer lengths of [{}], got {}", batch, type_of(lengths));
-    }
-  }
+  check_sequences(scores.shape(0), targets, input_lengths, target_lengths);
   if (blank < 0 || blank >= scores.shape(2).upper_bound()) {
     refuse("expected a blank among the {} classes, got {}", scores.shape(2), blank);
   }

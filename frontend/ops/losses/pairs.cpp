@@ -1,10 +1,12 @@
 #include <sinter/ops.h>
 
 #include <cmath>
+#include <numbers>
 
 #include "frontend/ops/losses/combine.h"
 #include "frontend/ops/nn/checks.h"
 #include "frontend/ops/nn/normalization.h"
+#include "frontend/ops/support/real_functions.h"
 #include "graph/types/dtype.h"
 
 // Losses that compare tensors of one shape.
@@ -52,6 +54,23 @@ Tensor binary_loss(const Tensor& log_yes, const Tensor& log_no, const Pair& pair
   return combined(weighted(losses, options.weight), options.reduction, pair.dtype);
 }
 
+/// `variance` with the axes of `shape`.
+Tensor variance_for(const Tensor& variance, const Shape& shape) {
+  if (variance.rank() == 0) return variance;
+  const bool lacks_last = variance.rank() == shape.rank() - 1;
+  const Tensor whole = lacks_last ? expand_dims(variance, -1) : variance;
+  int shared = lacks_last && shape[shape.rank() - 1] == 1 ? 1 : 0;
+  bool fits = whole.rank() == shape.rank();
+  for (int axis = 0; fits && axis < shape.rank(); ++axis) {
+    if (whole.shape(axis) != shape[axis]) fits = whole.shape(axis) == 1 && ++shared == 1;
+  }
+  if (!fits) {
+    refuse("expected a variance of {}, but for its last axis or one extent of 1, got {}", shape,
+           variance.shape());
+  }
+  return lacks_last ? expand_dims(variance, -1) : variance;
+}
+
 }  // namespace
 
 Tensor mse_loss(const Operand& prediction, const Operand& target, LossReduction reduction) {
@@ -81,6 +100,39 @@ Tensor smooth_l1_loss(const Operand& prediction, const Operand& target, double b
   if (beta == 0) return l1_loss(prediction, target, reduction);
   const Pair pair = paired(prediction, target);
   return combined(huber(pair.first - pair.second, beta) / beta, reduction, pair.dtype);
+}
+
+Tensor lp_loss(const Operand& prediction, const Operand& target, double p,
+               LossReduction reduction) {
+  const OpCall call("lp_loss", prediction);
+  if (!(p > 0 && std::isfinite(p))) refuse("expected a finite p above 0, got {}", p);
+  const Pair pair = paired(prediction, target);
+  const Tensor size = abs(pair.first - pair.second);
+  return combined(where(size == 0, 0, pow(where(size == 0, 1, size), p)), reduction, pair.dtype);
+}
+
+Tensor poisson_nll_loss(const Operand& prediction, const Operand& target,
+                        const PoissonNllOptions& options) {
+  const OpCall call("poisson_nll_loss", prediction);
+  const auto [x, count, dtype] = paired(prediction, target);
+  Tensor losses = options.log_input ? exp(x) - count * x : x - count * log(x + options.epsilon);
+  if (options.full) {
+    const Tensor n = where(count > 1, count, 1);
+    losses = losses + where(count > 1, n * log(n) - n + 0.5 * log(2 * std::numbers::pi * n), 0);
+  }
+  return combined(losses, options.reduction, dtype);
+}
+
+Tensor gaussian_nll_loss(const Operand& prediction, const Operand& target, const Operand& variance,
+                         const GaussianNllOptions& options) {
+  const OpCall call("gaussian_nll_loss", prediction);
+  const Pair pair = paired(prediction, target);
+  const Tensor given = as_dtype(variance_for(variance, prediction.shape()), pair.first.dtype());
+  const Tensor used =
+      corrected(given, where(given < 0, not_a_number, maximum(given, options.epsilon)));
+  const Tensor losses = 0.5 * (log(used) + square(pair.first - pair.second) / used);
+  return combined(options.full ? losses + 0.5 * std::log(2 * std::numbers::pi) : losses,
+                  options.reduction, pair.dtype);
 }
 
 Tensor binary_cross_entropy(const Operand& probabilities, const Operand& targets,
@@ -141,12 +193,36 @@ Tensor margin_ranking_loss(const Operand& a, const Operand& b, const Operand& ta
   return combined(hinge(margin - signs * (pair.first - pair.second)), reduction, pair.dtype);
 }
 
+Tensor hinge_embedding_loss(const Operand& x, const Operand& targets, double margin,
+                            LossReduction reduction) {
+  const OpCall call("hinge_embedding_loss", x);
+  const auto [distance, signs, dtype] = paired(x, targets);
+  return combined(where(signs != -1, distance, 0) + where(signs != 1, hinge(margin - distance), 0),
+                  reduction, dtype);
+}
+
+Tensor soft_margin_loss(const Operand& x, const Operand& targets, LossReduction reduction) {
+  const OpCall call("soft_margin_loss", x);
+  const Pair pair = paired(x, targets);
+  return combined(softplus(-pair.first * pair.second), reduction, pair.dtype);
+}
+
+Tensor pairwise_distance(const Operand& a, const Operand& b,
+                         const PairwiseDistanceOptions& options) {
+  const OpCall call("pairwise_distance", a);
+  const DType dtype = floating_result_dtype({strong(a), b});
+  const DType wide = ir::compute_dtype(dtype);
+  const Tensor norm =
+      p_norm(as_dtype(a, wide) - as_dtype(b, wide) + options.epsilon, -1, options.p);
+  return as_dtype(options.keep == KeepDims::no ? squeeze(norm, -1) : norm, dtype);
+}
+
 Tensor triplet_margin_loss(const Operand& anchor, const Operand& positive, const Operand& negative,
                            const TripletOptions& options) {
   const OpCall call("triplet_margin_loss", anchor);
   const auto distance = [&](const Tensor& from, const Tensor& to) {
     const Pair pair = paired(from, to);
-    return squeeze(p_norm(pair.first - pair.second + options.epsilon, -1, options.p), -1);
+    return pairwise_distance(pair.first, pair.second, {options.p, options.epsilon});
   };
   const Tensor near = distance(anchor, positive);
   Tensor far = distance(anchor, negative);

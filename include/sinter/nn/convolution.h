@@ -75,6 +75,26 @@ using ConvTranspose1d = ConvTranspose<1>;
 using ConvTranspose2d = ConvTranspose<2>;
 using ConvTranspose3d = ConvTranspose<3>;
 
+struct DeformConvOptions {
+  PerAxis stride = 1;
+  Padding padding = 0;
+  PerAxis dilation = 1;
+  std::int64_t groups = 1;
+  bool bias = true;
+};
+
+/// `deform_conv2d`, whose `offset` and `mask` come from layers of your own.
+struct SINTER_API DeformConv2d : Module<DeformConv2d> {
+  DeformConv2d(std::int64_t in, std::int64_t out, const PerAxis& size,
+               DeformConvOptions settings = {});
+  void visit_state(StateVisitor& visit);
+  Tensor forward(const Tensor& x, const Tensor& offset, const Tensor& mask = {}) const;
+
+  Tensor weight;  ///< [out, in / groups, sizes...]
+  Tensor bias;    ///< [out], or an empty handle
+  DeformConvOptions options;
+};
+
 template <int Axes>
 struct MaxPool : Module<MaxPool<Axes>> {
   explicit MaxPool(PerAxis window, PoolOptions settings = {})

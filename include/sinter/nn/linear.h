@@ -54,6 +54,16 @@ struct SINTER_API Linear : Module<Linear> {
   std::optional<QuantizedMatrix> quantized_weight;
 };
 
+/// `silu(linear_inner(x)) * linear_outer(x)`, from [..., in] to [..., out].
+struct SINTER_API SwiGLU : Module<SwiGLU> {
+  SwiGLU(std::int64_t in, std::int64_t out, const LinearOptions& options = {.bias = false});
+  void visit_state(StateVisitor& visit);
+  Tensor forward(const Tensor& x) const;
+
+  Linear linear_inner;
+  Linear linear_outer;
+};
+
 struct EmbeddingOptions {
   /// A row that starts as zeros, and gets no gradient from being looked up.
   std::optional<std::int64_t> padding_index = std::nullopt;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sinter/nn/module.h>
+#include <sinter/ops/nn.h>
 
 #include <cstdint>
 #include <optional>
@@ -71,6 +72,16 @@ struct SINTER_API InstanceNorm : Module<InstanceNorm> {
 using InstanceNorm1d = InstanceNorm;
 using InstanceNorm2d = InstanceNorm;
 using InstanceNorm3d = InstanceNorm;
+
+struct LocalResponseNorm : Module<LocalResponseNorm> {
+  explicit LocalResponseNorm(std::int64_t neighbours, const LocalResponseOptions& settings = {})
+      : size(neighbours), options(settings) {}
+  void visit_state(StateVisitor& /*visit*/) {}
+  Tensor forward(const Tensor& x) const { return local_response_norm(x, size, options); }
+
+  std::int64_t size;
+  LocalResponseOptions options;
+};
 
 struct BatchNormOptions {
   double epsilon = 1e-5;

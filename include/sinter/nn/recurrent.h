@@ -14,6 +14,9 @@ struct RecurrentOptions {
   /// Between layers, in training mode.
   double dropout = 0;
   bool bidirectional = false;
+  /// If not 0, an LSTM projects its hidden state and its output to this width. The cell keeps its
+  /// own.
+  std::int64_t proj_size = 0;
 };
 
 struct RecurrentInputs {
@@ -49,6 +52,7 @@ class SINTER_API RecurrentBase : public ModuleBase {
     Tensor weight_hh;
     Tensor bias_ih;
     Tensor bias_hh;
+    Tensor weight_hr = {};
   };
 
   RecurrentBase(Kind kind, std::int64_t in, std::int64_t width, const RecurrentOptions& options);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sinter/ops/axes.h>
 #include <sinter/tensor.h>
 
 #include <cstdint>
@@ -28,6 +29,34 @@ SINTER_API Tensor huber_loss(const Operand& prediction, const Operand& target, d
 /// `huber_loss` divided by `beta`; `l1_loss` if that is 0.
 SINTER_API Tensor smooth_l1_loss(const Operand& prediction, const Operand& target, double beta = 1,
                                  LossReduction reduction = LossReduction::mean);
+/// `abs(prediction - target)^p`, for a `p` above 0. Where the two are equal, the gradient is 0.
+SINTER_API Tensor lp_loss(const Operand& prediction, const Operand& target, double p = 2,
+                          LossReduction reduction = LossReduction::mean);
+
+struct PoissonNllOptions {
+  /// The prediction is the logarithm of the rate. Otherwise `epsilon` is added to it in its own.
+  bool log_input = true;
+  /// Adds Stirling's approximation of `log(target!)`.
+  bool full = false;
+  double epsilon = 1e-8;
+  LossReduction reduction = LossReduction::mean;
+};
+/// `rate - target * log(rate)`.
+SINTER_API Tensor poisson_nll_loss(const Operand& prediction, const Operand& target,
+                                   const PoissonNllOptions& options = {});
+
+struct GaussianNllOptions {
+  /// Adds the constant, `log(2 * pi) / 2`.
+  bool full = false;
+  /// A smaller variance counts as this, and keeps its gradient.
+  double epsilon = 1e-6;
+  LossReduction reduction = LossReduction::mean;
+};
+/// `(log(variance) + (prediction - target)^2 / variance) / 2`, or NaN for a negative variance. That
+/// is a number, or has the shape of `prediction`, but for its last axis or for one extent of 1.
+SINTER_API Tensor gaussian_nll_loss(const Operand& prediction, const Operand& target,
+                                    const Operand& variance,
+                                    const GaussianNllOptions& options = {});
 
 struct CrossEntropyOptions {
   /// The axis of the logits that runs over the classes.
@@ -88,6 +117,22 @@ SINTER_API Tensor cosine_embedding_loss(const Operand& a, const Operand& b, cons
 SINTER_API Tensor margin_ranking_loss(const Operand& a, const Operand& b, const Operand& targets,
                                       double margin = 0,
                                       LossReduction reduction = LossReduction::mean);
+/// `x` where the target is 1, and `max(margin - x, 0)` where it is -1.
+SINTER_API Tensor hinge_embedding_loss(const Operand& x, const Operand& targets, double margin = 1,
+                                       LossReduction reduction = LossReduction::mean);
+/// `log(1 + exp(-targets * x))`, for targets of 1 and -1. It never overflows.
+SINTER_API Tensor soft_margin_loss(const Operand& x, const Operand& targets,
+                                   LossReduction reduction = LossReduction::mean);
+
+struct PairwiseDistanceOptions {
+  /// Above 0; it may be infinity.
+  double p = 2;
+  double epsilon = 1e-6;
+  KeepDims keep = KeepDims::no;
+};
+/// The p-norm of `a - b + epsilon` over the last axis. The two broadcast.
+SINTER_API Tensor pairwise_distance(const Operand& a, const Operand& b,
+                                    const PairwiseDistanceOptions& options = {});
 
 struct MultiMarginOptions {
   /// 1 or 2.
@@ -129,5 +174,21 @@ struct CtcOptions {
 SINTER_API Tensor ctc_loss(const Operand& log_probabilities, const Operand& targets,
                            const Operand& input_lengths, const Operand& target_lengths,
                            const CtcOptions& options = {});
+
+struct RnntOptions {
+  /// The class that stands for no label. It counts from the end if negative.
+  std::int64_t blank = -1;
+  /// Bounds each element of the gradient of a sample's loss.
+  std::optional<double> clamp = std::nullopt;
+  LossReduction reduction = LossReduction::mean;
+  /// Turn it off if `logits` are log-probabilities already.
+  bool fused_log_softmax = true;
+};
+
+/// The loss of a transducer, for the joiner's `logits` [batch, time, longest target + 1, classes],
+/// padded `targets` [batch, longest target], and lengths that are each [batch].
+SINTER_API Tensor rnnt_loss(const Operand& logits, const Operand& targets,
+                            const Operand& logit_lengths, const Operand& target_lengths,
+                            const RnntOptions& options = {});
 
 }  // namespace sinter

@@ -14,6 +14,8 @@ enum class Interpolation : std::uint8_t {
   linear,         ///< PyTorch's linear, bilinear and trilinear.
   cubic,
   area,  ///< Adaptive average pooling; only in `interpolate`.
+  /// A windowed sinc of three lobes; only in `interpolate`. With `antialias`, it is Pillow's.
+  lanczos,
 };
 
 struct InterpolateOptions {
@@ -22,9 +24,9 @@ struct InterpolateOptions {
   /// The extents become `floor(extent * factor)`.
   std::vector<double> scale_factor = {};
   Interpolation mode = Interpolation::nearest;
-  /// For linear and cubic: the centres of the outermost elements line up, and not their edges.
+  /// For the filters: the centres of the outermost elements line up, and not their edges.
   bool align_corners = false;
-  /// For linear and cubic: widens the filter when shrinking, as Pillow does.
+  /// For the filters: widens them when shrinking, as Pillow does.
   bool antialias = false;
 };
 

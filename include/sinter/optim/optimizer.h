@@ -43,7 +43,8 @@ struct OptimizerOptions {
   /// Applied to the gradients of each update, after accumulation and unscaling: values first.
   std::optional<double> clip_norm = std::nullopt;
   std::optional<double> clip_value = std::nullopt;
-  /// Each update is made from the mean gradient of this many calls.
+  /// Each update is made from the mean gradient of this many calls. A compiled step has a second
+  /// plan for the calls that only add their gradients up.
   std::int64_t accumulate = 1;
   std::optional<LossScaling> loss_scaling = std::nullopt;
 };
@@ -121,7 +122,9 @@ class SINTER_API Optimizer {
   struct Work;
 
   std::vector<Work> match(TreeView model, TreeView gradients);
-  Tensor accumulate(std::vector<Work>& work);
+  bool read_whether_due() const;
+  std::optional<bool> known_to_be_due() const;
+  void accumulate(std::vector<Work>& work, const Tensor& is_due);
   Tensor adjust_scale(const std::vector<Work>& work, const Tensor& is_due);
   void apply(const Work& work, const Tensor& is_taken);
   Tensor rate_of(const Rule& rule, DType dtype) const;
@@ -133,6 +136,8 @@ class SINTER_API Optimizer {
   Tensor calls_;
   Tensor loss_scale_;
   Tensor good_steps_;
+  /// What a compiled function found when it chose the trace for this call.
+  bool was_due_ = false;
 };
 
 }  // namespace sinter::optim

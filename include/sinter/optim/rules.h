@@ -84,6 +84,23 @@ struct SINTER_API AdamW {
   void apply(Update& update) const;
 };
 
+/// Adaptive Nesterov momentum, as Xie et al. define and release it.
+struct SINTER_API Adan {
+  Schedule learning_rate = 1e-3;
+  /// What the averages of the gradient, of its change and of the squared move keep of themselves.
+  double beta1 = 0.98;
+  double beta2 = 0.92;
+  double beta3 = 0.99;
+  double epsilon = 1e-8;
+  /// Divides the parameter by `1 + rate * weight_decay`, or with `no_prox` shrinks it as AdamW
+  /// does.
+  double weight_decay = 0;
+  bool no_prox = false;
+
+  std::vector<Slot> slots(const Shape& shape) const;
+  void apply(Update& update) const;
+};
+
 struct SINTER_API Adagrad {
   Schedule learning_rate = 1e-2;
   double learning_rate_decay = 0;

@@ -1,4 +1,6 @@
-"""Writes pytorch_values.safetensors beside this script. It needs PyTorch 2.9 or later.
+"""Writes pytorch_values.safetensors beside this script.
+
+It needs PyTorch 2.9 or later, with torchaudio and torchvision.
 
 A case has its inputs as CASE/x0, CASE/x1, ..., its state dict under CASE/w., and its result as
 CASE/y. CASE/g holds, end to end, the gradients of sum(y * cos(0, 1, 2, ...)): those of the floating
@@ -10,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from peer_cases import further_layers, further_losses, resizing
 from safetensors.torch import save_file
 from stored_cases import Tensor, case, joined, loss, normal, values
 from torch import nn
@@ -186,7 +189,7 @@ def losses() -> None:
 
 def main() -> None:
     makers = simple_layers, recurrent_layers, attention_layers, losses, optimizers, schedules
-    for make in (*makers, loss_curve):
+    for make in (*makers, loss_curve, further_layers, further_losses, resizing):
         torch.manual_seed(0)
         make()
     path = Path(__file__).with_name("pytorch_values.safetensors")

@@ -154,6 +154,38 @@ TEST_P(PyTorchValues, SimpleLayers) {
   Linear adapted(4, 3);
   add_lora(adapted, "weight", {.rank = 2, .alpha = 6});
   check("lora", adapted.unfreeze());
+  check("swiglu", SwiGLU(4, 3));
+  check("deformed", DeformConv2d(4, 2, 2, {.stride = 2, .padding = 1, .groups = 2}),
+        [](DeformConv2d& conv, const Tensors& x) { return conv(x[0], x[1], x[2]); });
+  check("pixels",
+        Sequential{Upsample({.scale_factor = {2}, .mode = Interpolation::linear}),
+                   PixelUnshuffle(2), LocalResponseNorm(3, {.alpha = 0.5}),
+                   Unfold(2, {.padding = 1}), Fold({3, 2}, 2, {.padding = 1}), PixelShuffle(2)});
+  const std::vector<Layer> activations{ReLU6(),
+                                       SELU(),
+                                       Mish(),
+                                       Hardsigmoid(),
+                                       Hardswish(),
+                                       LogSigmoid(),
+                                       Softsign(),
+                                       Tanhshrink(),
+                                       ELU(0.5),
+                                       CELU(2),
+                                       Softplus(2),
+                                       Hardshrink(1),
+                                       Softshrink(1),
+                                       GLU(0),
+                                       Softmax(0),
+                                       LogSoftmax(),
+                                       Softmin(0),
+                                       Hardtanh(-2, 3),
+                                       Threshold(0.5, 7),
+                                       RReLU(0.1, 0.5).eval()};
+  check_function("activations", [&](const Tensors& x) {
+    Tensors all;
+    for (const Layer& each : activations) all.push_back(each(4 * x[0]));
+    return joined(all);
+  });
 }
 
 TEST_P(PyTorchValues, RecurrentLayers) {
@@ -162,6 +194,8 @@ TEST_P(PyTorchValues, RecurrentLayers) {
   check("relu_rnn", RNN(3, 2, {.layers = 2, .bias = false}, Nonlinearity::relu),
         [](RNN& rnn, const Tensors& x) { return whole(rnn(x[0])); });
   check("lstm", LSTM(3, 2, {.layers = 2, .bidirectional = true}),
+        [](LSTM& lstm, const Tensors& x) { return whole(lstm(x[0], {x[1], x[2]})); });
+  check("projected", LSTM(3, 4, {.layers = 2, .bidirectional = true, .proj_size = 2}),
         [](LSTM& lstm, const Tensors& x) { return whole(lstm(x[0], {x[1], x[2]})); });
   check("gru", GRU(3, 2, {.layers = 2, .bidirectional = true}),
         [](GRU& gru, const Tensors& x) { return whole(gru(x[0], {.lengths = x[1]})); });
@@ -220,6 +254,23 @@ TEST_P(PyTorchValues, Losses) {
       {"ranking", [](X x) { return margin_ranking_loss(x[0], x[1], x[2], 0.5); }},
       {"margin", [&](X x) { return multi_margin_loss(x[0], x[1], {.p = 2, .weight = weight}); }},
       {"triplet", [](X x) { return triplet_margin_loss(x[0], x[1], x[2], {.swap = true}); }},
+      {"lp", [](X x) { return lp_loss(x[0], x[1], 1.5); }},
+      {"poisson", [](X x) { return poisson_nll_loss(x[0], x[1], {.full = true}); }},
+      {"poisson_rates",
+       [](X x) {
+         return poisson_nll_loss(x[0] * x[0], x[1] * x[1], {.log_input = false, .epsilon = 0.1});
+       }},
+      {"gaussian", [](X x) { return gaussian_nll_loss(x[0], x[1], x[2] * x[2], {true, 0.3}); }},
+      {"gaussian_rows", [](X x) { return gaussian_nll_loss(x[0], x[1], exp(x[2])); }},
+      {"hinge", [](X x) { return hinge_embedding_loss(x[0], x[1], 0.5, none); }},
+      {"soft_margin", [](X x) { return soft_margin_loss(x[0], x[1]); }},
+      {"distance", [](X x) { return pairwise_distance(x[0], x[1], {3, 0.1, keep_dims}); }},
+      {"rnnt", [](X x) { return rnnt_loss(x[0], x[1], x[2], x[3]); }},
+      {"rnnt_each",
+       [](X x) {
+         return rnnt_loss(log_softmax(x[0]), x[1], x[2], x[3],
+                          {.blank = 0, .reduction = none, .fused_log_softmax = false});
+       }},
       {"ctc",
        [](X x) { return ctc_loss(log_softmax(x[0]), x[1], x[2], x[3], {.zero_infinity = true}); }},
       {"ctc_each", [](X x) { return ctc_loss(log_softmax(x[0]), x[1], x[2], x[3], {4, none}); }}};
@@ -232,6 +283,20 @@ TEST_P(PyTorchValues, Losses) {
   EXPECT_TRUE(fails_with([&] { ctc(stored("ctc/x2") + 1); }, {"ctc_loss"}));
 }
 
+TEST_P(PyTorchValues, ATransducerIgnoresItsPaddingAndClampsItsGradient) {
+  const Tensor frames = stored("rnnt/x2");
+  const Tensor lengths = stored("rnnt/x3");
+  const auto loss = [&](const Tensor& x, const Tensor& targets) {
+    return rnnt_loss(x, targets, frames, lengths, {.clamp = 0.2});
+  };
+  Tensor padded = stored("rnnt_clamped/x0");
+  padded.set({1, Slice{2}}, NAN).set({2, Slice{}, Slice{1}}, INFINITY);
+  const Tensor targets = where(stored("rnnt/x1") == 0, -100, stored("rnnt/x1"));
+  EXPECT_TRUE(is_close(grad(loss)(padded, targets), stored("rnnt_clamped/g"), usual));
+  EXPECT_TRUE(fails_with([&] { loss(padded, targets + 2).item<float>(); }, {"rnnt_loss"}));
+  EXPECT_TRUE(fails_with([&] { loss(padded, narrow(targets, 1, 0, 2)); }, {"3 on axis 2"}));
+}
+
 TEST_P(PyTorchValues, Optimizers) {
   using namespace optim;
   check_rule("sgd", SGD{0.1});
@@ -242,6 +307,8 @@ TEST_P(PyTorchValues, Optimizers) {
   check_rule("adamw", AdamW{.learning_rate = 0.05, .weight_decay = 0.2});
   check_rule("adamw", AdamW{.learning_rate = 0.05, .weight_decay = 0.2},
              {.accumulate = 3, .loss_scaling = LossScaling{.growth_interval = 2}});
+  check_rule("adan", Adan{.learning_rate = 0.05, .weight_decay = 0.2});
+  check_rule("adan_no_prox", Adan{.learning_rate = 0.05, .weight_decay = 0.2, .no_prox = true});
   check_rule("adagrad", Adagrad{0.1, 0.1, 0.01, 1e-10, 0.1});
   check_rule("rmsprop", RMSprop{});
   check_rule("centered", RMSprop{0.01, 0.9, 1e-8, 0.1, 0.5, true});

@@ -12,6 +12,32 @@ from torch.nn import functional as F
 from torch.optim import lr_scheduler
 
 
+class Adan:
+    """Algorithm 1 of Xie et al., with the corrections of bias that they released it with."""
+
+    def __init__(self, parameters: list[Tensor], rate: float, decay: float, no_prox: bool) -> None:
+        self.parameters, self.rate, self.decay, self.no_prox = parameters, rate, decay, no_prox
+        self.kept: list[list[Any]] = [[0, 0, 0, None] for _ in parameters]
+        self.count = 0
+
+    def step(self, _closure: None) -> None:
+        b1, b2, b3 = 0.02, 0.08, 0.01
+        self.count += 1
+        c1, c2, c3 = (1 - (1 - b) ** self.count for b in (b1, b2, b3))
+        for parameter, kept in zip(self.parameters, self.kept, strict=True):
+            m, v, n, before = kept
+            g = parameter.grad.clone()
+            change = 0 if before is None else g - before
+            m = (1 - b1) * m + b1 * g
+            v = (1 - b2) * v + b2 * change
+            n = (1 - b3) * n + b3 * (g + (1 - b2) * change) ** 2
+            kept[:] = m, v, n, g
+            move = self.rate * (m / c1 + (1 - b2) * v / c2) / ((n / c3).sqrt() + 1e-8)
+            shrink = self.rate * self.decay
+            old = parameter.data
+            old[...] = old * (1 - shrink) - move if self.no_prox else (old - move) / (1 + shrink)
+
+
 def optimizers() -> None:
     """Each case is the parameters after six updates of one small regression."""
     layers = nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)
@@ -44,6 +70,8 @@ def optimizers() -> None:
     run("adam", optim.Adam(every, 0.05, weight_decay=0.1))
     run("amsgrad", optim.Adam(every, 0.2, (0.8, 0.5), amsgrad=True))
     run("adamw", optim.AdamW(every, 0.05, weight_decay=0.2))
+    run("adan", Adan(every, 0.05, 0.2, False))
+    run("adan_no_prox", Adan(every, 0.05, 0.2, True))
     run("adagrad", optim.Adagrad(every, 0.1, 0.1, 0.1, initial_accumulator_value=0.01))
     run("rmsprop", optim.RMSprop(every))
     run("centered", optim.RMSprop(every, 0.01, 0.9, 1e-8, 0.1, momentum=0.5, centered=True))
