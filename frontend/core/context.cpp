@@ -39,6 +39,21 @@ std::string NamedTree::name_of(const Tensor& handle) {
   return name;
 }
 
+bool NamedTree::is_buffer(const Tensor& handle) {
+  struct Finder final : StateVisitor {
+    void on_tensor(Tensor& tensor) override {
+      if (&tensor == wanted && role() == Role::buffer) is_found = true;
+    }
+    const Tensor* wanted = nullptr;
+    bool is_found = false;
+  } finder;
+  finder.wanted = &handle;
+  for (const NamedTree* each = context.named_tree; each != nullptr && !finder.is_found;
+       each = each->outer_)
+    each->tree_.walk(finder);
+  return finder.is_found;
+}
+
 OpCall::OpCall(const char* function, SourceLocation location)
     : is_outermost_(context.function == nullptr) {
   if (is_outermost_) {

@@ -16,6 +16,7 @@
 namespace sinter::frontend {
 
 struct Tape;
+class BufferUpdates;
 class Captures;
 class FoundSizes;
 class NamedTree;
@@ -74,6 +75,8 @@ class NamedTree {
 
   /// Its name in the outermost tree that shows it; empty if none does.
   static std::string name_of(const Tensor& handle);
+  /// Whether any of the trees shows it as a buffer.
+  static bool is_buffer(const Tensor& handle);
 
  private:
   TreeView tree_;
@@ -119,6 +122,8 @@ class OpenTrace {
   /// The stand-in for the generator's position, made at the first draw.
   Tensor random_position;
   std::uint64_t random_draws = 0;
+  /// Set if the function may assign to the buffers of the modules that it captured.
+  BufferUpdates* buffer_updates = nullptr;
   /// What it has recorded that has an effect, and that no result may lead to. Whatever uses a found
   /// size is recorded after the node that defines it, so a walk starts with these.
   std::vector<Tensor> effects;

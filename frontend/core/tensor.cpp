@@ -1,5 +1,6 @@
 #include <sinter/tensor.h>
 
+#include "frontend/core/buffer_updates.h"
 #include "frontend/core/captures.h"
 #include "frontend/core/context.h"
 #include "frontend/core/evaluate.h"
@@ -44,8 +45,10 @@ std::string describe_handle(const Tensor& handle) {
   return description;
 }
 
-void check_assignable(const Tensor& handle, const Tensor& value) {
+void check_assignable(Tensor& handle, const Tensor& value) {
   if (!is_captured(TensorAccess::epoch(handle))) return;
+  frontend::BufferUpdates* updates = context.trace->buffer_updates;
+  if (updates != nullptr && updates->admit(handle)) return;
   fail(
       "cannot assign to a captured tensor while tracing, because later calls would not repeat the "
       "assignment; declare it as state, or return the new value. The tensor is {}; the value is {}",

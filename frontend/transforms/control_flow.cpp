@@ -7,6 +7,7 @@
 #include "frontend/core/generator.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/transforms/region.h"
+#include "frontend/transforms/whole_call.h"
 #include "graph/control.h"
 #include "graph/found_sizes.h"
 
@@ -254,10 +255,11 @@ Tensors scan(const FlatFunction& step, const Tensors& carries, const Tensors& se
 
 Tensors checkpoint(const FlatFunction& f, SourceLocation location) {
   const OpCall call("checkpoint", location);
-  const Region region({}, f);
-  return record_control(
-      Op::checkpoint, joined_tensors({positions_for(region.draws), region.captured}),
-      ir::CheckpointAttributes{std::make_shared<const ir::Graph>(region.graph)}, region.device);
+  return record_whole(f, [](const Region& region, const Tensors& inputs) {
+    return record_control(Op::checkpoint, inputs,
+                          ir::CheckpointAttributes{std::make_shared<const ir::Graph>(region.graph)},
+                          region.device);
+  });
 }
 
 Tensors custom_vjp(const FlatFunction& f, const Backward& backward, const Tensors& arguments,

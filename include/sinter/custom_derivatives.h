@@ -23,22 +23,6 @@ SINTER_API Tensors custom_vjp(const FlatFunction& f, const Backward& backward,
                               const Tensors& arguments, SourceLocation location);
 
 template <class F>
-struct Checkpointed {
-  using TransformedFunction = F;
-
-  template <class... Arguments>
-  auto operator()(const Arguments&... arguments) const {
-    const auto call = [&] { return f(arguments...); };
-    Form<decltype(result_of(call))> form;
-    return form.fill(
-        detail::checkpoint([&](const Tensors&) { return form.keep(result_of(call)); }, location));
-  }
-
-  mutable F f;
-  SourceLocation location;
-};
-
-template <class F>
 struct WithBackward {
   using TransformedFunction = F;
 
@@ -64,10 +48,13 @@ struct WithBackward {
 }  // namespace detail
 
 /// A function that computes what `f` does. Its reverse derivative keeps none of `f`'s intermediate
-/// values, and computes them again.
+/// values, and computes them again. The modules that `f` calls may update their buffers, and do so
+/// once. If `f` is itself a named module that would, it is not copied, and must outlive the result.
 template <class F>
-auto checkpoint(F f, SourceLocation location = SourceLocation::current()) {
-  return detail::Checkpointed<F>{std::move(f), location};
+auto checkpoint(F&& f, SourceLocation location = SourceLocation::current()) {
+  return detail::traced_whole(std::forward<F>(f), [location](const detail::FlatFunction& flat) {
+    return detail::checkpoint(flat, location);
+  });
 }
 
 /// A function that computes what `f` does, and whose derivatives of every kind and order follow

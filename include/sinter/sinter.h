@@ -4,6 +4,7 @@
 
 #include <sinter/aot.h>
 #include <sinter/cache.h>
+#include <sinter/claim.h>
 #include <sinter/compile.h>
 #include <sinter/control_flow.h>
 #include <sinter/custom_derivatives.h>

@@ -92,4 +92,34 @@ auto call_flat(F& f, const Transform& transform, const Arguments&... arguments) 
                              std::vector<Tensors>{Replaceable(arguments).tensors()...}));
 }
 
+/// Whether it has buffers, and a module in training mode.
+SINTER_API bool may_update_buffers(TreeView module);
+
+/// A function whose calls go through `transform`, to which all tensors are captured ones.
+template <class F>
+struct TracedWhole {
+  using TransformedFunction = F;
+
+  template <class... Arguments>
+  auto operator()(const Arguments&... arguments) const {
+    const auto call = [&] { return (original != nullptr ? *original : copy)(arguments...); };
+    Form<decltype(result_of(call))> form;
+    return form.fill(transform([&](const Tensors&) { return form.keep(result_of(call)); }));
+  }
+
+  mutable F copy;
+  /// Set for a module whose updates a copy would lose.
+  F* original;
+  std::function<Tensors(const FlatFunction&)> transform;
+};
+
+template <class Given, class F = std::decay_t<Given>>
+TracedWhole<F> traced_whole(Given&& f, std::function<Tensors(const FlatFunction&)> transform) {
+  F* original = nullptr;
+  if constexpr (IsModule<F> && std::is_lvalue_reference_v<Given>) {
+    if (may_update_buffers(f)) original = const_cast<F*>(&f);
+  }
+  return {std::forward<Given>(f), original, std::move(transform)};
+}
+
 }  // namespace sinter::detail

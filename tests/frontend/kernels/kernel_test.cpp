@@ -119,6 +119,102 @@ TEST_P(UserKernel, RunsUnderTransformsAndFromAFile) {
   EXPECT_EQ(stats().kernels_compiled, compiled);
 }
 
+/// Gives 3 x^2, which is easy to tell from what it replaces.
+Claim squaring(const std::string& operation) {
+  return {operation, [](const NamedOperation& use) {
+            return reshape(call_square(flatten(use.operands[0]))[0], use.shape);
+          }};
+}
+
+TEST_P(UserKernel, ClaimsAnOperationAndKeepsItsDerivative) {
+  const Tensor x = ramp({4, 5}) / 8 - 1;
+  const nn::Sequential model{nn::GELU(), nn::Tanh()};
+  const Tensor ours = model(x);
+  const auto claimed = with_claims(model, {squaring("gelu")});
+  const Tolerance rounding{1e-5, 1e-6};
+  EXPECT_TRUE(is_close(claimed(x), tanh(3 * x * x), rounding));
+  EXPECT_TRUE(is_close(compile(claimed)(x), tanh(3 * x * x), rounding));
+  EXPECT_TRUE(is_close(model(x), ours, {}));
+  const auto slopes = [&](const auto& f) {
+    return grad([&](const Tensor& v) { return sum(f(v)); })(x);
+  };
+  const nn::GELU alone;
+  EXPECT_TRUE(is_close(slopes(with_claims(alone, {squaring("gelu")})), slopes(alone), rounding));
+  const Claim with_own{"gelu", [](const NamedOperation& use) {
+                         return reshape(three_squares(flatten(use.operands[0])), use.shape);
+                       }};
+  EXPECT_TRUE(is_close(slopes(with_claims(alone, {with_own})), 6 * x, rounding));
+
+  // In a loop, with a symbolic size, and through a file.
+  const Graph graph = trace(
+      [](const Tensor& rows) {
+        const auto step = [](const Tensor& total, const Tensor& row) {
+          return std::pair(total + layer_norm(row), std::tuple());
+        };
+        return scan(step, zeros({5}), rows).first;
+      },
+      {{"rows", f32, {Dim("n", 1, 9), 5}}});
+  const TemporaryFolder folder;
+  save_graph(with_claims(graph, {squaring("layer_norm")}), folder / "g.json");
+  EXPECT_TRUE(is_close(load_graph(folder / "g.json", {.allows_kernels = true})({x})[0],
+                       sum(3 * x * x, 0), rounding));
+  EXPECT_TRUE(is_close(graph({x})[0], sum(layer_norm(x), 0), {1e-4, 1e-5}));
+}
+
+TEST(UserClaims, FindWhatAnExporterSpelledOutAndMayDecline) {
+  const DefaultDevice device(Device::reference());
+  const Graph bert = load_onnx(SINTER_EXPORTED_BERT, {.dims = {{"batch", 2}, {"length", 5}}});
+  // Its weights are among them.
+  Tensors inputs;
+  for (const auto& [name, dtype, shape] : bert.inputs())
+    inputs.push_back(is_floating(dtype) ? 0.3 * sin(ramp(shape) + inputs.size())
+                                        : ones(shape, dtype));
+  int uses = 0;
+  const auto attention = [&](double factor) {
+    return Claim{"scaled_dot_product_attention", [&uses, factor](const NamedOperation& use) {
+                   ++uses;
+                   EXPECT_EQ(use.number("is_causal"), 0);
+                   EXPECT_EQ(use.word("part"), "output");
+                   const Tensors& x = use.operands;
+                   return factor *
+                          matmul(softmax(matmul(x[0], swapaxes(x[1], -1, -2)) * x[3]), x[2]);
+                 }};
+  };
+  const Claim declines{"gelu", [](const NamedOperation& /*use*/) { return Tensor(); }};
+  const Tensor expected = bert(inputs)[0];
+  EXPECT_TRUE(
+      is_close(with_claims(bert, {declines, attention(1)})(inputs)[0], expected, {1e-4, 1e-5}));
+  EXPECT_GT(uses, 0);
+  EXPECT_FALSE(is_close(with_claims(bert, {attention(50)})(inputs)[0], expected, {1e-4, 1e-5}));
+
+  const auto claim = [&](const std::string& name, const decltype(Claim::replace)& replace) {
+    return [&bert, name, replace] { with_claims(bert, {{name, replace}}); };
+  };
+  const Tensor outside = tensor({1.0F});
+  EXPECT_TRUE(
+      fails_with(claim("layernorm", declines.replace), {"no operation layernorm", "layer_norm"}));
+  EXPECT_TRUE(fails_with(claim("gelu", [](auto& use) { return sum(use.operands[0]); }),
+                         {"gelu to give f32[2"}));
+  EXPECT_TRUE(fails_with(claim("gelu", [&](auto& use) { return use.operands[0] * outside; }),
+                         {"only its operands"}));
+  EXPECT_TRUE(
+      fails_with(claim("layer_norm", [](auto& use) { return use.operands[0] * use.number("eps"); }),
+                 {"eps;", "epsilon"}));
+}
+
+TEST(UserClaims, OfAttentionHaveItsGradients) {
+  const DefaultDevice device(Device::cpu());
+  const Tensor x = sin(ramp({2, 6, 4}));
+  const auto attend = [](const Tensor& v) {
+    return scaled_dot_product_attention(v, cos(v), v * v, {.mask = arange(6) != 2, .causal = true});
+  };
+  const auto slopes = [&](const auto& f) {
+    return grad([&](const Tensor& v) { return sum(f(v)); })(x);
+  };
+  EXPECT_TRUE(is_close(slopes(with_claims(attend, {squaring("scaled_dot_product_attention")})),
+                       slopes(attend), {1e-4, 1e-5}));
+}
+
 Tensor where_positive(const Tensor& rows, Tensor (*f)(const Tensor&)) {
   return vmap([&](const Tensor& x) {
     return cond(x[0] > 0, [&] { return f(x); }, [&] { return x; });

@@ -5,7 +5,8 @@ target_link_libraries(test_pipelines PRIVATE sinter::halide sinter_warnings)
 target_compile_options(test_pipelines PRIVATE -O0)
 sinter_test_needs(kernel_test.cpp test_pipelines)
 set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/kernel_test.cpp PROPERTY COMPILE_DEFINITIONS
-  SINTER_STORED_KERNEL="${CMAKE_CURRENT_LIST_DIR}/kernel_version_1.json")
+  SINTER_STORED_KERNEL="${CMAKE_CURRENT_LIST_DIR}/kernel_version_1.json"
+  SINTER_EXPORTED_BERT="${CMAKE_CURRENT_LIST_DIR}/../onnx/exported/bert_script.onnx")
 sinter_test_needs(to_halide_test.cpp test_pipelines)
 # The module calls the copy of the library that the tests hold.
 target_link_options(sinter_tests PRIVATE
