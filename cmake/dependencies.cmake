@@ -20,6 +20,9 @@ find_path(SINTER_WEBP_INCLUDE_DIR webp/demux.h REQUIRED)
 find_library(SINTER_WEBP_LIBRARY webp REQUIRED)
 find_library(SINTER_WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
 find_library(SINTER_EXIF_LIBRARY exif REQUIRED)
+find_package(SQLite3 REQUIRED)
+# Only the header: libsndfile and its many codecs are opened at the first sound.
+find_path(SINTER_SNDFILE_INCLUDE_DIR sndfile.h REQUIRED)
 include(${CMAKE_CURRENT_LIST_DIR}/wheel.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/halide.cmake)
 

@@ -19,6 +19,15 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples/aot DESTINATION ${documents}/ex
 install(FILES ${sinter_halide_dir}/share/doc/Halide/LICENSE.txt
         DESTINATION ${documents} RENAME LICENSE.Halide OPTIONAL)
 
+if(TARGET sinter_arrow)
+  install(TARGETS sinter_arrow LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(FILES ${sinter_arrow_libraries} DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  foreach(name LICENSE NOTICE)
+    install(FILES ${sinter_arrow_dir}/${sinter_arrow_licenses}/${name}.txt
+            DESTINATION ${documents} RENAME ${name}.Arrow OPTIONAL)
+  endforeach()
+endif()
+
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/sinter)
 install(EXPORT sinter NAMESPACE sinter:: FILE sinter-targets.cmake DESTINATION ${package})
 # A build for another processor finds the package too, for sinter_add_model.

@@ -1,6 +1,6 @@
 file(GLOB_RECURSE sinter_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      graph/*.cpp passes/*.cpp schedulers/rules/*.cpp targets/*.cpp frontend/*.cpp)
-list(FILTER sinter_sources EXCLUDE REGEX "^(frontend/cli|targets/runtime/library)/")
+list(FILTER sinter_sources EXCLUDE REGEX "^(frontend/cli|frontend/data/arrow|targets/runtime/library)/")
 if(NOT SINTER_HAS_CUDA)
   list(FILTER sinter_sources EXCLUDE REGEX "^targets/cuda/")
 endif()
@@ -9,6 +9,7 @@ option(SINTER_CORE_ONLY "For a quick sanitized build: leave out layers, importer
 if(SINTER_CORE_ONLY)
   list(FILTER sinter_sources EXCLUDE REGEX
        "^frontend/(nn|optim|train|onnx|quantize|distributed|ops/signal|ops/losses)/")
+  list(FILTER sinter_sources EXCLUDE REGEX "^frontend/(data/(table|augment)/|transforms/claims[.])")
   list(FILTER sinter_sources EXCLUDE REGEX "^(targets|frontend/io)/aot")
   list(FILTER sinter_sources EXCLUDE REGEX "/(transforms/tune[.]|tuner/)")
   list(FILTER sinter_sources EXCLUDE REGEX "^frontend/viewer/(view|dot|explain|timing)[.]")
@@ -20,13 +21,13 @@ target_include_directories(sinter_objects
   PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include
   PRIVATE ${SINTER_XXHASH_INCLUDE_DIR} ${SINTER_ZIP_INCLUDE_DIR} ${SINTER_PROTOZERO_INCLUDE_DIR}
           ${SINTER_DLPACK_INCLUDE_DIR} ${SINTER_TOML_INCLUDE_DIR} ${SINTER_VULKAN_INCLUDE_DIR} ${SINTER_SPIRV_INCLUDE_DIR}
-          ${SINTER_WEBP_INCLUDE_DIR})
+          ${SINTER_WEBP_INCLUDE_DIR} ${SINTER_SNDFILE_INCLUDE_DIR})
 target_compile_definitions(sinter_objects PUBLIC SINTER_HAS_CUDA=$<BOOL:${SINTER_HAS_CUDA}>
                                           PRIVATE SINTER_OWN_SOURCE)
 target_link_libraries(sinter_objects
   PUBLIC sinter_warnings fmt::fmt nlohmann_json::nlohmann_json TBB::tbb Threads::Threads
          ${SINTER_ZIP_LIBRARY} ZLIB::ZLIB JPEG::JPEG PNG::PNG GIF::GIF ${SINTER_WEBP_LIBRARY}
-         ${SINTER_WEBP_DEMUX_LIBRARY} ${SINTER_EXIF_LIBRARY} ${CMAKE_DL_LIBS})
+         ${SINTER_WEBP_DEMUX_LIBRARY} ${SINTER_EXIF_LIBRARY} SQLite::SQLite3 ${CMAKE_DL_LIBS})
 sinter_precompile(sinter_objects <fmt/core.h>)
 sinter_join_by_folder(sinter_objects)
 # Cache keys include the build id.

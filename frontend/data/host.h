@@ -24,6 +24,12 @@ inline ir::StoredTensor allocate(const ir::TensorType& type) {
   return {type, ir::allocate_host(type.bytes().value())};
 }
 
+inline Tensor as_bytes(std::string_view bytes) {
+  const ir::StoredTensor result = allocate({u8, {bytes.size()}});
+  bytes.copy(static_cast<char*>(result.storage->address()), bytes.size());
+  return as_tensor(result);
+}
+
 /// The integers at `elements`, which need not be aligned, as i64.
 inline Tensor widened(const void* elements, DType dtype, const Shape& shape) {
   const ir::StoredTensor result = allocate({i64, shape});

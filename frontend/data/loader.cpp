@@ -64,10 +64,14 @@ struct Schedule {
     return derive_seed(derive_seed(options.seed, epoch), use);
   }
 
-  Sample sample_at(std::int64_t epoch, std::int64_t place) const {
+  /// Null without shuffling.
+  std::shared_ptr<const ShuffledOrder> order_of(std::int64_t epoch) const {
+    return options.shuffle ? std::make_shared<ShuffledOrder>(dataset, seed_for(epoch, 0)) : nullptr;
+  }
+
+  Sample sample_at(std::int64_t epoch, const ShuffledOrder* order, std::int64_t place) const {
     place %= dataset.size();
-    const std::int64_t index =
-        options.shuffle ? permuted(place, dataset.size(), seed_for(epoch, 0)) : place;
+    const std::int64_t index = order != nullptr ? (*order)[place] : place;
     frontend::LocalGenerator generator(derive_seed(seed_for(epoch, 1), index));
     try {
       Sample sample = dataset.get(index);
@@ -86,8 +90,9 @@ struct Schedule {
 /// and the one that finishes last joins them. So no one waits for a thread that has yet to start.
 class Job {
  public:
-  Job(const Schedule& schedule, Position position)
+  Job(const Schedule& schedule, std::shared_ptr<const ShuffledOrder> order, Position position)
       : schedule_(schedule),
+        order_(std::move(order)),
         epoch_(position.epoch),
         first_(schedule.share_of(position).first),
         count_(schedule.share_of(position).second),
@@ -99,7 +104,8 @@ class Job {
     std::unique_lock lock(mutex_);
     while (begun_ < count_) {
       const std::int64_t i = begun_++;
-      attempt(lock, i, [&] { samples_[i] = schedule_.sample_at(epoch_, first_ + i); });
+      attempt(lock, i,
+              [&] { samples_[i] = schedule_.sample_at(epoch_, order_.get(), first_ + i); });
       if (++finished_ == count_ && !failure_) attempt(lock, count_, [&] { join(); });
     }
   }
@@ -151,6 +157,7 @@ class Job {
   }
 
   const Schedule& schedule_;
+  const std::shared_ptr<const ShuffledOrder> order_;
   const std::int64_t epoch_;
   const std::int64_t first_;
   const std::int64_t count_;
@@ -206,7 +213,9 @@ struct Loader::Parts {
     abandon_inherited_jobs();
     while (std::ssize(jobs) <= schedule.options.prefetch) {
       if (schedule.batches_from(ahead.sample) == 0) ahead = schedule.after(ahead);
-      const auto job = jobs.emplace_back(std::make_shared<Job>(schedule, ahead));
+      if (order_epoch != ahead.epoch) order = schedule.order_of(ahead.epoch);
+      order_epoch = ahead.epoch;
+      const auto job = jobs.emplace_back(std::make_shared<Job>(schedule, order, ahead));
       ahead = schedule.after(ahead);
       if (schedule.options.prefetch == 0) return;
       const std::int64_t helpers = std::min<std::int64_t>(job->size(), arena().max_concurrency());
@@ -223,6 +232,8 @@ struct Loader::Parts {
   /// The batches from `position` up to `ahead`.
   std::deque<std::shared_ptr<Job>> jobs;
   Position ahead;
+  std::shared_ptr<const ShuffledOrder> order;
+  std::int64_t order_epoch = -1;
   int forks = fork_count();
 };
 

@@ -32,4 +32,24 @@ std::int64_t permuted(std::int64_t index, std::int64_t size, std::uint64_t seed)
   return static_cast<std::int64_t>(value);
 }
 
+ShuffledOrder::ShuffledOrder(const Dataset& dataset, std::uint64_t seed)
+    : size_(dataset.size()), seed_(seed), window_(dataset.locality().window) {
+  const std::vector<std::int64_t>& runs = dataset.locality().runs;
+  for (std::int64_t i = 0, place = 0; i < std::ssize(runs); ++i) {
+    const std::int64_t run = permuted(i, std::ssize(runs), seed);
+    places_.push_back(place);
+    samples_.push_back(runs[run]);
+    place += (run + 1 < std::ssize(runs) ? runs[run + 1] : size_) - runs[run];
+  }
+}
+
+std::int64_t ShuffledOrder::operator[](std::int64_t place) const {
+  if (places_.empty()) return permuted(place, size_, seed_);
+  const std::int64_t start = place / window_ * window_;
+  place =
+      start + permuted(place - start, std::min(window_, size_ - start), derive_seed(~seed_, start));
+  const auto run = std::ranges::upper_bound(places_, place) - places_.begin() - 1;
+  return samples_[run] + place - places_[run];
+}
+
 }  // namespace sinter::data

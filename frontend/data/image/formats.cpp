@@ -13,8 +13,10 @@ using namespace std::string_view_literals;
 using Start = std::string_view;
 
 template <Picture (*Decode)(std::string_view)>
-Picture in_colour(std::string_view file, bool /*wants_grey*/) {
-  return Decode(file);
+Picture whole(std::string_view file, const Wanted& wanted) {
+  Picture picture = Decode(file);
+  picture.part = wanted.part(picture.height, picture.width, picture.orientation);
+  return picture;
 }
 
 bool has_at(Start start, std::size_t offset, std::string_view mark) {
@@ -30,18 +32,18 @@ constexpr auto formats = std::to_array<Format>({
     {"JPEG", " .jpg .jpeg .jfif .jpe .jif .pjpeg ",
      [](Start start) { return start.starts_with("\xFF\xD8\xFF"); }, decode_jpeg},
     {"PNG", " .png .apng ", [](Start start) { return start.starts_with("\x89PNG"); },
-     in_colour<decode_png>},
+     whole<decode_png>},
     {"WebP", " .webp ",
      [](Start start) { return start.starts_with("RIFF") && has_at(start, 8, "WEBP"); },
-     in_colour<decode_webp>},
+     whole<decode_webp>},
     {"GIF", " .gif ",
      [](Start start) { return start.starts_with("GIF87a") || start.starts_with("GIF89a"); },
-     in_colour<decode_gif>},
+     whole<decode_gif>},
     // The high bytes of the header's size tell it from a text that starts so.
     {"BMP", " .bmp .dib ",
      [](Start start) { return start.starts_with("BM") && has_at(start, 15, "\0\0\0"sv); },
-     in_colour<decode_bmp>},
-    {"PNM", " .pnm .ppm .pgm .pbm ", is_pnm, in_colour<decode_pnm>},
+     whole<decode_bmp>},
+    {"PNM", " .pnm .ppm .pgm .pbm ", is_pnm, whole<decode_pnm>},
     {"AVIF", " .avif ", [](Start start) { return has_at(start, 4, "ftypavi"); }},
     {"HEIC", " .heic .heif .hif ",
      [](Start start) { return has_at(start, 4, "ftyphe") || has_at(start, 4, "ftypmif1"); }},
@@ -54,7 +56,7 @@ constexpr auto formats = std::to_array<Format>({
     {"SVG", " .svg ", [](Start start) { return start.starts_with("<svg"); }},
     {"PostScript", " .eps .ps ", [](Start start) { return start.starts_with("%!PS"); }},
     {"XPM or XBM", " .xpm .xbm ", [](Start start) { return start.starts_with("/* XPM */"); }},
-    {"TGA", " .tga ", may_be_tga, in_colour<decode_tga>},
+    {"TGA", " .tga ", may_be_tga, whole<decode_tga>},
 });
 
 const Format* first_format(const auto& is_wanted) {

@@ -14,7 +14,7 @@ struct Format {
   std::string_view extensions;
   bool (*is_start)(std::string_view start);
   /// Null for a format that is only known by name.
-  Picture (*decode)(std::string_view file, bool wants_grey) = nullptr;
+  Picture (*decode)(std::string_view file, const Wanted& wanted) = nullptr;
 };
 
 /// These give null for what is no picture that we know of.

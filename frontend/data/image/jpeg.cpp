@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <memory>
@@ -36,7 +37,7 @@ void inks_to_light(const Picture& picture) {
 
 }  // namespace
 
-Picture decode_jpeg(std::string_view file, bool wants_grey) {
+Picture decode_jpeg(std::string_view file, const Wanted& wanted) {
   jpeg_error_mgr errors{};
   jpeg_decompress_struct decoder{};
   decoder.err = jpeg_std_error(&errors);
@@ -47,17 +48,32 @@ Picture decode_jpeg(std::string_view file, bool wants_grey) {
   jpeg_create_decompress(&decoder);
   jpeg_mem_src(&decoder, reinterpret_cast<const unsigned char*>(file.data()), file.size());
   jpeg_read_header(&decoder, TRUE);
-  if (wants_grey && decoder.jpeg_color_space == JCS_YCbCr) decoder.out_color_space = JCS_GRAYSCALE;
+  if (wanted.only_grey && decoder.jpeg_color_space == JCS_YCbCr)
+    decoder.out_color_space = JCS_GRAYSCALE;
   if (decoder.out_color_space == JCS_UNKNOWN) fail("it has {} channels", decoder.num_components);
   jpeg_calc_output_dimensions(&decoder);
-  Picture picture(decoder.output_height, decoder.output_width, decoder.output_components);
+  const auto height = static_cast<int>(decoder.output_height);
+  const auto width = static_cast<int>(decoder.output_width);
+  check_extents(height, width, decoder.output_components);
+  const int orientation = orientation_in(file);
+  const Box part = wanted.part(height, width, orientation);
+  // Only decoding all of it shows whether a file without its end mark was cut off.
+  const Box read = file.ends_with("\xFF\xD9") ? part : Box{0, 0, height, width};
   jpeg_start_decompress(&decoder);
-  while (decoder.output_scanline < decoder.output_height) {
-    std::uint8_t* row = picture.row(decoder.output_scanline);
+  // Colours are interpolated from their neighbours.
+  constexpr int margin = 2;
+  JDIMENSION left = std::max(read.left - margin, 0);
+  JDIMENSION columns = std::min(read.left + read.width + margin, width) - left;
+  jpeg_crop_scanline(&decoder, &left, &columns);
+  if (read.top > 0) jpeg_skip_scanlines(&decoder, read.top);
+  Picture picture(read.height, columns, decoder.output_components);
+  for (int y = 0; y < read.height; ++y) {
+    std::uint8_t* row = picture.row(y);
     jpeg_read_scanlines(&decoder, &row, 1);
   }
+  picture.part = {part.top - read.top, part.left - static_cast<int>(left), part.height, part.width};
   if (decoder.out_color_space == JCS_CMYK) inks_to_light(picture);
-  picture.orientation = orientation_in(file);
+  picture.orientation = orientation;
   return picture;
 }
 

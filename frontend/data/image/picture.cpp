@@ -9,10 +9,14 @@
 
 namespace sinter::data::image {
 
-Picture::Picture(std::int64_t rows, std::int64_t columns, int depth)
-    : height(static_cast<int>(rows)), width(static_cast<int>(columns)), channels(depth) {
+void check_extents(std::int64_t rows, std::int64_t columns, int depth) {
   if (rows < 1 || columns < 1) fail("it is damaged: it has {} by {} pixels", columns, rows);
   if (rows > INT_MAX / columns / depth) fail("its {} by {} pixels take over 2 GiB", columns, rows);
+}
+
+Picture::Picture(std::int64_t rows, std::int64_t columns, int depth)
+    : height(static_cast<int>(rows)), width(static_cast<int>(columns)), channels(depth) {
+  check_extents(rows, columns, depth);
   memory = ir::allocate_host(rows * columns * depth);
   pixels = static_cast<std::uint8_t*>(memory->address_to_fill());
 }

@@ -105,9 +105,12 @@ std::map<std::string, std::string> files_of_four_colours() {
 
 class Images : public ReferenceTest {
  protected:
+  Tensor loaded(const std::string& contents, const ImageOptions& options) {
+    ir::write_file(folder / "picture", contents, ir::Durability::unflushed);
+    return load_image(folder / "picture", options);
+  }
   Tensor decoded(const std::string& contents, int channels = 3) {
-    ir::write_file(folder / "picture", contents);
-    return load_image(folder / "picture", {.channels = channels});
+    return loaded(contents, {.channels = channels});
   }
   void add(const std::string& name, const std::string& contents) {
     std::filesystem::create_directories((folder / name).parent_path());
@@ -213,6 +216,27 @@ TEST_F(Images, AnImageFolderHasAClassForEachSubfolder) {
   EXPECT_TRUE(holds(batch[1], {3}, {0, 0, 1}));
   EXPECT_TRUE(fails_with([&] { from_image_folder(folder / "dog"); }, {"no images in subfolders"}));
   EXPECT_TRUE(fails_with([&] { from_image_folder(folder / "bird"); }, {"bird", "No such file"}));
+}
+
+TEST_F(Images, ARandomPartIsThatOfTheWholeImage) {
+  std::vector<std::uint8_t> pixels(70 * 50 * 3);
+  for (std::size_t i = 0; i < pixels.size(); ++i)
+    pixels[i] = i % 3 * 60 + i / 3 % 70 + i / 210 + i * i % 7;
+  const std::string jpeg = jpeg_of(pixels, 70, 50, JCS_RGB);
+  const ImageOptions options{.height = 12, .width = 17, .random_part = RandomPart{}};
+  for (const std::string& file :
+       {jpeg, jpeg + "trailer", bmp_of(68, 50, 24, 0, "", {pixels.begin(), pixels.end()})}) {
+    const Tensor whole = decoded(file);
+    for (std::uint64_t i = 0; i < 20; ++i) {
+      seed(i);
+      const Tensor expected = random_resized_crop(whole, 12, 17);
+      seed(i);
+      EXPECT_EQ(loaded(file, options).to_vector<int>(), expected.to_vector<int>()) << i;
+    }
+  }
+  EXPECT_TRUE(fails_with([&] { loaded(jpeg.substr(0, jpeg.size() - 99), options); }, {"damaged"}));
+  EXPECT_TRUE(
+      fails_with([&] { loaded(jpeg, {.random_part = RandomPart{}}); }, {"a height and a width"}));
 }
 
 TEST_F(Images, AFolderHasNoClassOfLitterAndTakesAPictureUnderAnyName) {
