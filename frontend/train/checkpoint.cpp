@@ -1,6 +1,7 @@
 #include <sinter/data.h>
 #include <sinter/distributed.h>
 #include <sinter/nn/weights.h>
+#include <sinter/ops/creation.h>
 #include <sinter/safetensors.h>
 #include <sinter/train/checkpoint.h>
 
@@ -170,35 +171,45 @@ Checkpoint& Checkpoint::add(const std::string& name, Values& values) {
   return add_part(name, &values);
 }
 
+Checkpoint& Checkpoint::add(const std::string& name, Tally& tally) {
+  return add_part(name, &tally);
+}
+
 void Checkpoint::save() const {
   const std::vector<std::uint64_t> positions =
       frontend::from_each_rank(frontend::generator_position());
+  Safetensors file;
+  for (const auto& [name, part] : parts_) {
+    if (!std::holds_alternative<Tally*>(part)) continue;
+    for (const auto& [metric, pool] : std::get<Tally*>(part)->pooled_over_ranks())
+      file.tensors.emplace(joined_name(name, metric), tensor(pool.statistics, Device::cpu()));
+  }
   // The barrier keeps a rank from looking for a file that is not there yet.
   if (distributed::rank() != 0) return distributed::barrier();
-  Safetensors file;
   put(file, version_key, version);
   for (std::size_t i = 0; i < positions.size(); ++i) put(file, generator_key(i), positions[i]);
   for (const auto& entry : parts_) {
     const std::string& name = entry.first;
-    std::visit(Overloaded{[&](const TreeRef& tree) {
-                            const Contents contents(name, tree);
-                            for (const auto& [key, handle] : contents.tensors) {
-                              file.tensors.emplace(key, *handle);
-                            }
-                            for (const auto& [key, value] : contents.keys) put(file, key, *value);
-                          },
-                          [&](data::Loader* loader) {
-                            put(file, name + ".epoch", loader->position().epoch);
-                            put(file, name + ".sample", loader->position().sample);
-                          },
-                          [&](Values* values) {
-                            put(file, name, values->size());
-                            for (const auto& [key, value] : *values) {
-                              put(file, name + "." + key, value);
-                            }
-                          },
-                          [&](auto* number) { put(file, name, *number); }},
-               entry.second);
+    std::visit(
+        Overloaded{[&](const TreeRef& tree) {
+                     const Contents contents(name, tree);
+                     for (const auto& [key, handle] : contents.tensors) {
+                       file.tensors.emplace(key, *handle);
+                     }
+                     for (const auto& [key, value] : contents.keys) put(file, key, *value);
+                   },
+                   [&](data::Loader* loader) {
+                     put(file, name + ".epoch", loader->position().epoch);
+                     put(file, name + ".sample", loader->position().sample);
+                   },
+                   [&](Values* values) {
+                     put(file, name, values->size());
+                     for (const auto& [key, value] : *values) {
+                       put(file, name + "." + key, value);
+                     }
+                   },
+                   [](Tally* /*gathered*/) {}, [&](auto* number) { put(file, name, *number); }},
+        entry.second);
   }
   replace_file(path_, file);
   distributed::barrier();
@@ -229,6 +240,16 @@ bool Checkpoint::load() const {
           Overloaded{[&](const TreeRef& tree) { plan_tree(changes, file, name, tree); },
                      [&](data::Loader* loader) { plan_loader(changes, file, name, loader); },
                      [&](Values* values) { plan(changes, values, values_under(file, name)); },
+                     [&](Tally* tally) {
+                       Tally stored;
+                       for (const auto& [key, statistics] : file.tensors) {
+                         if (!key.starts_with(name + ".")) continue;
+                         Tally::Pool& pool = stored.pools_[key.substr(name.size() + 1)];
+                         if (distributed::rank() == 0)
+                           pool.statistics = statistics.to_vector<double>();
+                       }
+                       plan(changes, tally, std::move(stored));
+                     },
                      [&]<class T>(T* number) { plan(changes, number, get<T>(file, name)); }},
           entry.second);
     }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/support/fail.h"
+#include "graph/support/utf8.h"
 
 namespace sinter::frontend {
 namespace {
@@ -18,7 +19,7 @@ std::string number(double value) {
 std::string member(const char* key, const train::Values& values) {
   std::string list;
   for (const auto& [name, value] : values) {
-    list += text("{}\"{}\": {}", list.empty() ? "" : ", ", name, number(value));
+    list += text("{}\"{}\": {}", list.empty() ? "" : ", ", without_controls(name), number(value));
   }
   return values.empty() ? "" : text(", \"{}\": {{{}}}", key, list);
 }

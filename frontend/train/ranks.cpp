@@ -15,6 +15,20 @@ std::vector<std::uint64_t> from_each_rank(std::uint64_t value) {
   return distributed::all_gather(tensor({value}, Device::cpu())).to_vector<std::uint64_t>();
 }
 
+std::vector<std::vector<double>> from_each_rank(std::vector<double> values) {
+  if (distributed::world_size() == 1) return {std::move(values)};
+  const std::vector<std::uint64_t> sizes = from_each_rank(values.size());
+  values.resize(std::max<std::uint64_t>(std::ranges::max(sizes), 1));
+  const std::vector<double> all =
+      distributed::all_gather(tensor(values, Device::cpu())).to_vector<double>();
+  std::vector<std::vector<double>> parts;
+  for (const std::uint64_t size : sizes) {
+    const double* first = &all[parts.size() * values.size()];
+    parts.emplace_back(first, first + size);
+  }
+  return parts;
+}
+
 bool on_any_rank(bool holds) {
   return std::ranges::max(from_each_rank(holds ? 1 : 0)) == 1;
 }

@@ -10,6 +10,7 @@ namespace sinter::frontend {
 
 /// Each rank's `value`, in their order.
 std::vector<std::uint64_t> from_each_rank(std::uint64_t value);
+std::vector<std::vector<double>> from_each_rank(std::vector<double> values);
 bool on_any_rank(bool holds);
 
 /// A position of the generator for this rank, far from those that the others make of `shared`.

@@ -7,29 +7,21 @@
 
 #include "frontend/nn/modules.h"
 #include "graph/support/fail.h"
+#include "graph/support/utf8.h"
 
-namespace sinter {
-
-Tensor train::accuracy(const Tensor& scores, const Tensor& labels) {
-  const Tensor chosen = argmax(scores, -1);
-  if (!is_integer(labels.dtype()) || chosen.shape() != labels.shape()) {
-    fail("accuracy: expected integer labels of {}, got {}{}", chosen.shape(), labels.dtype(),
-         labels.shape());
-  }
-  return mean(chosen == astype(labels, i64));
-}
-
-namespace frontend {
+namespace sinter::frontend {
 namespace {
 
 void check_metrics(const train::Metrics& metrics) {
-  if (!metrics.contains("loss")) fail("Trainer: expected a metric named loss");
+  if (!metrics.contains("loss") || !metrics.at("loss").is_mean())
+    fail("Trainer: expected a metric named loss, which is a mean over the batch");
   for (const auto& [name, value] : metrics) {
     const auto is_awkward = [](unsigned char c) { return c < ' ' || c == '"' || c == '\\'; };
     if (name.empty() || std::ranges::any_of(name, is_awkward)) {
-      fail("Trainer: expected a metric's name without quotes or backslashes, got '{}'", name);
+      fail("Trainer: expected a metric's name without quotes or backslashes, got '{}'",
+           without_controls(name));
     }
-    if (value.elements() != 1) {
+    if (value.is_mean() && value.elements() != 1) {
       fail("Trainer: expected {} to be a mean over the batch, got {}", name, value.shape());
     }
   }
@@ -38,12 +30,18 @@ void check_metrics(const train::Metrics& metrics) {
 Measurement measurement_of(const train::Metrics& metrics, const Tensor& rate) {
   std::vector<std::string> names;
   std::vector<Tensor> values;
+  train::Metrics pooled;
   for (const auto& [name, value] : metrics) {
+    if (!value.is_mean()) {
+      pooled.emplace(name, value);
+      continue;
+    }
     names.push_back(name);
     values.push_back(astype(reshape(value, {}), f32));
   }
   if (rate.is_defined()) values.push_back(rate);
-  return {stack(values), std::make_shared<const std::vector<std::string>>(std::move(names))};
+  return {stack(values), std::make_shared<const std::vector<std::string>>(std::move(names)),
+          std::move(pooled)};
 }
 
 /// The metrics travel with the gradients, in the bucket that is sent last.
@@ -54,16 +52,6 @@ void average_over_ranks(Measurement& measurement, TreeRef gradients, const Tenso
   all = distributed::average_gradients(all, {.weight = share});
   measurement.values = all[0];
   for (std::size_t i = 0; i < members.size(); ++i) *members[i].handle = all[i + 1];
-}
-
-void average_over_ranks(train::Values& values) {
-  std::vector<double> own;
-  own.reserve(values.size());
-  for (const auto& [name, value] : values) own.push_back(value);
-  const std::vector<double> sums =
-      distributed::all_reduce(tensor(own, Device::cpu())).to_vector<double>();
-  for (std::size_t i = 0; auto& [name, value] : values)
-    value = sums[i++] / distributed::world_size();
 }
 
 /// Puts every module in eval mode, and afterwards back in its own.
@@ -95,15 +83,15 @@ std::optional<SharedBatch> next_batch(data::Loader& loader) {
   const auto [rank, ranks] = loader.options().shard;
   const std::int64_t own = samples / ranks + (rank < samples % ranks ? 1 : 0);
   return SharedBatch{std::move(*fields), samples,
-                     static_cast<double>(own * ranks) / static_cast<double>(samples)};
+                     static_cast<double>(own * ranks) / static_cast<double>(samples), own};
 }
 
-void Tally::add(const train::Values& values, std::int64_t count) {
+void Means::add(const train::Values& values, std::int64_t count) {
   for (const auto& [name, value] : values) sums[name] += value * static_cast<double>(count);
   samples += count;
 }
 
-train::Values Tally::take() {
+train::Values Means::take() {
   train::Values means = std::exchange(sums, {});
   for (auto& [name, value] : means) value /= static_cast<double>(samples);
   samples = 0;
@@ -146,13 +134,13 @@ Measurement Steps::record_training(const data::Batch& batch, const Tensor& share
   return measurement;
 }
 
-train::Values Steps::evaluate(data::Loader& loader) const {
+train::Results Steps::evaluate(data::Loader& loader) const {
   if (loader.size() == 0) fail("Trainer: the data to evaluate has no batch");
   if (loader.options().shard.count > 1) check_shard(loader);
   const EvalMode mode(model());
   const data::Position position = loader.position();
   loader.seek({});
-  Tally tally;
+  train::Tally tally;
   // Each result is read while the next batch runs.
   std::optional<std::pair<Measurement, SharedBatch>> unread;
   do {
@@ -160,14 +148,14 @@ train::Values Steps::evaluate(data::Loader& loader) const {
     const auto earlier = std::exchange(unread, std::nullopt);
     if (batch) unread.emplace(measure_(batch->fields), *batch);
     if (!earlier) continue;
-    train::Values values = read(earlier->first);
-    for (auto& [name, value] : values) value *= earlier->second.share;
-    tally.add(values, earlier->second.samples);
+    train::Metrics metrics = earlier->first.pooled;
+    for (const auto& [name, mean] : read(earlier->first))
+      metrics.emplace(name, tensor({mean}, Device::cpu()));
+    tally.add(metrics, earlier->second.own_samples);
   } while (unread);
   loader.seek(position);
-  train::Values means = tally.take();
-  if (loader.options().shard.count > 1) average_over_ranks(means);
-  return means;
+  using enum train::Tally::Ranks;
+  return tally.results(loader.options().shard.count > 1 ? all : own);
 }
 
 void check_shard(const data::Loader& loader) {
@@ -179,5 +167,4 @@ void check_shard(const data::Loader& loader) {
       distributed::rank(), distributed::world_size(), rank, ranks);
 }
 
-}  // namespace frontend
-}  // namespace sinter
+}  // namespace sinter::frontend

@@ -13,11 +13,15 @@ namespace sinter::frontend {
 
 /// What a step measured. It is read later, so that a GPU need not be waited for.
 struct Measurement {
-  /// In the order of `names`, and then, for training, the learning rate.
+  /// The means, in the order of `names`, and then, for training, the learning rate.
   Tensor values;
   std::shared_ptr<const std::vector<std::string>> names;
+  train::Metrics pooled;
 
-  void visit_state(StateVisitor& visit) { visit(values); }
+  void visit_state(StateVisitor& visit) {
+    visit(values);
+    for (auto& [name, metric] : pooled) visit(name, metric);
+  }
 };
 
 /// A batch, and its place in the whole of which the other ranks hold the rest.
@@ -27,6 +31,8 @@ struct SharedBatch {
   std::int64_t samples;
   /// This rank's samples over the mean of all ranks.
   double share;
+  /// Of this rank, without one that only keeps its batch from being empty.
+  std::int64_t own_samples;
 };
 
 /// Throws unless the loader's shard is this rank's.
@@ -35,8 +41,8 @@ void check_shard(const data::Loader& loader);
 /// Nothing at the end of an epoch.
 std::optional<SharedBatch> next_batch(data::Loader& loader);
 
-/// Sums of metrics over samples.
-struct Tally {
+/// Sums of the metrics that are means.
+struct Means {
   /// `values` are means over `count` samples.
   void add(const train::Values& values, std::int64_t count);
   /// Gives the means, and starts anew.
@@ -57,7 +63,7 @@ class Steps {
   optim::Optimizer& optimizer() const { return optimizer_; }
 
   Measurement train(const SharedBatch& batch) const { return train_(batch.fields, batch.share); }
-  train::Values evaluate(data::Loader& loader) const;
+  train::Results evaluate(data::Loader& loader) const;
 
   /// For `State`.
   void visit_state(StateVisitor& visit) const { objective_.model.walk(visit); }

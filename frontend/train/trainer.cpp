@@ -1,5 +1,6 @@
 #include <sinter/distributed.h>
 #include <sinter/nn/module.h>
+#include <sinter/train/events.h>
 #include <sinter/train/trainer.h>
 
 #include <algorithm>
@@ -17,7 +18,19 @@
 namespace sinter::train {
 namespace {
 
-using frontend::Tally;
+/// The metrics of the batches since some step.
+struct Span {
+  /// Starts anew.
+  Results take(Tally::Ranks ranks = Tally::Ranks::all) {
+    Results results = std::exchange(pooled, {}).results(ranks);
+    results.values.merge(means.take());
+    return results;
+  }
+
+  /// The step itself has averaged these over the ranks.
+  frontend::Means means;
+  Tally pooled;
+};
 
 /// How many batches may run before their metrics are read.
 constexpr std::size_t most_unread = 16;
@@ -40,6 +53,7 @@ FitOptions checked(FitOptions options) {
   if (distributed::rank() != 0) {
     options.quiet = true;
     options.log.clear();
+    options.tensorboard.clear();
     options.best_weights.clear();
   }
   return options;
@@ -50,7 +64,11 @@ class Run {
  public:
   Run(frontend::Steps& steps, data::Loader& training, data::Loader* validation,
       const FitOptions& options)
-      : steps_(steps), training_(training), validation_(validation), options_(checked(options)) {
+      : steps_(steps),
+        training_(training),
+        validation_(validation),
+        options_(checked(options)),
+        is_logged_(frontend::on_any_rank(!options_.log.empty() || !options_.tensorboard.empty())) {
     frontend::check_shard(training);
     if (training.size() == 0) fail("fit: the training data has no batch");
     if (training.batches_left() == 0) training.next();
@@ -66,7 +84,8 @@ class Run {
 
     const bool resumes = open_checkpoint();
     log_.emplace(options_.log, resumes && log_size_ >= 0 ? std::optional(log_size_) : std::nullopt);
-    progress_.emplace(!options_.quiet, options_.epochs, last_step());
+    if (!options_.tensorboard.empty()) events_.emplace(options_.tensorboard).purge_from(step_ + 1);
+    progress_.emplace(!options_.quiet, options_.epochs, last_step(), *training.options().device);
     if (resumes) {
       progress_->note(
           text("resuming from '{}' after step {}", options_.checkpoint.string(), step_));
@@ -93,7 +112,10 @@ class Run {
 
       if (is_every(options_.log_every)) {
         read_metrics();
-        log_->write("steps", {step_, epoch, since_log_.take()}, rate_);
+        const Report steps{step_, epoch, since_log_.take().values};
+        log_->write("steps", steps, rate_);
+        write_events("steps/", steps.training);
+        write_events("", {{"learning_rate", rate_}});
       }
       const bool reports = ends_epoch || is_every(options_.validate_every) || is_over();
       if (reports) report(epoch);
@@ -104,6 +126,7 @@ class Run {
       progress_->note(text("stopped early: the best {} was {:.4g}, at step {}", options_.monitor,
                            result_.best_value, result_.best_step));
     }
+    progress_->finish();
     result_.stopped_early = is_stalled();
     return result_;
   }
@@ -112,6 +135,7 @@ class Run {
   struct Unread {
     frontend::Measurement measurement;
     std::int64_t samples;
+    std::int64_t own_samples;
     std::int64_t step;
   };
 
@@ -125,9 +149,11 @@ class Run {
     file.add("report_step", result_.last.step).add("report_epoch", result_.last.epoch);
     file.add("report_training", result_.last.training);
     file.add("report_validation", result_.last.validation);
-    file.add("sums_since_report", since_report_.sums);
-    file.add("samples_since_report", since_report_.samples);
-    file.add("sums_since_log", since_log_.sums).add("samples_since_log", since_log_.samples);
+    for (const auto& [name, span] : {std::pair("report", &since_report_), {"log", &since_log_}}) {
+      file.add(text("sums_since_{}", name), span->means.sums);
+      file.add(text("samples_since_{}", name), span->means.samples);
+      file.add(text("pooled_since_{}", name), span->pooled);
+    }
     const bool resumes = file.load();
     // With another batch size, what was left of the epoch may not fill a batch.
     if (training_.batches_left() == 0) training_.next();
@@ -156,16 +182,30 @@ class Run {
 
   void run_batch(std::int64_t epoch) {
     const frontend::SharedBatch batch = frontend::next_batch(training_).value();
-    unread_.push_back({steps_.train(batch), batch.samples, ++step_});
+    unread_.push_back({steps_.train(batch), batch.samples, batch.own_samples, ++step_});
     // A name that is misspelled shows now, not after an epoch.
-    const std::vector<std::string>& names = *unread_.back().measurement.names;
-    if (std::ranges::find(names, options_.monitor) == names.end()) {
-      fail("fit: there is no metric {} to monitor; there are {}", options_.monitor,
-           frontend::listed(names));
-    }
+    if (!std::exchange(has_run_, true)) check_monitor(unread_.back().measurement);
     const bool is_shown = progress_->advance({epoch, step_, batch.samples});
-    if (is_shown || unread_.size() >= most_unread) read_metrics();
-    if (is_shown) progress_->show(Tally(since_report_).take());
+    if (!is_shown && unread_.size() < most_unread) return;
+    read_metrics();
+    // The batch that redraws after a report would make a noisy point by itself.
+    if (step_ == 1 || step_ > result_.last.step + 1) plot();
+    if (is_shown) progress_->show(frontend::Means(since_report_.means).take());
+  }
+
+  void check_monitor(const frontend::Measurement& measurement) const {
+    std::vector<std::string> names = *measurement.names;
+    for (const auto& [name, metric] : measurement.pooled) names.push_back(name);
+    if (std::ranges::find(names, options_.monitor) != names.end()) return;
+    fail("fit: there is no metric {} to monitor; there are {}", options_.monitor,
+         frontend::listed(names));
+  }
+
+  void plot() { progress_->plot(since_plot_.take(Tally::Ranks::own).values); }
+
+  void write_events(const std::string& prefix, const Values& values) {
+    if (!events_) return;
+    for (const auto& [name, value] : values) events_->add_scalar(prefix + name, value, step_);
   }
 
   void read_metrics() {
@@ -179,19 +219,26 @@ class Run {
             "the data",
             values.at("loss"), each.step);
       }
-      since_report_.add(values, each.samples);
-      since_log_.add(values, each.samples);
+      const auto add_to = [&](Span& span, bool pools) {
+        span.means.add(values, each.samples);
+        if (pools) span.pooled.add(each.measurement.pooled, each.own_samples);
+      };
+      add_to(since_report_, true);
+      add_to(since_log_, is_logged_);
+      if (progress_->has_curves()) add_to(since_plot_, true);
     }
   }
 
   void report(std::int64_t epoch) {
     read_metrics();
-    if (since_report_.samples == 0) {
+    if (since_report_.means.samples == 0) {
       fail("fit: no loss was finite from step {} to {}", result_.last.step + 1, step_);
     }
-    Report& last = result_.last = {step_, epoch, since_report_.take()};
+    const Results trained = since_report_.take();
     frontend::share_buffers(steps_.model());
-    if (validation_ != nullptr) last.validation = steps_.evaluate(*validation_);
+    const Results validated = validation_ != nullptr ? steps_.evaluate(*validation_) : Results();
+    const Report& last = result_.last = {
+        step_, epoch, trained.values, validated.values, trained.arrays, validated.arrays};
     const Values& compared = validation_ != nullptr ? last.validation : last.training;
     if (!compared.contains(options_.monitor)) {
       fail("fit: the validation has no metric {} to monitor", options_.monitor);
@@ -207,6 +254,10 @@ class Run {
       ++stale_reports_;
     }
     log_->write("report", last, rate_);
+    write_events("training/", last.training);
+    write_events("validation/", last.validation);
+    if (!is_every(options_.log_every)) write_events("", {{"learning_rate", rate_}});
+    plot();
     progress_->report(last);
     if (options_.on_report) options_.on_report(last);
   }
@@ -221,11 +272,15 @@ class Run {
   data::Loader& training_;
   data::Loader* validation_;
   const FitOptions options_;
+  const bool is_logged_;
   std::optional<Checkpoint> checkpoint_;
   std::optional<frontend::MetricsLog> log_;
+  std::optional<EventWriter> events_;
   std::optional<frontend::TrainingProgress> progress_;
   std::vector<Unread> unread_;
   double rate_ = 0;
+  bool has_run_ = false;
+  Span since_plot_;
 
   // A checkpoint holds the rest.
   std::int64_t step_ = 0;
@@ -233,8 +288,8 @@ class Run {
   std::int64_t log_size_ = -1;
   std::int64_t stale_reports_ = 0;
   FitResult result_;
-  Tally since_report_;
-  Tally since_log_;
+  Span since_report_;
+  Span since_log_;
 };
 
 }  // namespace
@@ -262,6 +317,10 @@ FitResult Trainer::fit(data::Loader& training, data::Loader& validation,
 }
 
 Values Trainer::evaluate(data::Loader& loader) {
+  return evaluate_all(loader).values;
+}
+
+Results Trainer::evaluate_all(data::Loader& loader) {
   return parts_->steps.evaluate(loader);
 }
 

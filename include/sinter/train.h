@@ -7,4 +7,6 @@
 #include <sinter/nn.h>
 #include <sinter/optim.h>
 #include <sinter/train/checkpoint.h>
+#include <sinter/train/events.h>
+#include <sinter/train/metrics.h>
 #include <sinter/train/trainer.h>

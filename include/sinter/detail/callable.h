@@ -46,7 +46,8 @@ concept HasNumberParameter = (Index < std::tuple_size_v<Parameters<F>>) &&
 
 template <class T>
 using ResultOf =
-    std::conditional_t<std::is_base_of_v<Tensor, std::decay_t<T>>, Tensor, std::decay_t<T>>;
+    std::conditional_t<std::is_base_of_v<Tensor, std::decay_t<T>> && !Visitable<std::decay_t<T>>,
+                       Tensor, std::decay_t<T>>;
 
 /// How many tensors `F` takes: for a generic lambda, the fewest that it accepts.
 template <class F, class... Tensors>

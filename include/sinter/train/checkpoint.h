@@ -2,6 +2,7 @@
 
 #include <sinter/export.h>
 #include <sinter/state.h>
+#include <sinter/train/metrics.h>
 
 #include <cstdint>
 #include <filesystem>
@@ -15,9 +16,6 @@ class Loader;
 }
 
 namespace sinter::train {
-
-/// Numbers by name, such as {"loss", 0.31}.
-using Values = std::map<std::string, double>;
 
 /// One file that holds all that a run needs to go on: what is added here, and the state of the
 /// random generator. What is added must outlive it. Under `mpirun`, every rank calls `save` and
@@ -37,6 +35,8 @@ class SINTER_API Checkpoint {
   Checkpoint& add(const std::string& name, std::int64_t& value);
   Checkpoint& add(const std::string& name, double& value);
   Checkpoint& add(const std::string& name, Values& values);
+  /// What all ranks have pooled, which rank 0 gets back. It is empty if the file has none.
+  Checkpoint& add(const std::string& name, Tally& tally);
 
   /// Replaces the file in one step, and makes its folder if need be. However the process ends, the
   /// file is the old checkpoint or the new one.
@@ -47,7 +47,7 @@ class SINTER_API Checkpoint {
   bool load() const;
 
  private:
-  using Part = std::variant<TreeRef, data::Loader*, std::int64_t*, double*, Values*>;
+  using Part = std::variant<TreeRef, data::Loader*, std::int64_t*, double*, Values*, Tally*>;
 
   Checkpoint& add_part(const std::string& name, Part part);
 

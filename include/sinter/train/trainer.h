@@ -5,6 +5,7 @@
 #include <sinter/export.h>
 #include <sinter/optim/optimizer.h>
 #include <sinter/train/checkpoint.h>
+#include <sinter/train/metrics.h>
 
 #include <cstdint>
 #include <filesystem>
@@ -17,21 +18,18 @@
 
 namespace sinter::train {
 
-/// Means over a batch, each of one element. The one named "loss" is minimized.
-using Metrics = std::map<std::string, Tensor>;
-
-/// The share of `labels` that have the greatest score on the last axis of `scores`.
-SINTER_API Tensor accuracy(const Tensor& scores, const Tensor& labels);
-
 /// Made after each epoch, after every `validate_every` batches, and after the last batch.
 struct Report {
   /// Batches so far, and the epoch that the last was in, from 1.
   std::int64_t step = 0;
   std::int64_t epoch = 0;
-  /// Means over the samples since the last report.
+  /// Over the samples since the last report.
   Values training = {};
   /// Empty without validation data.
   Values validation = {};
+  /// The metrics that are no single number. A checkpoint does not keep them.
+  Arrays training_arrays = {};
+  Arrays validation_arrays = {};
 };
 
 enum class Goal : std::uint8_t { minimize, maximize };
@@ -62,6 +60,8 @@ struct FitOptions {
   /// Gets a line of JSON for each report, and for every `log_every` batches.
   std::filesystem::path log = {};
   std::int64_t log_every = 100;
+  /// A folder that gets the same numbers, as an event file for TensorBoard.
+  std::filesystem::path tensorboard = {};
   /// Shows no progress on standard error.
   bool quiet = false;
 
@@ -95,6 +95,9 @@ struct Objective {
 
 inline train::Metrics as_metrics(train::Metrics metrics) {
   return metrics;
+}
+inline train::Metrics as_metrics(const std::map<std::string, Tensor>& means) {
+  return {means.begin(), means.end()};
 }
 inline train::Metrics as_metrics(const Tensor& loss) {
   return {{"loss", loss}};
@@ -138,8 +141,10 @@ class SINTER_API Trainer {
   FitResult fit(data::Loader& training, const FitOptions& options = {});
   FitResult fit(data::Loader& training, data::Loader& validation, const FitOptions& options = {});
 
-  /// The means of the metrics over the whole of `loader`, in eval mode. The loader keeps its place.
+  /// The metrics over the whole of `loader`, in eval mode. The loader keeps its place.
   Values evaluate(data::Loader& loader);
+  /// The same, with those that are no single number.
+  Results evaluate_all(data::Loader& loader);
 
   /// Makes a running `fit` save its checkpoint and return after its present batch. It may be called
   /// from a callback, another thread or a signal handler.

@@ -1,5 +1,6 @@
 #include "targets/cuda/driver/context.h"
 
+#include <algorithm>
 #include <array>
 
 #include "graph/support/fail.h"
