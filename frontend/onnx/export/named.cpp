@@ -132,7 +132,8 @@ Named named(const Step& step, const ir::ResizeParameters& how) {
   const bool is_onnx = how.arithmetic == How::Arithmetic::onnx_runtime;
   // ONNX Runtime filters only images, and these two coordinates are no longer ONNX's or take more.
   const bool is_image = how.mode == How::Mode::cubic ? from.rank() == 4 : from.rank() <= 5;
-  if (!is_image || how.antialias || how.rounding == How::Rounding::ceil_if_shrinking ||
+  if (!is_image || how.antialias || how.mode == How::Mode::lanczos ||
+      how.rounding == How::Rounding::ceil_if_shrinking ||
       how.coordinates == How::Coordinates::tf_crop_and_resize ||
       how.coordinates == How::Coordinates::tf_half_pixel_for_nn)
     return std::nullopt;

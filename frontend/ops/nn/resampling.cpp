@@ -38,7 +38,8 @@ void check_shuffled(const Tensor& x, std::int64_t factor) {
 Tensor frontend::grid_sampled(const Tensor& x, const Tensor& grid, const GridSampleOptions& options,
                               NearestRounding rounding) {
   check_floating(x, 3);
-  if (options.mode == Interpolation::area) refuse("expected a mode other than area");
+  if (options.mode == Interpolation::area || options.mode == Interpolation::lanczos)
+    refuse("expected a mode other than area or lanczos");
   const int axes = x.rank() - 2;
   if (!is_floating(grid.dtype()) || grid.rank() < 2 || grid.shape(0) != x.shape(0) ||
       grid.shape(-1) != axes) {

@@ -71,7 +71,10 @@ std::vector<ResizedAxis> resized_axes(const Tensor& x, const Resizing& how, cons
 }
 
 Filter filter_of(const Resizing& how) {
-  return {how.mode == Resizing::Mode::cubic ? Interpolation::cubic : Interpolation::linear,
+  using enum Interpolation;
+  return {how.mode == Resizing::Mode::lanczos ? lanczos
+          : how.mode == Resizing::Mode::cubic ? cubic
+                                              : linear,
           how.cubic_coefficient, how.exclude_outside};
 }
 
@@ -270,19 +273,23 @@ Tensor interpolate(const Operand& x, const InterpolateOptions& options) {
   using namespace frontend;
   using enum Interpolation;
   const OpCall call("interpolate", x);
-  const bool filters = options.mode == linear || options.mode == cubic;
+  const bool filters = options.mode == linear || options.mode == cubic || options.mode == lanczos;
   // The conversion back saturates.
   if (filters && x.dtype() == u8) return astype(interpolate(astype(x, f32), options) + 0.5, u8);
   Resizing how = sizes_for(x, options);
   if (!filters && (options.align_corners || options.antialias)) {
-    refuse("expected the linear or cubic mode with align_corners or antialias");
+    refuse("expected the linear or cubic mode, or lanczos, with align_corners or antialias");
   }
   if (filters || options.mode == area) check_floating(x, 3);
   if (options.mode == area) return averaged_to(x, how.extents);
   if (filters) {
-    how.mode = options.mode == cubic ? Resizing::Mode::cubic : Resizing::Mode::linear;
+    how.mode = options.mode == lanczos ? Resizing::Mode::lanczos
+               : options.mode == cubic ? Resizing::Mode::cubic
+                                       : Resizing::Mode::linear;
     if (options.align_corners) how.coordinates = Resizing::Coordinates::align_corners;
-    how.antialias = how.exclude_outside = options.antialias;
+    how.antialias = options.antialias;
+    // Lanczos's weights add up to 1 only once they are scaled, which this brings.
+    how.exclude_outside = options.antialias || options.mode == lanczos;
     if (options.mode == cubic) how.cubic_coefficient = options.antialias ? -0.5 : -0.75;
   } else {
     how.coordinates = options.mode == nearest ? Resizing::Coordinates::asymmetric

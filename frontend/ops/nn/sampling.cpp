@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
@@ -17,8 +18,19 @@ struct Taps {
   Tensor weights;
 };
 
-/// Keys' cubic convolution kernel, or a triangle.
+constexpr int lanczos_lobes = 3;
+
+Tensor windowed_sinc(const Tensor& distance) {
+  // Nearer than this the weight rounds to 1, and the square could underflow.
+  const Tensor is_near = distance < 1e-9;
+  const Tensor angle = std::numbers::pi * where(is_near, 1, distance);
+  const Tensor weight = lanczos_lobes * sin(angle) * sin(angle / lanczos_lobes) / square(angle);
+  return where(is_near, 1, where(distance >= lanczos_lobes, 0, weight));
+}
+
+/// Lanczos's kernel, Keys' cubic one, or a triangle.
 Tensor weight_at(const Tensor& distance, const Filter& filter) {
+  if (filter.mode == Interpolation::lanczos) return windowed_sinc(distance);
   if (filter.mode != Interpolation::cubic) return where(distance > 1, 0, 1 - distance);
   const double a = filter.cubic_coefficient;
   const Tensor near = ((a + 2) * distance - (a + 3)) * distance * distance + 1;
@@ -28,6 +40,7 @@ Tensor weight_at(const Tensor& distance, const Filter& filter) {
 
 /// The taps on each side of a coordinate, unless the filter is stretched.
 int reach_of(const Filter& filter) {
+  if (filter.mode == Interpolation::lanczos) return lanczos_lobes;
   return filter.mode == Interpolation::cubic ? 2 : 1;
 }
 

@@ -18,7 +18,7 @@ Tensor rounded_quotient(const Tensor& a, const Operand& b);
 Tensor picked(const Tensor& x, int axis, const Tensor& positions);
 
 struct Filter {
-  /// Linear or cubic.
+  /// Linear, cubic or Lanczos.
   Interpolation mode = Interpolation::linear;
   double cubic_coefficient = -0.75;
   /// Taps outside the axis are left out, where they would otherwise repeat the outermost element.

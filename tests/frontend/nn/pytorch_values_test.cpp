@@ -188,6 +188,17 @@ TEST_P(PyTorchValues, SimpleLayers) {
   });
 }
 
+TEST_P(PyTorchValues, LanczosResizingIsPillows) {
+  const Tensor x = stored("lanczos/x0");
+  const InterpolateOptions options{
+      .size = {7, 13}, .mode = Interpolation::lanczos, .antialias = true};
+  EXPECT_TRUE(is_close(interpolate(x, options), stored("lanczos/y"), usual));
+  EXPECT_TRUE(is_close(interpolate(ones_like(x), {.scale_factor = {2}, .mode = options.mode}),
+                       ones({1, 1, 38, 12}), usual));
+  EXPECT_TRUE(fails_with([&] { grid_sample(x, zeros({1, 1, 1, 2}), {.mode = options.mode}); },
+                         {"lanczos"}));
+}
+
 TEST_P(PyTorchValues, RecurrentLayers) {
   check("rnn", RNN(3, 2, {.bidirectional = true}),
         [](RNN& rnn, const Tensors& x) { return whole(rnn(x[0], {.hidden = x[1]})); });
