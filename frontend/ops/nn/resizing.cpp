@@ -88,6 +88,11 @@ Tensor nearest_as_pytorch(const Tensor& x, const ResizedAxis& each, const Resizi
 Tensor filtered_as_pytorch(const Tensor& x, const ResizedAxis& each, const Resizing& how) {
   if (each.growth() == Dim(1)) return x;
   const bool aligns = how.coordinates == Resizing::Coordinates::align_corners;
+  constexpr int most_phases = 4;
+  if (const Dim times = each.growth().value_or(0); !aligns && !how.antialias &&
+                                                   times.is_constant() && times.value() > 1 &&
+                                                   times.value() <= most_phases)
+    return enlarged(x, each.axis, static_cast<int>(times.value()), filter_of(how));
   const Tensor numbers = as_dtype(iota(each.to), x.dtype());
   // A result of one element has a step of 0.
   const ResizedAxis between_corners{each.axis, (each.from - 1) * min(each.to - 1, 1),
@@ -108,8 +113,13 @@ Tensor resize_as_pytorch(const Tensor& x, const std::vector<ResizedAxis>& axes,
                          const Resizing& how) {
   const bool filters = how.mode != Resizing::Mode::nearest;
   Tensor result = filters ? widened(x) : x;
-  for (auto each = axes.rbegin(); each != axes.rend(); ++each)
-    result = (filters ? filtered_as_pytorch : nearest_as_pytorch)(result, *each, how);
+  // The last axis is gathered element by element, so it goes when the others are shortest.
+  std::vector<ResizedAxis> order(axes.rbegin(), axes.rend());
+  std::ranges::stable_partition(order, [&](const ResizedAxis& each) {
+    return each.axis != axes.back().axis && ir::estimate(each.to) < ir::estimate(each.from);
+  });
+  for (const ResizedAxis& each : order)
+    result = (filters ? filtered_as_pytorch : nearest_as_pytorch)(result, each, how);
   return result;
 }
 
@@ -246,7 +256,7 @@ Tensor resize(const Tensor& x, const ir::ResizeParameters& how, const Tensor& re
   }
   const auto method =
       how.arithmetic == Resizing::Arithmetic::pytorch ? resize_as_pytorch : resize_as_onnx;
-  return composite_if_traced("interpolate", {x, region}, how, [&](const std::vector<Tensor>& in) {
+  return composite("interpolate", {x, region}, how, [&](const std::vector<Tensor>& in) {
     return as_dtype(method(in[0], resized_axes(in[0], how, in[1]), how), x.dtype());
   });
 }
@@ -257,8 +267,10 @@ Tensor interpolate(const Operand& x, const InterpolateOptions& options) {
   using namespace frontend;
   using enum Interpolation;
   const OpCall call("interpolate", x);
-  Resizing how = sizes_for(x, options);
   const bool filters = options.mode == linear || options.mode == cubic;
+  // The conversion back saturates.
+  if (filters && x.dtype() == u8) return astype(interpolate(astype(x, f32), options) + 0.5, u8);
+  Resizing how = sizes_for(x, options);
   if (!filters && (options.align_corners || options.antialias)) {
     refuse("expected the linear or cubic mode with align_corners or antialias");
   }
