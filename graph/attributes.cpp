@@ -29,6 +29,7 @@ Attributes default_attributes(Op op) {
     case Op::scatter: return ScatterAttributes{};
     case Op::reduce: return ReduceAttributes{};
     case Op::cumulative: return CumulativeAttributes{};
+    case Op::fourier: return FourierParameters{};
 
     case Op::composite: return CompositeAttributes{};
     case Op::checkpoint: return CheckpointAttributes{};

@@ -347,6 +347,8 @@ struct ResultAttributes {
 /// `print` writes its operand to the log. It has no results, and runs though no output needs it.
 struct PrintAttributes {
   std::string label;
+  /// The operand is pairs that stand for complex numbers. Only planning sets it, so it is no field.
+  bool shows_pairs = false;
   static void fields(auto& self, auto&& field) { field("label", self.label); }
 };
 
@@ -376,14 +378,13 @@ struct NoAttributes {
   static void fields(auto& /*self*/, auto&& /*field*/) {}
 };
 
-using Attributes =
-    std::variant<NoAttributes, InputAttributes, LiteralAttributes, DimensionAttributes,
-                 IotaAttributes, CastAttributes, ShapeAttributes, PermuteAttributes,
-                 SliceAttributes, WindowAttributes, PadAttributes, AxisAttributes,
-                 ScatterAttributes, ReduceAttributes, CumulativeAttributes, CollectiveAttributes,
-                 CompositeAttributes, CheckpointAttributes, CustomVjpAttributes, CondAttributes,
-                 ScanAttributes, WhileAttributes, KernelAttributes, RoutineAttributes,
-                 ResultAttributes, PrintAttributes, SizeAttributes, RequireAttributes>;
+using Attributes = std::variant<
+    NoAttributes, InputAttributes, LiteralAttributes, DimensionAttributes, IotaAttributes,
+    CastAttributes, ShapeAttributes, PermuteAttributes, SliceAttributes, WindowAttributes,
+    PadAttributes, AxisAttributes, ScatterAttributes, ReduceAttributes, CumulativeAttributes,
+    CollectiveAttributes, CompositeAttributes, CheckpointAttributes, CustomVjpAttributes,
+    CondAttributes, ScanAttributes, WhileAttributes, KernelAttributes, RoutineAttributes,
+    ResultAttributes, PrintAttributes, SizeAttributes, RequireAttributes, FourierParameters>;
 
 /// Null unless these are the attributes of a named operation of that kind.
 template <class Kind>

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/complex.h"
 #include "graph/control.h"
 #include "graph/exchange.h"
 #include "graph/support/fail.h"
@@ -32,6 +33,7 @@ class TypeRule {
     if (type.shape.rank() > max_rank) {
       fail("{}: expected a rank of at most {}, got {}", op_, max_rank, type.shape.rank());
     }
+    if (is_complex(type.dtype)) check_complex_result(op_, type);
     if (!is_elementwise(op_)) {
       for (const Dim& extent : type.shape) {
         require(extent, [&] { return text("expected extents of 0 or more, got {}", type.shape); });
@@ -65,6 +67,10 @@ class TypeRule {
       fail("{}: expected {} operands, got {}", op_, info(op_).operands, count);
     }
     if (count == 0) return;
+    for (const TensorType* given : operands_) {
+      if (is_complex(given->dtype) && !takes_complex(op_, attributes_))
+        fail("{}: expected a real dtype, got {}", op_, given->dtype);
+    }
     const DType dtype = operand(0).dtype;
     const auto expect = [&](bool fits, const char* kind) {
       if (!fits) fail("{}: expected {} dtype, got {}", op_, kind, dtype);
@@ -75,6 +81,7 @@ class TypeRule {
       case Domain::floating: expect(is_floating(dtype), "a floating"); break;
       case Domain::integer: expect(is_integer(dtype), "an integer"); break;
       case Domain::bits: expect(!is_floating(dtype), "an integer or boolean"); break;
+      case Domain::complex: expect(is_complex(dtype), "a complex"); break;
     }
   }
 
@@ -127,6 +134,7 @@ class TypeRule {
 
   TensorType structured() const {
     if (is_collective(op_)) return exchanged_type(op_, operand(0), get<CollectiveAttributes>());
+    if (info(op_).op_class == OpClass::parts) return parts_type(op_, operands_);
     switch (op_) {
       case Op::input: return get<InputAttributes>().type;
       case Op::literal: return {get<LiteralAttributes>().value.dtype, {}};
@@ -145,6 +153,7 @@ class TypeRule {
       case Op::reduce: return reduce(get<ReduceAttributes>());
       case Op::overlap_add: return overlap_add(get<WindowAttributes>());
       case Op::cumulative: return cumulative(get<CumulativeAttributes>());
+      case Op::fourier: return fourier(get<FourierParameters>());
       case Op::matmul: return matmul();
       case Op::sort: return sort();
       case Op::pack_bytes: return pack_bytes(get<AxisAttributes>().axis);
@@ -335,6 +344,15 @@ class TypeRule {
     return result;
   }
 
+  TensorType fourier(const FourierParameters& how) const {
+    const auto expectation = [&] {
+      return text("expected a length from 1 to 2^30, got {}", how.length);
+    };
+    require(how.length - 1, expectation);
+    require(FourierParameters::longest - how.length, expectation);
+    return how.result_type(operands_);
+  }
+
   TensorType pack_bytes(int axis) const {
     check_axis(axis, shape());
     const std::optional<Dim> words = exact_quotient(shape()[axis], word_bytes);
@@ -399,6 +417,8 @@ class TypeRule {
               [&] { return text("expected a length of 0 or more, got {}", scan->length); });
     }
     if (const auto* kernel = std::get_if<KernelAttributes>(&attributes_)) {
+      if (std::ranges::any_of(kernel->call().dtypes, is_complex))
+        fail("kernel: expected real results; give pairs, and take view_as_complex of them");
       for (const Shape& result : kernel->call().shapes) {
         for (const Dim& extent : result)
           require(extent, [&] { return text("expected extents of 0 or more, got {}", result); });

@@ -89,7 +89,13 @@
   X(size,          control,     1, integer,  0)                                                    \
   X(require,       control,     0, any,      0)                                                    \
   X(pack_bytes,    indexing,    1, integer,  0)  /* see graph/words.h, as for the next */          \
-  X(dot_bytes,     elementwise, 2, integer,  2)
+  X(dot_bytes,     elementwise, 2, integer,  2)                                                    \
+  X(real,          parts,       1, complex,  0)                                                    \
+  X(imag,          parts,       1, complex,  0)                                                    \
+  X(complex,       parts,       2, floating, 0)  /* of f32 or f64 */                               \
+  X(view_as_real,  parts,       1, complex,  0)  /* adds a last axis of 2 */                       \
+  X(view_as_complex,parts,      1, floating, 0)                                                    \
+  X(fourier,       opaque,      1, floating, 0)
 // clang-format on
 
 namespace sinter::ir {
@@ -113,11 +119,13 @@ enum class OpClass : std::uint8_t {
   call,
   control,  ///< Runs bodies, or a kernel. It has no value itself: its only users are `result`
             ///< nodes.
-  result
+  result,
+  parts  ///< Goes between complex numbers and reals. The first pass replaces it by views.
 };
 
-/// `number` is anything but a boolean; `bits` is an integer or a boolean.
-enum class Domain : std::uint8_t { any, number, floating, integer, bits };
+/// `number` is anything but a boolean; `bits` is an integer or a boolean. graph/complex.h says
+/// which other ops take complex numbers.
+enum class Domain : std::uint8_t { any, number, floating, integer, bits, complex };
 
 struct OpInfo {
   Op op;

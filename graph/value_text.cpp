@@ -87,6 +87,12 @@ void widen_exponents(Words& words) {
   }
 }
 
+void align_right(Words& words) {
+  std::size_t width = 0;
+  for (const std::string& word : words) width = std::max(width, word.size());
+  for (std::string& word : words) word.insert(0, width - word.size(), ' ');
+}
+
 /// Words whose decimal points line up once they are aligned on the right.
 Words float_words(const std::vector<double>& values, DType dtype) {
   const bool is_scientific = needs_exponent(values, dtype);
@@ -125,9 +131,47 @@ std::string lone_float_word(double value, DType dtype) {
   return word.back() == '.' ? word + '0' : word;
 }
 
+double part_at(DType dtype, const void* elements, std::int64_t offset, int part) {
+  const std::size_t bytes = size_of(part_dtype(dtype));
+  return Scalar::load(part_dtype(dtype),
+                      static_cast<const std::byte*>(elements) + (2 * offset + part) * bytes)
+      .to_double();
+}
+
+/// With its sign, and with a "j" before any spaces that end it.
+std::string imaginary_word(std::string word) {
+  word.insert(word.find_last_not_of(' ') + 1, "j");
+  return word.starts_with('-') ? word : '+' + word;
+}
+
+/// Each part is laid out by itself.
+Words complex_words(DType dtype, const void* elements, const std::vector<std::int64_t>& offsets) {
+  std::array<Words, 2> parts;
+  for (const int part : {0, 1}) {
+    std::vector<double> values;
+    values.reserve(offsets.size());
+    for (const std::int64_t offset : offsets)
+      values.push_back(part_at(dtype, elements, offset, part));
+    parts[part] = float_words(values, part_dtype(dtype));
+  }
+  for (std::string& word : parts[1]) word = imaginary_word(word);
+  align_right(parts[1]);
+  for (std::size_t i = 0; i < offsets.size(); ++i) parts[0][i] += parts[1][i];
+  return parts[0];
+}
+
+std::string lone_complex_word(DType dtype, const void* element) {
+  const auto word = [&](int part) {
+    const std::string full = lone_float_word(part_at(dtype, element, 0, part), part_dtype(dtype));
+    return full.substr(0, full.size() - (full.ends_with(".0") ? 2 : 0));
+  };
+  return word(0) == "0" ? word(1) + "j" : text("({}{})", word(0), imaginary_word(word(1)));
+}
+
 Words words_at(const TensorType& type, const void* elements,
                const std::vector<std::int64_t>& offsets) {
   const DType dtype = type.dtype;
+  if (is_complex(dtype)) return complex_words(dtype, elements, offsets);
   std::vector<double> floats;
   Words words;
   for (const std::int64_t offset : offsets) {
@@ -160,9 +204,7 @@ class TextLayout {
       offsets = std::move(inner);
     }
     words_ = words_at(type, elements, offsets);
-    std::size_t width = 0;
-    for (const std::string& word : words_) width = std::max(width, word.size());
-    for (std::string& word : words_) word.insert(0, width - word.size(), ' ');
+    align_right(words_);
   }
 
   std::string finish() {
@@ -218,6 +260,7 @@ class TextLayout {
 }  // namespace
 
 std::string value_text(const TensorType& type, const void* elements) {
+  if (type.shape.empty() && is_complex(type.dtype)) return lone_complex_word(type.dtype, elements);
   if (type.shape.empty() && is_floating(type.dtype))
     return lone_float_word(Scalar::load(type.dtype, elements).to_double(), type.dtype);
   return type.shape.elements() == 0 ? "[]" : TextLayout(type, elements).finish();

@@ -26,6 +26,8 @@ void check_inputs(const Graph& graph) {
     if (input.kind == InputKind::scalar && !type.shape.empty()) {
       fail("{}: expected a scalar of rank 0, got {}", name, type);
     }
+    if (input.kind == InputKind::scalar && is_complex(type.dtype))
+      fail("{}: expected a real scalar, got {}", name, type);
     if (input.value == nullptr) {
       if (input.kind == InputKind::constant || input.kind == InputKind::parameter) {
         fail("{}: expected a stored value for a constant or parameter", name);

@@ -16,6 +16,8 @@ std::vector<ir::TensorType> Builder::types(std::span<const NodeId> nodes) const 
 }
 
 NodeId Builder::literal(ir::Scalar value) {
+  if (is_complex(value.dtype))
+    return cast(literal(value.cast(ir::part_dtype(value.dtype))), value.dtype);
   return add(Op::literal, {}, ir::LiteralAttributes{value});
 }
 

@@ -169,7 +169,8 @@ class CallBuilder {
   /// Integers are often indices, so they stay small.
   static Tensor made_up(const TensorSpec& spec) {
     const Tensor noise = random::normal(spec.shape);
-    return astype(is_floating(spec.dtype) ? noise : noise > 0, spec.dtype);
+    return astype(is_floating(spec.dtype) || is_complex(spec.dtype) ? noise : noise > 0,
+                  spec.dtype);
   }
 
   const Graph& graph_;

@@ -10,7 +10,8 @@ namespace sinter::frontend {
 /// True if keeping the op's result saves work. Sources and views of one tensor are free to repeat,
 /// and may be far larger than what they are made from.
 constexpr bool is_computation(ir::Op op) {
-  return ir::info(op).op_class != ir::OpClass::source &&
+  return ir::info(op).op_class != ir::OpClass::source && op != ir::Op::view_as_real &&
+         op != ir::Op::view_as_complex &&
          (!ir::is_view(op) || op == ir::Op::concatenate || op == ir::Op::pad);
 }
 

@@ -12,7 +12,7 @@ namespace sinter {
 
 std::string to_string(const Tensor& tensor) {
   const frontend::LazyNode& node = frontend::node_of(tensor);
-  if (node.type.shape.empty()) {
+  if (node.type.shape.empty() && !is_complex(node.type.dtype)) {
     const ir::Scalar value = frontend::read_scalar(tensor);
     return ir::value_text(node.type, &value.bits);
   }

@@ -6,6 +6,8 @@
 #include "frontend/core/context.h"
 #include "frontend/core/lazy_node.h"
 #include "frontend/core/walk.h"
+#include "frontend/ops/complex/primitives.h"
+#include "graph/complex.h"
 #include "graph/infer_type.h"
 #include "graph/support/fail.h"
 
@@ -32,8 +34,10 @@ ir::TensorType result_type(Op op, const std::vector<Tensor>& operands,
 /// For a node that has no placed operand. An update is placed so that it can be done in place.
 Placement placement_of(const LazyNode& node) {
   if (ir::info(node.op).op_class == ir::OpClass::update) return Placement::placed;
-  const bool stays_weak = (ir::is_elementwise(node.op) || node.op == Op::composite) &&
-                          node.op != Op::cast && node.op != Op::bitcast &&
+  const bool keeps_shape = ir::is_elementwise(node.op) || node.op == Op::real ||
+                           node.op == Op::imag || node.op == Op::complex;
+  const bool stays_weak = (keeps_shape || node.op == Op::composite) && node.op != Op::cast &&
+                          node.op != Op::bitcast &&
                           std::all_of(node.operands.begin(), node.operands.end(), is_weak);
   return stays_weak ? Placement::weak : Placement::unplaced;
 }
@@ -73,6 +77,11 @@ std::shared_ptr<const ir::Graph> trace_body(
 }  // namespace
 
 Tensor record(Op op, std::vector<Tensor> operands, ir::Attributes attributes) {
+  const auto has_parts = [](const Tensor& operand) {
+    return is_complex(node_of(operand).type.dtype);
+  };
+  if (std::ranges::any_of(operands, has_parts) && !ir::takes_complex(op, attributes))
+    return record_over_parts(op, operands, attributes);
   ir::TensorType type = result_type(op, operands, attributes);
   NodePtr node = make_node(op, std::move(operands), std::move(attributes), std::move(type));
   if (!node->is_placed()) node->placement = placement_of(*node);
@@ -86,6 +95,8 @@ bool is_weak(const Tensor& tensor) {
 }
 
 Tensor literal(ir::Scalar value) {
+  if (is_complex(value.dtype))
+    return convert(literal(value.cast(ir::part_dtype(value.dtype))), value.dtype);
   return TensorAccess::make(make_literal(value, Placement::unplaced));
 }
 
@@ -94,7 +105,10 @@ Tensor convert(const Tensor& tensor, DType dtype, bool keep_weak) {
   const Placement placement =
       source.is_weak() && !keep_weak ? Placement::unplaced : source.placement;
   if (dtype == source.type.dtype && placement == source.placement) return tensor;
-  if (source.op == Op::literal) return TensorAccess::make(copy_literal(source, dtype, placement));
+  if (is_complex(source.type.dtype) && !is_complex(dtype))
+    return convert(record(Op::cast, {tensor}, ir::CastAttributes{dtype}), dtype, keep_weak);
+  if (source.op == Op::literal && !is_complex(dtype))
+    return TensorAccess::make(copy_literal(source, dtype, placement));
   if (source.is_placed()) return record(Op::cast, {tensor}, ir::CastAttributes{dtype});
   NodePtr node =
       dtype == source.type.dtype

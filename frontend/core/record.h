@@ -32,7 +32,8 @@ const char* current_function();
 /// Records one primitive. Throws if the operands do not fit it or are on different devices; the
 /// message starts with `current_function()`. The result is weak if all operands are weak and the op
 /// is a composite, or elementwise but not a cast. With no placed operand, the result belongs to no
-/// device either, unless the op is an update: that puts it on the default device.
+/// device either, unless the op is an update: that puts it on the default device. An
+/// op that does not take complex operands is recorded over their parts, if it has a meaning there.
 Tensor record(ir::Op op, std::vector<Tensor> operands, ir::Attributes attributes = {});
 
 /// A weak tensor is a C++ number, a Dim, an arithmetic argument of a compiled function, or

@@ -55,7 +55,7 @@ void check_assignable(const Tensor& handle, const Tensor& value) {
 /// True if a transform that is running would ask for a derivative through `tensor`.
 bool is_being_differentiated(const Tensor& tensor) {
   const auto passes_derivative = [](const LazyNode& node) {
-    return node.is_on_open_tape() && is_floating(node.type.dtype) &&
+    return node.is_on_open_tape() && ir::is_inexact(node.type.dtype) &&
            node.op != ir::Op::stop_gradient;
   };
   if (!passes_derivative(node_of(tensor))) return false;
@@ -74,6 +74,14 @@ DType weak_dtype(DType dtype) {
 Tensor weak_literal(ir::Scalar value) {
   return TensorAccess::make(
       frontend::make_literal(value.cast(weak_dtype(value.dtype)), frontend::Placement::weak));
+}
+
+Tensor weak_number(DType dtype, const void* value) {
+  if (!is_complex(dtype)) return weak_literal(ir::Scalar::load(dtype, value));
+  const DType part = ir::part_dtype(dtype);
+  return frontend::record(
+      ir::Op::complex, {weak_number(part, value),
+                        weak_number(part, static_cast<const std::byte*>(value) + size_of(part))});
 }
 
 Tensor weak_dimension(const Dim& value) {
@@ -158,26 +166,26 @@ std::size_t Tensor::readable_elements() const {
 }
 
 void Tensor::read(DType dtype, void* destination) const {
-  if (rank() == 0) return read_item(dtype, destination);
+  const DType stored = node_of(*this).type.dtype;
+  if (is_complex(stored) && !is_complex(dtype)) {
+    fail("cannot read {} as {}; ask for std::complex, or take real, abs or view_as_real",
+         node_->type, dtype);
+  }
+  if (rank() == 0 && !is_complex(stored)) return read_item(dtype, destination);
   const std::size_t count = readable_elements();
-  const DType stored = node_->type.dtype;
   const ir::StoragePtr storage = frontend::storage_of(*this);
   targets::Target& target = targets::target_for(node_->device);
   auto* values = static_cast<std::byte*>(destination);
   if (dtype == stored) return target.download(*storage, {values, count * size_of(dtype)});
   const ir::StoragePtr on_host = targets::transfer(storage, Device::cpu());
   const ir::Storage::Loan loan = on_host->peek();
-  const auto* bytes = static_cast<const std::byte*>(loan.get());
-  for (std::size_t i = 0; i < count; ++i) {
-    ir::Scalar::load(stored, &bytes[i * size_of(stored)])
-        .cast(dtype)
-        .store(values + i * size_of(dtype));
-  }
+  ir::convert_elements(loan.get(), stored, values, dtype, count);
 }
 
 void Tensor::read_item(DType dtype, void* destination) const {
   frontend::check_readable(node_of(*this));
   if (elements() != 1) fail("item: expected a tensor of one element, got {}", node_->type);
+  if (is_complex(node_->type.dtype)) return read(dtype, destination);
   frontend::read_scalar(*this).cast(dtype).store(destination);
 }
 
@@ -185,6 +193,6 @@ Operand::Operand(const Dim& value, SourceLocation location)
     : Tensor(weak_dimension(value)), location_(location) {}
 
 Operand::Operand(DType dtype, const void* value, SourceLocation location)
-    : Tensor(weak_literal(ir::Scalar::load(dtype, value))), location_(location) {}
+    : Tensor(weak_number(dtype, value)), location_(location) {}
 
 }  // namespace sinter

@@ -41,7 +41,7 @@ std::vector<NodeId> choose_counted(const ir::Graph& graph) {
       leaves[operand] = leaves[operand] || (leaves[id] && only_moves(node)) ||
                         !is_same_call(node.origin, graph[operand].origin);
     }
-    if (is_floating(node.type.dtype) && !ir::is_control(node.op) && !only_moves(node) &&
+    if (ir::is_inexact(node.type.dtype) && !ir::is_control(node.op) && !only_moves(node) &&
         (leaves[id] || node.op == Op::input)) {
       counted.push_back(id);
     }
@@ -52,14 +52,19 @@ std::vector<NodeId> choose_counted(const ir::Graph& graph) {
 void add_counts(ir::Graph& graph, NodeId id) {
   const ir::Origin origin = graph[id].origin;
   passes::Builder builder(graph, origin);
-  const ir::TensorType type = builder.type(id);
-  std::vector<int> axes(type.shape.size());
+  std::vector<int> axes(builder.type(id).shape.size());
   std::iota(axes.begin(), axes.end(), 0);
-  const NodeId is_nan = builder.add(Op::not_equal, {id, id});
-  const NodeId is_infinite = builder.add(
-      Op::equal,
-      {builder.add(Op::abs, {id}), builder.full(type, std::numeric_limits<double>::infinity())});
-  for (const NodeId flags : {is_nan, is_infinite}) {
+  const auto is_nan = [&](NodeId x) { return builder.add(Op::not_equal, {x, x}); };
+  const auto is_infinite = [&](NodeId x) {
+    const NodeId infinity = builder.full(builder.type(x), std::numeric_limits<double>::infinity());
+    return builder.add(Op::equal, {builder.add(Op::abs, {x}), infinity});
+  };
+  const auto in_any_part = [&](const auto& holds) {
+    if (!is_complex(builder.dtype(id))) return holds(id);
+    return builder.add(Op::bitwise_or,
+                       {holds(builder.add(Op::real, {id})), holds(builder.add(Op::imag, {id}))});
+  };
+  for (const NodeId flags : {in_any_part(is_nan), in_any_part(is_infinite)}) {
     const NodeId ones = builder.cast(flags, i64);
     graph.add_output("", axes.empty() ? ones : builder.reduce(ir::Reduction::sum, ones, axes));
   }
@@ -95,7 +100,8 @@ void FiniteCheck::raise(Device device, std::span<const ir::StoragePtr> counts,
     if (node.op == Op::literal)
       own.has_infinity = std::isinf(node.get<ir::LiteralAttributes>().value.to_double());
     for (const NodeId operand : node.operands) {
-      if (!is_floating(graph_[operand].type.dtype) && !ir::is_control(graph_[operand].op)) continue;
+      if (!ir::is_inexact(graph_[operand].type.dtype) && !ir::is_control(graph_[operand].op))
+        continue;
       own.has_infinity = own.has_infinity || found[operand].has_infinity;
       own.nan_input = std::min(own.nan_input, found[operand].nan_input);
     }

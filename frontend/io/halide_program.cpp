@@ -8,6 +8,7 @@
 #include "graph/found_sizes.h"
 #include "graph/infer_type.h"
 #include "graph/support/fail.h"
+#include "passes/complex/pairs.h"
 #include "passes/inline_composites.h"
 #include "passes/simplify.h"
 #include "passes/stages/translate.h"
@@ -49,6 +50,12 @@ HalideProgram::HalideProgram(const Graph& graph) {
     if (input.kind == ir::InputKind::state)
       fail("to_halide: {} is state, which a pipeline cannot keep: make it an argument", input.name);
   }
+  const auto refuse_complex = [&](const auto& port) {
+    if (is_complex(traced[port.node].type.dtype))
+      fail("to_halide: {} is complex, which no Func is: take view_as_real of it", port.name);
+  };
+  std::ranges::for_each(traced.inputs, refuse_complex);
+  std::ranges::for_each(traced.outputs, refuse_complex);
   for (const ir::Node& node : traced.nodes) {
     if (ir::prints(node.op, node.attributes))
       fail("to_halide: a pipeline has no log for debug_print: remove it, or return the value");
@@ -56,8 +63,9 @@ HalideProgram::HalideProgram(const Graph& graph) {
       fail("to_halide: {}: values decide {}, but a pipeline's sizes are its arguments",
            ir::describe(node), size);
   }
-  auto translated = translate(
-      passes::simplify(passes::inline_composites(passes::inline_calls(traced))), Use::pipeline);
+  auto translated = translate(passes::simplify(passes::complex_to_pairs(
+                                  passes::inline_composites(passes::inline_calls(traced)))),
+                              Use::pipeline);
   if (const auto* refusal = std::get_if<passes::Refusal>(&translated))
     fail("to_halide: {}", refusal->reason);
   Terms& terms = std::get<Translation>(translated).terms;

@@ -44,17 +44,10 @@ Tensor diagonal_numbers_of(const Tensor& x) {
 
 ir::StoragePtr host_copy(const void* data, std::size_t count, DType stored, DType dtype) {
   ir::StoragePtr storage = ir::allocate_host(count * size_of(dtype));
-  const auto* source = static_cast<const std::byte*>(data);
-  auto* destination = static_cast<std::byte*>(storage->address_to_fill());
-  if (stored == dtype && stored != boolean) {
-    if (count > 0) std::memcpy(destination, source, count * size_of(dtype));
-    return storage;
-  }
-  for (std::size_t i = 0; i < count; ++i) {
-    ir::Scalar value = ir::Scalar::load(stored, source + i * size_of(stored));
-    // Kernels rely on a boolean being 0 or 1.
-    if (stored == boolean) value = ir::Scalar::of(value.bits != 0);
-    value.cast(dtype).store(destination + i * size_of(dtype));
+  if (stored != dtype || stored == boolean) {
+    ir::convert_elements(data, stored, storage->address_to_fill(), dtype, count);
+  } else if (count > 0) {
+    std::memcpy(storage->address_to_fill(), data, count * size_of(dtype));
   }
   return storage;
 }
@@ -77,6 +70,8 @@ Tensor from_buffer(const void* data, std::size_t count, DType stored, const Shap
   }
   if (data == nullptr && count > 0) refuse("expected {} values, got a null pointer", count);
   const DType dtype = options.dtype.value_or(stored);
+  if (is_complex(stored) && !is_complex(dtype))
+    refuse("expected a complex dtype for complex values, got {}", dtype);
   const Device device = options.device ? *options.device : default_device();
   return from_storage({dtype, shape},
                       targets::transfer(host_copy(data, count, stored, dtype), device), device);

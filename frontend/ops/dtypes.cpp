@@ -21,6 +21,7 @@ int digits_of(DType dtype) {
 }  // namespace
 
 FloatInfo finfo(DType dtype) {
+  if (is_complex(dtype)) return finfo(ir::part_dtype(dtype));
   if (!is_floating(dtype)) fail("finfo: expected a floating dtype, got {}", dtype);
   const int highest_exponent = dtype == f64 ? 1023 : dtype == f16 ? 15 : 127;
   const double eps = std::ldexp(1.0, 1 - digits_of(dtype));
@@ -42,6 +43,7 @@ bool isdtype(DType dtype, DTypeKind kind) {
     case DTypeKind::unsigned_integer: return is_unsigned_integer(dtype);
     case DTypeKind::integral: return is_integer(dtype);
     case DTypeKind::real_floating: return is_floating(dtype);
+    case DTypeKind::complex_floating: return is_complex(dtype);
     case DTypeKind::numeric: break;
   }
   return dtype != boolean;
@@ -63,6 +65,8 @@ DType result_type(const std::vector<Tensor>& operands) {
 
 bool can_cast(DType from, DType to) {
   if (from == to || from == boolean) return true;
+  if (is_complex(to)) return can_cast(ir::part_dtype(from), ir::part_dtype(to));
+  if (is_complex(from)) return false;
   if (is_floating(from)) return is_floating(to) && size_of(to) > size_of(from);
   return digits_of(to) >= digits_of(from) && !(is_signed_integer(from) && is_unsigned_integer(to));
 }

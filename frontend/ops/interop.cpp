@@ -39,13 +39,14 @@ DLDataType dlpack_type(DType dtype) {
   const auto bits = static_cast<std::uint8_t>(8 * size_of(dtype));
   if (dtype == boolean) return {boolean_code, bits, 1};
   if (dtype == bf16) return {kDLBfloat, bits, 1};
+  if (is_complex(dtype)) return {kDLComplex, bits, 1};
   if (is_floating(dtype)) return {kDLFloat, bits, 1};
   if (isdtype(dtype, DTypeKind::signed_integer)) return {kDLInt, bits, 1};
   return {kDLUInt, bits, 1};
 }
 
 DType dtype_from(DLDataType given) {
-  for (const DType dtype : {boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64}) {
+  for (const DType dtype : ir::all_dtypes) {
     const DLDataType own = dlpack_type(dtype);
     if (own.code == given.code && own.bits == given.bits && given.lanes == 1) return dtype;
   }
@@ -166,7 +167,7 @@ Tensor wrap_memory(const void* data, DType dtype, const Shape& shape, WrapOption
   if (data == nullptr) fail("wrap_memory: expected {} bytes, got a null pointer", bytes);
   // Kernels count on this much.
   const std::size_t alignment =
-      std::max<std::size_t>(ir::traits_of(device).alignment, size_of(dtype));
+      std::max<std::size_t>(ir::traits_of(device).alignment, size_of(ir::part_dtype(dtype)));
   if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0) {
     Tensor copy = frontend::from_storage(
         {dtype, shape}, target.copy_of({static_cast<const std::byte*>(data), bytes}), device);

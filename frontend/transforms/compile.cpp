@@ -192,7 +192,8 @@ class Invocation {
     for (int axis = 0; axis < type.shape.rank(); ++axis) {
       if (const Dim* symbol = symbol_for(position, axis, type.shape)) type.shape[axis] = *symbol;
     }
-    const InputKind kind = node.is_weak() ? InputKind::scalar : InputKind::argument;
+    const InputKind kind =
+        node.is_weak() && !is_complex(type.dtype) ? InputKind::scalar : InputKind::argument;
     // An unplaced argument is tied to the call's device, so that it shares a placed one's trace.
     const Placement placement = node.is_weak() ? Placement::weak : Placement::placed;
     TensorAccess::node(tensor) =

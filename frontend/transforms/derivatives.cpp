@@ -155,7 +155,7 @@ class Differentiation::Run {
   /// A marker is a new node, so an alias of the primal that the function captured is told apart.
   void mark(const Tensor& primal) {
     const frontend::OpCall call(function_, SourceLocation{});
-    if (!is_floating(primal.dtype())) {
+    if (!ir::is_inexact(primal.dtype())) {
       fail("{}: expected floating tensors to differentiate, got {}", function_,
            node_of(primal).type);
     }

@@ -23,6 +23,7 @@ constexpr std::uint64_t longest_npy_header = 1 << 16;
 std::string type_code(DType dtype) {
   const char kind = dtype == boolean           ? 'b'
                     : is_floating(dtype)       ? 'f'
+                    : is_complex(dtype)        ? 'c'
                     : is_signed_integer(dtype) ? 'i'
                                                : 'u';
   return text("{}{}", kind, size_of(dtype));
@@ -96,7 +97,10 @@ class HeaderParser {
       return;
     }
     if (code.starts_with('O')) fail("it holds pickled Python objects, not numbers");
-    fail("its dtype is '{}'; expected bool, integers, or floats of 16 to 64 bits", description);
+    fail(
+        "its dtype is '{}'; expected bool, integers, floats of 16 to 64 bits, or complex numbers "
+        "of 64 or 128",
+        description);
   }
 
   void parse_shape() {
@@ -169,7 +173,7 @@ StoredTensor decode_npy(const ByteSource& read, std::uint64_t size) {
   StoredTensor tensor{header.type, allocate_host(bytes)};
   auto* data = static_cast<unsigned char*>(tensor.storage->address_to_fill());
   read(data, bytes);
-  if (header.is_big_endian) swap_bytes(data, bytes, size_of(header.type.dtype));
+  if (header.is_big_endian) swap_bytes(data, bytes, size_of(part_dtype(header.type.dtype)));
   for (std::size_t at = 0; header.type.dtype == boolean && at < bytes; ++at) {
     data[at] = data[at] != 0 ? 1 : 0;
   }

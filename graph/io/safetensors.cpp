@@ -31,9 +31,10 @@ constexpr const char* metadata_key = "__metadata__";
 /// taken for one. Files from other writers lack it.
 constexpr const char* ties_key = "sinter.tied";
 
-/// In the order of DType.
-constexpr std::array<std::string_view, 13> dtype_names{
-    "BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"};
+/// In the order of DType. The format has no c128.
+constexpr std::array<std::string_view, 14> dtype_names{"BOOL", "I8",  "I16", "I32", "I64",
+                                                       "U8",   "U16", "U32", "U64", "F16",
+                                                       "BF16", "F32", "F64", "C64"};
 
 struct Entry {
   std::string name;
@@ -243,6 +244,8 @@ std::size_t checked_bytes(const NamedTensor& named) {
   if (!tensor.type.shape.is_constant()) {
     fail("tensor '{}' has the symbolic shape {}", name, tensor.type.shape);
   }
+  if (tensor.type.dtype == c128)
+    fail("tensor '{}' is c128, which safetensors lacks; save view_as_real of it", name);
   const auto bytes = static_cast<std::size_t>(tensor.type.bytes().value());
   if (!tensor.storage || !tensor.storage->is_on_host() || tensor.storage->bytes() < bytes) {
     fail_internal("tensor '{}' does not have {} bytes of host memory", name, bytes);

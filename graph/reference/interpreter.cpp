@@ -4,6 +4,7 @@
 
 #include "graph/infer_type.h"
 #include "graph/liveness.h"
+#include "graph/reference/complex.h"
 #include "graph/reference/control.h"
 #include "graph/reference/primitives.h"
 #include "graph/support/fail.h"
@@ -45,6 +46,10 @@ void compute(const Node& node, Operands operands, const Bindings& bindings, cons
     case Op::cumulative: cumulative(node.get<CumulativeAttributes>(), *operands[0], result); break;
     case Op::pack_bytes: pack_bytes(node.get<AxisAttributes>().axis, *operands[0], result); break;
     case Op::sort: sort(*operands[0], result); break;
+    case Op::fourier: fourier(node.get<FourierParameters>(), *operands[0], result); break;
+    case Op::real:
+    case Op::imag: take_part(*operands[0], node.op == Op::real ? 0 : 1, result); break;
+    case Op::complex: join_parts(*operands[0], *operands[1], result); break;
     case Op::matmul: matmul(*operands[0], *operands[1], result); break;
     default:
       if (is_elementwise(node.op)) {
@@ -101,7 +106,8 @@ std::vector<StoragePtr> run(const Graph& graph, std::span<const StoragePtr> inpu
     Array& result = values[id] = array_of(node.type, bindings, nullptr);
     if (node.op == Op::input) {
       result.storage = inputs[node.get<InputAttributes>().index];
-    } else if (node.op == Op::reshape) {
+    } else if (node.op == Op::reshape || node.op == Op::view_as_real ||
+               node.op == Op::view_as_complex) {
       result.storage = operands[0]->storage;
     } else if (node.op == Op::result) {
       result.storage = results_of.at(node.operands[0])[node.get<ResultAttributes>().index];
@@ -129,12 +135,20 @@ std::vector<StoragePtr> run(const Graph& graph, std::span<const StoragePtr> inpu
       if (!transport) fail("{}: cannot reach other ranks from here", describe(blamed));
       result.storage = allocate_host(bytes_of(node.type, bindings));
       const auto [ranks, root] = node.get<CollectiveAttributes>();
-      transport({node.op, node.type.dtype, ranks, root,
-                 bindings.evaluate(exchanged_count(node.op, node.type))},
-                operands[0]->storage->address(), result.storage->address());
+      const TensorType reals = as_pairs(node.type);
+      transport(
+          {node.op, reals.dtype, ranks, root, bindings.evaluate(exchanged_count(node.op, reals))},
+          operands[0]->storage->address(), result.storage->address());
     } else {
       result.storage = allocate_host(bytes_of(node.type, bindings));
-      compute(node, operands, bindings, blamed, result);
+      const auto apply = [&](Operands given, Array& made) {
+        compute(node, given, bindings, blamed, made);
+      };
+      if (is_complex(result.dtype) && node.op != Op::complex) {
+        for_each_part(node.op, operands, result, apply);
+      } else {
+        apply(operands, result);
+      }
     }
     for (const NodeId operand : node.operands) {
       if (last_use[operand] != id) continue;

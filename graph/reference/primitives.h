@@ -31,6 +31,7 @@ void scatter(const ScatterAttributes& how, Operands operands, const Node& blamed
 void reduce(const ReduceAttributes& how, const Array& source, Array& result);
 void cumulative(const CumulativeAttributes& how, const Array& source, Array& result);
 void sort(const Array& source, Array& result);
+void fourier(const FourierParameters& how, const Array& source, Array& result);
 void overlap_add(const WindowAttributes& window, const Array& windows, Array& result);
 void matmul(const Array& left, const Array& right, Array& result);
 

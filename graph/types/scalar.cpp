@@ -4,6 +4,9 @@
 #include <cmath>
 #include <limits>
 
+#include "graph/support/fail.h"
+#include "graph/types/dtype.h"
+
 namespace sinter::ir {
 namespace {
 
@@ -78,18 +81,20 @@ std::uint16_t float_to_f16(float value) {
 }
 
 Scalar Scalar::lowest(DType dtype) {
+  if (is_complex(dtype)) return lowest(part_dtype(dtype)).cast(dtype);
   if (is_floating(dtype)) return round_to_float(-std::numeric_limits<double>::infinity(), dtype);
   return {dtype, is_signed_integer(dtype) ? all_ones(dtype) / 2 + 1 : 0};
 }
 
 Scalar Scalar::highest(DType dtype) {
+  if (is_complex(dtype)) return highest(part_dtype(dtype)).cast(dtype);
   if (is_floating(dtype)) return round_to_float(std::numeric_limits<double>::infinity(), dtype);
   if (dtype == boolean) return {dtype, 1};
   return {dtype, is_signed_integer(dtype) ? all_ones(dtype) / 2 : all_ones(dtype)};
 }
 
 double Scalar::to_double() const {
-  switch (dtype) {
+  switch (part_dtype(dtype)) {
     case f16: return f16_to_float(static_cast<std::uint16_t>(bits));
     case bf16: return bf16_to_float(static_cast<std::uint16_t>(bits));
     case f32: return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
@@ -100,13 +105,15 @@ double Scalar::to_double() const {
 }
 
 std::int64_t Scalar::to_int64() const {
-  if (is_floating(dtype)) return static_cast<std::int64_t>(saturate(to_double(), i64).bits);
+  if (is_inexact(dtype)) return static_cast<std::int64_t>(saturate(to_double(), i64).bits);
   const int spare = is_signed_integer(dtype) ? 64 - width(dtype) : 0;
   return static_cast<std::int64_t>(bits << spare) >> spare;
 }
 
 Scalar Scalar::cast(DType target) const {
   if (target == dtype) return *this;
+  if (is_complex(dtype) || is_complex(target))
+    return {target, Scalar{part_dtype(dtype), bits}.cast(part_dtype(target)).bits};
   if (target == boolean) return of(is_floating(dtype) ? to_double() != 0 : bits != 0);
   if (is_floating(dtype)) {
     return is_floating(target) ? round_to_float(to_double(), target)
@@ -116,6 +123,22 @@ Scalar Scalar::cast(DType target) const {
     return dtype == u64 ? round_to_float(bits, target) : round_to_float(to_int64(), target);
   }
   return {target, static_cast<std::uint64_t>(to_int64()) & all_ones(target)};
+}
+
+void fail_not_real(DType dtype) {
+  fail("expected real numbers, got {}; take real, abs or view_as_real of them", dtype);
+}
+
+void convert_elements(const void* source, DType from, void* destination, DType to,
+                      std::size_t count) {
+  if (is_complex(from) && is_complex(to))
+    return convert_elements(source, part_dtype(from), destination, part_dtype(to), 2 * count);
+  for (std::size_t i = 0; i < count; ++i) {
+    Scalar value = Scalar::load(from, static_cast<const std::byte*>(source) + i * size_of(from));
+    // Kernels rely on a boolean being 0 or 1.
+    if (from == boolean) value = Scalar::of(value.bits != 0);
+    value.cast(to).store(static_cast<std::byte*>(destination) + i * size_of(to));
+  }
 }
 
 }  // namespace sinter::ir

@@ -2,6 +2,7 @@
 
 #include <sinter/dtype.h>
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -10,7 +11,11 @@
 
 namespace sinter::ir {
 
-/// One value of any dtype, exactly. `bits` holds its bytes as they lie in memory, zero-extended.
+/// Throws: `dtype` is complex, and only real numbers will do.
+[[noreturn]] void fail_not_real(DType dtype);
+
+/// One real value of any dtype, exactly. `bits` holds its bytes as they lie in memory,
+/// zero-extended. So one of a complex dtype has no imaginary part, and cannot be loaded.
 struct Scalar {
   DType dtype = f32;
   std::uint64_t bits = 0;
@@ -25,11 +30,15 @@ struct Scalar {
     return of(value).cast(dtype);
   }
   static Scalar load(DType dtype, const void* address) {
+    if (is_complex(dtype)) fail_not_real(dtype);
     Scalar scalar{dtype, 0};
     std::memcpy(&scalar.bits, address, size_of(dtype));
     return scalar;
   }
-  void store(void* address) const { std::memcpy(address, &bits, size_of(dtype)); }
+  void store(void* address) const {
+    const std::array<std::uint64_t, 2> words{bits, 0};
+    std::memcpy(address, words.data(), size_of(dtype));
+  }
 
   /// The least and greatest values of `dtype`; infinities for floats.
   static Scalar lowest(DType dtype);
@@ -48,6 +57,10 @@ struct Scalar {
 inline void hash_into(Hasher& hasher, const Scalar& scalar) {
   hasher.add_all(scalar.dtype, scalar.bits);
 }
+
+/// Converts `count` elements as `Scalar::cast` does. Complex ones convert only to complex ones.
+void convert_elements(const void* source, DType from, void* destination, DType to,
+                      std::size_t count);
 
 float f16_to_float(std::uint16_t bits);
 float bf16_to_float(std::uint16_t bits);

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "graph/types/dtype.h"
 #include "graph/types/symbolic.h"
 
 namespace sinter::ir {
@@ -17,6 +18,12 @@ struct TensorType {
   Dim bytes() const { return shape.elements() * size_of(dtype); }
   friend bool operator==(const TensorType&, const TensorType&) = default;
 };
+
+/// The same bytes as reals: a complex type gets a last axis of 2.
+inline TensorType as_pairs(TensorType type) {
+  if (is_complex(type.dtype)) type.shape.push_back(2);
+  return {part_dtype(type.dtype), std::move(type.shape)};
+}
 
 /// Such as "f32[batch, 3]".
 inline std::string to_string(const TensorType& type) {

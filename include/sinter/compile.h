@@ -122,7 +122,7 @@ template <class F, std::size_t Index, class T>
 auto traced_argument(const T& value) {
   if constexpr (std::is_same_v<T, Dim> || (std::is_integral_v<T> && HasParameter<F, Index, Dim>)) {
     return Dim(value);
-  } else if constexpr (Arithmetic<T>) {
+  } else if constexpr (ElementValue<T>) {
     static_assert(!HasNumberParameter<F, Index>,
                   "a number given to a compiled function is a run-time input: declare the "
                   "parameter as sn::Tensor, or as sn::Dim for an extent or position");

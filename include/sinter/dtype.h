@@ -22,7 +22,9 @@ enum class DType : std::uint8_t {
   f16,
   bf16,
   f32,
-  f64
+  f64,
+  c64,
+  c128
 };
 
 inline constexpr DType boolean = DType::boolean;
@@ -38,7 +40,14 @@ inline constexpr DType f16 = DType::f16;
 inline constexpr DType bf16 = DType::bf16;
 inline constexpr DType f32 = DType::f32;
 inline constexpr DType f64 = DType::f64;
+/// Complex numbers: a real and an imaginary part, of f32 and of f64.
+inline constexpr DType c64 = DType::c64;
+inline constexpr DType c128 = DType::c128;
 
+constexpr bool is_complex(DType dtype) {
+  return dtype == c64 || dtype == c128;
+}
+/// False for a complex dtype.
 constexpr bool is_floating(DType dtype) {
   return dtype >= f16 && dtype <= f64;
 }
@@ -65,17 +74,30 @@ constexpr std::size_t size_of(DType dtype) {
     case i32:
     case u32:
     case f32: return 4;
+    case c128: return 16;
     default: return 8;
   }
 }
 
-/// A C++ type whose values a tensor can hold.
+/// A C++ type of real numbers or booleans that a tensor can hold.
 template <class T>
 concept Arithmetic = std::is_arithmetic_v<T> && sizeof(T) <= 8;
 
-template <Arithmetic T>
+/// `std::complex` of float or double. It is told by its members, because <complex> is slow to
+/// compile.
+template <class T>
+concept ComplexNumber =
+    std::is_floating_point_v<typename T::value_type> && sizeof(T) <= 16 &&
+    sizeof(T) == 2 * sizeof(typename T::value_type) && requires(T z) { z.real() + z.imag(); };
+
+template <class T>
+concept ElementValue = Arithmetic<T> || ComplexNumber<T>;
+
+template <ElementValue T>
 constexpr DType dtype_of() {
-  if constexpr (std::is_same_v<T, bool>) {
+  if constexpr (ComplexNumber<T>) {
+    return sizeof(T) == 8 ? c64 : c128;
+  } else if constexpr (std::is_same_v<T, bool>) {
     return boolean;
   } else if constexpr (std::is_floating_point_v<T>) {
     return sizeof(T) == 4 ? f32 : f64;
@@ -86,7 +108,7 @@ constexpr DType dtype_of() {
   }
 }
 
-/// "bool", "i8", ..., "f64".
+/// "bool", "i8", ..., "c128".
 SINTER_API std::string to_string(DType dtype);
 
 }  // namespace sinter

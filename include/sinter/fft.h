@@ -7,11 +7,9 @@
 #include <cstdint>
 #include <optional>
 
-/// Fourier transforms of any length, in n log n. A complex tensor has a last axis of 2, with the
-/// real and the imaginary part. Axes are counted as though that one were not there, so -1 is the
-/// last axis of the signal, real or complex. Integers give f32.
-///
-/// Any extent may be symbolic. A constant length has the faster algorithm, which it decides.
+/// Fourier transforms of any length up to 2^30, in n log n. Any extent may be symbolic. They
+/// compute in double precision for f64 and c128, and otherwise in single precision: a spectrum is
+/// c128 or c64, and a real signal that they give is f64 or f32.
 namespace sinter::fft {
 
 /// Which direction is divided by the length; `ortho` divides both by its square root.
@@ -25,7 +23,7 @@ struct Options {
   Norm norm = Norm::backward;
 };
 
-/// Complex to complex.
+/// Real or complex, to complex.
 SINTER_API Tensor fft(const Operand& x, const Options& options = {});
 SINTER_API Tensor ifft(const Operand& x, const Options& options = {});
 /// Real to the first length / 2 + 1 complex bins, and back. `irfft` ignores the imaginary parts
@@ -54,10 +52,9 @@ SINTER_API Tensor fftfreq(const Dim& length, double spacing = 1,
 SINTER_API Tensor rfftfreq(const Dim& length, double spacing = 1,
                            const TensorOptions& options = TensorOptions::defaults(),
                            SourceLocation location = SourceLocation::current());
-/// Moves the bin of frequency 0 to the middle of `axes`, and back. These take any tensor, so here
-/// a last axis of 2 is counted like any other.
-SINTER_API Tensor fftshift(const Operand& x, const Axes& axes);
-SINTER_API Tensor ifftshift(const Operand& x, const Axes& axes);
+/// Moves the bin of frequency 0 to the middle of `axes`, and back.
+SINTER_API Tensor fftshift(const Operand& x, const Axes& axes = Axes::all());
+SINTER_API Tensor ifftshift(const Operand& x, const Axes& axes = Axes::all());
 
 struct WindowOptions {
   /// A periodic window, as `stft` wants it, is the symmetric one of length + 1 without its end.
@@ -78,7 +75,8 @@ SINTER_API Tensor blackman_window(const Dim& length, const WindowOptions& option
 /// What is added at both ends of a signal, so that frame t is centred on sample t * hop_length.
 enum class Centering : std::uint8_t { reflect, zeros, none };
 
-/// What the signal is, and which of its bins are kept.
+/// What the signal is, and which of its bins are kept. `stft` keeps every bin of a complex signal
+/// without being told.
 enum class Spectrum : std::uint8_t {
   onesided,  ///< A real signal, and frame_length / 2 + 1 bins.
   twosided,  ///< A real signal, and every bin.
@@ -95,7 +93,7 @@ struct StftOptions {
   Norm norm = Norm::backward;
 };
 
-/// PyTorch's short-time transform of `x` [..., samples], as [..., bins, frames, 2]. The number of
+/// PyTorch's short-time transform of `x` [..., samples], as [..., bins, frames]. The number of
 /// samples may be symbolic.
 SINTER_API Tensor stft(const Operand& x, std::int64_t frame_length,
                        const StftOptions& options = {});
@@ -103,5 +101,24 @@ SINTER_API Tensor stft(const Operand& x, std::int64_t frame_length,
 /// samples if that is given. A sample that no window reaches is 0.
 SINTER_API Tensor istft(const Operand& x, std::int64_t frame_length,
                         const StftOptions& options = {}, std::optional<Dim> length = std::nullopt);
+
+/// `htk` is `2595 log10(1 + f / 700)`. `slaney` is linear up to 1,000 Hz, and logarithmic above.
+enum class MelScale : std::uint8_t { htk, slaney };
+/// With `slaney` each filter has an area of 1, and otherwise a peak of 1.
+enum class MelNorm : std::uint8_t { none, slaney };
+
+struct MelOptions {
+  MelNorm norm = MelNorm::none;
+  MelScale scale = MelScale::htk;
+  DType dtype = f32;
+  std::optional<Device> device = std::nullopt;
+};
+
+/// torchaudio's bank of triangular filters, as [bins, filters]. The bins run from 0 Hz to half of
+/// `sample_rate`, and the filters lie evenly on the mel scale, from `lowest` to `highest` Hz.
+SINTER_API Tensor melscale_fbanks(std::int64_t bins, double lowest, double highest,
+                                  std::int64_t filters, double sample_rate,
+                                  const MelOptions& options = {},
+                                  SourceLocation location = SourceLocation::current());
 
 }  // namespace sinter::fft

@@ -5,6 +5,7 @@
 
 #include <sinter/ops/activations.h>
 #include <sinter/ops/axes.h>
+#include <sinter/ops/complex.h>
 #include <sinter/ops/convolution.h>
 #include <sinter/ops/creation.h>
 #include <sinter/ops/cumulative.h>

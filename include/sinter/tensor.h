@@ -62,7 +62,7 @@ class SINTER_API Tensor {
   Tensor& set(const Subscript& subscript, const Operand& value) &;
 
   /// Evaluates, and gives the elements in row-major order, converted as `astype` converts.
-  template <Arithmetic T>
+  template <ElementValue T>
   std::vector<T> to_vector() const {
     if constexpr (std::is_same_v<T, bool>) {
       std::vector<std::uint8_t> bytes(readable_elements());
@@ -76,7 +76,7 @@ class SINTER_API Tensor {
   }
 
   /// Evaluates a tensor of one element, and gives that element.
-  template <Arithmetic T>
+  template <ElementValue T>
   T item() const {
     T value{};
     read_item(dtype_of<T>(), &value);
@@ -105,7 +105,7 @@ class SINTER_API Operand : public Tensor {
  public:
   Operand(const Tensor& tensor, SourceLocation location = SourceLocation::current())
       : Tensor(tensor), location_(location) {}
-  template <Arithmetic T>
+  template <ElementValue T>
   Operand(T value, SourceLocation location = SourceLocation::current())
       : Operand(dtype_of<T>(), &value, location) {}
   Operand(const Dim& value, SourceLocation location = SourceLocation::current());

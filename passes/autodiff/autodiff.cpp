@@ -31,12 +31,15 @@ ir::Graph vjp(const ir::Graph& graph, std::span<const int> chosen) {
 void forbid_derivatives(ir::Graph& graph, const char* what) {
   Builder builder(graph, {{}, what});
   for (ir::Output& output : graph.outputs) {
+    const bool has_parts = is_complex(builder.dtype(output.node));
+    if (has_parts) output.node = builder.add(ir::Op::view_as_real, {output.node});
     const DType dtype = builder.dtype(output.node);
     if (!is_floating(dtype)) continue;
     const DType bits = dtype == f64 ? u64 : dtype == f32 ? u32 : u16;
     for (const DType target : {bits, dtype}) {
       output.node = builder.add(ir::Op::bitcast, {output.node}, ir::CastAttributes{target});
     }
+    if (has_parts) output.node = builder.add(ir::Op::view_as_complex, {output.node});
   }
 }
 

@@ -275,11 +275,11 @@ Dependence::Dependence(const Call& call) : skipped(call.node.op == Op::cond ? 1 
   results = reach_results(call.node, operands, varying_nodes);
   const Types types = ir::input_types(*ir::bodies_of(call.node.attributes)[0]);
   for (int input = 0; input < std::ssize(types); ++input) {
-    if (operands[skipped + input] && is_floating(types[input].dtype)) inputs.push_back(input);
+    if (operands[skipped + input] && ir::is_inexact(types[input].dtype)) inputs.push_back(input);
   }
   for (int i = 0;
        const ir::TensorType& type : ir::result_types(call.node.op, call.node.attributes)) {
-    results[i] = results[i] && is_floating(type.dtype);
+    results[i] = results[i] && ir::is_inexact(type.dtype);
     ++i;
   }
 }

@@ -52,7 +52,7 @@ std::vector<bool> chosen_inputs(const ir::Graph& graph, std::span<const int> cho
       fail("cannot differentiate with respect to input {} of {}", index, graph.inputs.size());
     }
     const ir::TensorType& type = graph[graph.inputs[index].node].type;
-    if (!is_floating(type.dtype)) {
+    if (!ir::is_inexact(type.dtype)) {
       fail("expected a floating input to differentiate with respect to, got {}", type);
     }
     if (is_chosen[index]) fail("input {} is chosen twice for differentiation", index);
@@ -93,7 +93,7 @@ ir::Graph with_twins(const ir::Graph& given, std::span<const int> chosen, Mode m
           std::vector<bool> moving;
           Nodes operands;
           for (const NodeId operand : node.operands) {
-            moving.push_back(varies[operand] && is_floating(graph[operand].type.dtype));
+            moving.push_back(varies[operand] && ir::is_inexact(graph[operand].type.dtype));
             operands.push_back(renamed[operand]);
           }
           if (mode == Mode::forward || !has_named_gradient(node, moving))
@@ -110,7 +110,8 @@ std::vector<bool> active_nodes(const ir::Graph& graph, std::span<const int> chos
   const std::vector<bool> varies = varying_nodes(graph, chosen_inputs(graph, chosen));
   std::vector<bool> active(graph.size(), false);
   const auto reach = [&](NodeId id) {
-    active[id] = varies[id] && (is_floating(graph[id].type.dtype) || ir::is_control(graph[id].op));
+    active[id] =
+        varies[id] && (ir::is_inexact(graph[id].type.dtype) || ir::is_control(graph[id].op));
   };
   for (const ir::Output& output : graph.outputs) reach(output.node);
   for (NodeId id = graph.size(); id-- > 0;) {
@@ -137,7 +138,7 @@ std::vector<bool> active_nodes(const ir::Graph& graph, std::span<const int> chos
 std::vector<bool> varying_nodes(const ir::Graph& graph, const std::vector<bool>& inputs) {
   return follow_inputs(graph, inputs, varying_nodes, [&](const ir::Node& node, NodeId operand) {
     const bool is_same_kind =
-        is_floating(graph[operand].type.dtype) == is_floating(node.type.dtype);
+        ir::is_inexact(graph[operand].type.dtype) == ir::is_inexact(node.type.dtype);
     return !has_zero_derivative(node.op) && node.type.dtype != boolean &&
            (is_same_kind || node.op == Op::bitcast);
   });

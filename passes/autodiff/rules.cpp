@@ -14,7 +14,7 @@ Value same_op(const Step& step) {
   std::vector<NodeId> operands;
   for (std::size_t i = 0; i < step.operands.size(); ++i) {
     const Value& primal = step.operands[i];
-    if (!is_floating(primal.dtype())) {
+    if (!ir::is_inexact(primal.dtype())) {
       operands.push_back(primal.id());
     } else {
       operands.push_back((step.tangents[i].is_zero() ? primal.constant(0) : step.tangents[i]).id());
@@ -69,6 +69,12 @@ Value tangent_of(const Step& step) {
     case Op::keep:
     case Op::as_gelu:
     case Op::bitcast: return t[0];  // Linearizing lets through only one that changes nothing.
+    case Op::real:
+    case Op::imag:
+    case Op::complex:
+    case Op::view_as_real:
+    case Op::view_as_complex:
+    case Op::fourier:
     case Op::cast:
     case Op::negate:
     case Op::select:

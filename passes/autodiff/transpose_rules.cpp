@@ -4,6 +4,7 @@
 #include "graph/support/fail.h"
 #include "passes/autodiff/transpose.h"
 #include "passes/autodiff/value.h"
+#include "passes/complex/fourier.h"
 
 namespace sinter::passes::autodiff {
 namespace {
@@ -33,7 +34,27 @@ class Rule {
 
   void apply() {
     switch (node_.op) {
-      case Op::cast: give(0, builder_.cast(cotangent_, type(0).dtype)); break;
+      case Op::cast: {
+        const bool adds_a_part = is_complex(node_.type.dtype) && !is_complex(type(0).dtype);
+        give(0, builder_.cast(adds_a_part ? builder_.add(Op::real, {cotangent_}) : cotangent_,
+                              type(0).dtype));
+        break;
+      }
+      case Op::real:
+        give(0, builder_.add(Op::complex, {cotangent_, builder_.full(node_.type, 0)}));
+        break;
+      case Op::imag:
+        give(0, builder_.add(Op::complex, {builder_.full(node_.type, 0), cotangent_}));
+        break;
+      case Op::complex:
+        if (is_linear(0)) give(0, builder_.add(Op::real, {cotangent_}));
+        if (is_linear(1)) give(1, builder_.add(Op::imag, {cotangent_}));
+        break;
+      case Op::view_as_real: give(0, builder_.add(Op::view_as_complex, {cotangent_})); break;
+      case Op::view_as_complex: give(0, builder_.add(Op::view_as_real, {cotangent_})); break;
+      case Op::fourier:
+        give(0, transposed_transform(builder_, node_.get<ir::FourierParameters>(), cotangent_));
+        break;
       case Op::negate: give(0, builder_.add(Op::negate, {cotangent_})); break;
       case Op::add:
         give(0, cotangent_);

@@ -132,7 +132,7 @@ Values both_branches(const Batcher& batcher, const ir::Node& call, const Values&
   const auto run = [&](const ir::Body& branch, bool is_then) {
     Values arguments = part_of(operands, 1);
     for (Lanes& argument : arguments) {
-      if (!is_floating(batcher.builder.dtype(argument.node))) continue;
+      if (!ir::is_inexact(batcher.builder.dtype(argument.node))) continue;
       const Lanes cut{batcher.builder.add(Op::stop_gradient, {argument.node}), argument.is_batched};
       argument = {batcher.choose(operands[0], is_then ? argument : cut, is_then ? cut : argument),
                   true};

@@ -12,6 +12,7 @@ using ir::Op;
 using ir::Scalar;
 
 NodeId fold(Simplifier& graph, const ir::Node& node) {
+  if (is_complex(node.type.dtype)) return ir::no_node;
   std::vector<Scalar> values;
   for (const NodeId operand : node.operands) {
     const std::optional<Scalar> value = graph.uniform_value(operand);

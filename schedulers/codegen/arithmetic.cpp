@@ -193,6 +193,18 @@ Value lanes_of(const Value& value, int first, int count) {
   return shuffle({value}, lanes);
 }
 
+Value interleaved(const Value& a, const Value& b) {
+  std::vector<int> lanes(2 * a.lanes());
+  for (int lane = 0; lane < 2 * a.lanes(); ++lane) lanes[lane] = lane / 2 + lane % 2 * a.lanes();
+  return shuffle({a, b}, lanes);
+}
+
+Value every_second(const Value& pairs, int first) {
+  std::vector<int> lanes(pairs.lanes() / 2);
+  for (int lane = 0; lane < pairs.lanes() / 2; ++lane) lanes[lane] = first + 2 * lane;
+  return shuffle({pairs}, lanes);
+}
+
 Value any_lane(const Value& condition) {
   Value folded = convert(condition, Halide::UInt(8));
   for (int half = folded.lanes() / 2; half > 0; half /= 2)

@@ -84,6 +84,9 @@ Value ramp(const Value& first, const Value& step, int lanes);
 /// Lane i of the result is lane `lanes[i]` of the sources laid end to end.
 Value shuffle(const std::vector<Value>& sources, const std::vector<int>& lanes);
 Value lanes_of(const Value& value, int first, int count = 1);
+/// a[0], b[0], a[1], b[1], ..., and one of the two again.
+Value interleaved(const Value& a, const Value& b);
+Value every_second(const Value& pairs, int first);
 Value any_lane(const Value& condition);
 
 }  // namespace sinter::codegen

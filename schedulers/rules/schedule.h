@@ -32,6 +32,7 @@ using Schedule = std::variant<UserWritten,         //
                               cpu::Matmul,         //
                               cpu::Unpacking,      //
                               cpu::Attention,      //
+                              cpu::Fourier,        //
                               cpu::Merge,          //
                               gpu::Pointwise,      //
                               gpu::Unrolled,       //
@@ -43,6 +44,7 @@ using Schedule = std::variant<UserWritten,         //
                               gpu::Attention,      //
                               gpu::WarpAttention,  //
                               gpu::Stencils,       //
+                              gpu::Fourier,        //
                               gpu::Merge>;
 
 template <class T>

@@ -144,7 +144,8 @@ constexpr std::array<std::pair<int, const char*>, 4> cuda_errors{{
     {700, "a kernel met an illegal address: every tensor must be in device memory"},
 }};
 
-std::string c_type(DType dtype) {
+std::string c_type(DType dtype, const std::string& library) {
+  if (is_complex(dtype)) return text("{}_{}", library, dtype);
   if (dtype == f32 || dtype == f64) return dtype == f32 ? "float" : "double";
   return text("{}int{}_t", is_signed_integer(dtype) ? "" : "u", 8 * size_of(dtype));
 }
@@ -162,6 +163,7 @@ class HeaderWriter {
     add_fixed(is_vulkan_ ? vulkan_context_text(library_.vulkan_needs)
               : is_gpu_  ? cuda_context
                          : cpu_context);
+    add_complex_types(entries);
     add_state();
     for (const Entry& entry : entries) add_function(entry);
     add_statuses();
@@ -212,6 +214,19 @@ extern "C" {
     if (!is_gpu_) header_ += macro("THREADS", library_.platform.workers);
   }
 
+  void add_complex_types(const std::vector<Entry>& entries) {
+    for (const DType dtype : {c64, c128}) {
+      const auto has_it = [&](const Entry& entry) {
+        return std::ranges::count(entry.graph.nodes, dtype,
+                                  [](const ir::Node& node) { return node.type.dtype; }) > 0;
+      };
+      if (std::ranges::none_of(entries, has_it)) continue;
+      const std::string part = c_type(ir::part_dtype(dtype), name_);
+      header_ += text("\n/* It lies as {0} _Complex and std::complex<{0}> do. */\n", part);
+      header_ += text("typedef struct {{\n  {} real, imag;\n}} {};\n", part, c_type(dtype, name_));
+    }
+  }
+
   void add_state() {
     if (library_.stored.state.empty()) return;
     header_ += "\n/* Where each tensor lies in the state, in bytes. */\n";
@@ -247,8 +262,9 @@ extern "C" {
                                 const Dim& elements, const std::string& remark,
                                 bool stays_on_host) {
       const std::string identifier = identifiers.make(is_input ? "in_" : "out_", name);
-      add(is_vulkan_ && !stays_on_host ? name_ + "_address"
-                                       : (is_input ? "const " : "") + c_type(type.dtype) + "*",
+      add(is_vulkan_ && !stays_on_host
+              ? name_ + "_address"
+              : (is_input ? "const " : "") + c_type(type.dtype, name_) + "*",
           identifier, to_string(type) + remark);
       macros += macro(text("{}_ELEMENTS_{}", entry.name, identifier), elements.upper_bound());
       return identifier;

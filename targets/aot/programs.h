@@ -66,7 +66,7 @@ struct LibraryParts {
   }
   /// GPU kernels move 16 bytes at a time.
   std::int64_t alignment_of(DType dtype) const {
-    return platform.is_gpu() ? 16 : static_cast<std::int64_t>(size_of(dtype));
+    return platform.is_gpu() ? 16 : static_cast<std::int64_t>(size_of(ir::part_dtype(dtype)));
   }
 };
 

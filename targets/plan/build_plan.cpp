@@ -53,6 +53,7 @@ Procedure plan_procedure(Planner& planner, const ir::Graph& graph,
     case ir::Op::print: return plan_print(graph, node);
     case ir::Op::size: return plan_size(planner, node);
     case ir::Op::sort: return plan_sort(planner, node);
+    case ir::Op::fourier: return plan_fourier(planner, graph[node.operands[0]].type, node);
     case ir::Op::kernel: return plan_user_kernel(planner, graph, group);
     default: return plan_control(planner, graph, group);
   }

@@ -102,6 +102,7 @@ Procedure plan_user_kernel(Planner& planner, const ir::Graph& graph,
 Procedure plan_attention(Planner& planner, const ir::Graph& graph, const passes::FusedGroup& group);
 Procedure plan_stencils(Planner& planner, const ir::Graph& graph, const passes::FusedGroup& group);
 Procedure plan_claim(const ir::Graph& graph, const passes::FusedGroup& group);
+Procedure plan_fourier(Planner& planner, const ir::TensorType& operand, const ir::Node& node);
 /// It only starts; whoever adds it must add the Await.
 Procedure plan_collective(const ir::Node& node);
 Procedure plan_size(Planner& planner, const ir::Node& node);

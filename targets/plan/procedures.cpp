@@ -138,7 +138,11 @@ Procedure plan_collective(const ir::Node& node) {
 }
 
 Procedure plan_print(const ir::Graph& graph, const ir::Node& node) {
-  const auto& [dtype, shape] = graph[node.operands[0]].type;
+  auto [dtype, shape] = graph[node.operands[0]].type;
+  if (node.get<ir::PrintAttributes>().shows_pairs) {
+    dtype = ir::complex_dtype(dtype);
+    shape.erase(shape.rank() - 1);
+  }
   return {{Print{node.get<ir::PrintAttributes>().label,
                  Procedure::operand(0),
                  dtype,

@@ -7,6 +7,7 @@
 #include "graph/liveness.h"
 #include "passes/claims/algorithms.h"
 #include "passes/claims/attention.h"
+#include "passes/complex/pairs.h"
 #include "passes/fusion/exchanges.h"
 #include "passes/inline_composites.h"
 #include "passes/layout/aligned_products.h"
@@ -29,6 +30,7 @@ ir::Graph run_passes(ir::Graph graph, const schedulers::DeviceDescription& devic
     if (options.after_pass) options.after_pass(pass, graph);
   };
   after("inline", passes::inline_calls(graph));
+  after("complex_to_pairs", passes::complex_to_pairs(std::exchange(graph, {})));
   // The other ranks expect each exchange, even if this one's constants make its result useless. So
   // they pass as outputs.
   const std::size_t outputs = graph.outputs.size();

@@ -35,6 +35,15 @@ targets::BuiltPlan plan_for_avx512(const Graph& graph) {
       {.architecture = schedulers::Architecture::x86_64_avx512, .workers = 2});
 }
 
+TEST_F(Named, ATransformAndItsGradientAreOneNodeForEachAxis) {
+  const auto power = [](const Tensor& x) { return sum(abs(fft::rfftn(x, {.axes = {2, 3}}))); };
+  const Graph graph =
+      traced_on([&](const Tensor& x) { return Tensors{grad(power)(x)}; }, {2, 4, 6, 6});
+  EXPECT_EQ(count_nodes(graph, ir::Op::composite), 4);
+  EXPECT_EQ(count_nodes(graph, ir::Op::fourier), 0);
+  EXPECT_THAT(to_dot(graph), HasSubstr("axis = 3, length = 6, is_real = true"));
+}
+
 TEST_F(Named, EachResultIsOneNodeThatShowsItsParameters) {
   const Tensor w = small_integers({4, 2, 3, 3});
   const Tensor b = small_integers({4});
@@ -72,8 +81,6 @@ TEST_F(Named, EachResultIsOneNodeThatShowsItsParameters) {
       {"bits = 4, block = 32", [&](X x) { return Tensors{quantized_linear(x, codes, b)}; }},
       {"topk count = 2, axis = 1, descending = true", [&](X x) { return both(topk(x, 2, 1)); }},
       {"sort axis = 0", [](X x) { return Tensors{sort(x, 0), argsort(x)}; }},
-      {"rfftn axes = [2, 3], is_real = true",
-       [](X x) { return Tensors{fft::rfftn(x, {.axes = {2, 3}})}; }},
       {"qr mode = qr, result = 1", [&](X x) { return both(linalg::qr(x)); }},
       {"solve mode = solve", [](X x) { return Tensors{linalg::solve(x, x), linalg::det(x)}; }},
   };

@@ -134,7 +134,10 @@ class NodeBounds {
       case Op::iota:
         for (std::size_t i = 0; i < result_.size(); ++i) result_[i] = Range::of(ir::Scalar::of(i));
         break;
+      case Op::view_as_real:
+      case Op::view_as_complex:
       case Op::reshape: return *operands_[0];
+      case Op::fourier: fourier(); break;
       case Op::gather: gather(); break;
       case Op::scatter: scatter(); break;
       case Op::reduce: reduce(); break;
@@ -299,6 +302,36 @@ class NodeBounds {
       }
     }
     for (Range& range : result_) range = identified(range);
+  }
+
+  /// Along the last axis. Any element of a line may pass all its error to any result.
+  void fourier() {
+    const auto& how = node_.get<ir::FourierParameters>();
+    const Ranges& given = *operands_[0];
+    ir::reference::Array middles{f64, shapes_[0], ir::allocate_host(given.size() * sizeof(double))};
+    ir::reference::Array exact{f64, shape_, ir::allocate_host(result_.size() * sizeof(double))};
+    const std::size_t lines = ir::reference::count_of({shape_.begin(), shape_.begin() + how.axis});
+    const Precision precision(dtype_);
+    const Real error = 16 * precision.roundoff;
+    std::vector<Real> radii(lines, 16 * given.size() / lines * precision.least_normal);
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      const Real middle = (given[i].low + given[i].high) / 2;
+      middles.set(i, to_scalar(middle, f64));
+      radii[i / (given.size() / lines)] +=
+          given[i].is_finite()
+              ? (how.gives_reals() ? 2 : 1) *
+                    (given[i].high - middle + error * (std::abs(middle) + given[i].high - middle))
+              : real_infinity;
+    }
+    ir::reference::fourier(how, middles, exact);
+    for (std::size_t i = 0; i < result_.size(); ++i) {
+      const Real radius = radii[i / (result_.size() / lines)];
+      Range range;
+      for (const Real side : {-radius, radius})
+        range.include(to_real(to_scalar(exact.get(i).to_double() + side, dtype_)));
+      result_[i] =
+          identified(4 * radius / error < precision.greatest ? range : Range::anything(dtype_));
+    }
   }
 
   void matmul() {

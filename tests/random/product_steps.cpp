@@ -186,7 +186,7 @@ Value transforming(Recorder& r, const Value& given, const Value& /*other*/) {
   const int length = r.among({2, 6, 8});
   if (may_be_empty(x.shape(-1)) || r.room(x.elements() / x.shape(-1) * length * 2) == 0)
     return given;
-  return LET(fft::rfft(x, {.length = length}), x, length);
+  return LET(view_as_real(fft::rfft(x, {.length = length})), x, length);
 }
 
 }  // namespace sinter::tests

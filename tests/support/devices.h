@@ -100,6 +100,8 @@ struct Tolerance {
 /// A few roundings of `dtype`; nothing for integers and booleans.
 inline Tolerance rounding_of(DType dtype) {
   switch (dtype) {
+    case c64: return rounding_of(f32);
+    case c128: return rounding_of(f64);
     case f16: return {2e-3, 1e-4};
     case bf16: return {1.6e-2, 1e-3};
     case f32: return {2e-6, 1e-6};
@@ -134,6 +136,8 @@ inline ::testing::AssertionResult is_close(const Tensor& actual, const Tensor& e
            << "expected " << to_string(expected.dtype()) << expected.shape() << ", got "
            << to_string(actual.dtype()) << actual.shape();
   }
+  if (is_complex(actual.dtype()))
+    return is_close(view_as_real(actual), view_as_real(expected), tolerance);
   if (is_floating(actual.dtype())) {
     return are_close(actual.to_vector<double>(), expected.to_vector<double>(), tolerance);
   }

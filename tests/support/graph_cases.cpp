@@ -31,6 +31,17 @@ class Cases {
   }
   NodeId real(Graph& g, const Shape& shape) const { return g.random({real_, shape}); }
 
+  void complex_numbers() {
+    add("parts", [&](Graph& g) {
+      const NodeId z = g.add(Op::view_as_complex, {real(g, {n_, 2})});
+      const NodeId swapped = g.add(Op::complex, {g.add(Op::imag, {z}), g.add(Op::real, {z})});
+      return g.add(Op::view_as_real, {g.add(Op::add, {z, swapped})});
+    });
+    add("fourier", [&](Graph& g) {
+      return g.add(Op::fourier, {real(g, {n_, 6})}, FourierParameters{1, 6, true});
+    });
+  }
+
   void elementwise() {
     for (const OpInfo& row : op_table) {
       if (!is_elementwise(row.op) || row.op == Op::cast || row.op == Op::bitcast) continue;
@@ -145,6 +156,7 @@ class Cases {
                    CumulativeAttributes{product});
     });
     add("sort", [&](Graph& g) { return g.add(Op::sort, {g.random({u64, {2, n_}}, 0, 9)}); });
+    if (!is_half(real_)) complex_numbers();
     add("overlap_add", [&](Graph& g) {
       return g.add(Op::overlap_add, {real(g, {2, 3, 3})}, WindowAttributes{1, 8, 3, 2, 1});
     });

@@ -1,9 +1,12 @@
 #include <sinter/onnx.h>
 
+#include <algorithm>
+
 #include "frontend/core/graph_access.h"
 #include "frontend/onnx/export/translate.h"
 #include "graph/found_sizes.h"
 #include "graph/types/symbolic.h"
+#include "passes/complex/pairs.h"
 #include "passes/remove_dead_code.h"
 
 namespace sinter {
@@ -90,7 +93,16 @@ class ModelWriter {
 
 void save_onnx(const Graph& graph, const std::filesystem::path& path,
                const SaveOnnxOptions& options) try {
-  const ir::Graph live = passes::remove_dead_code(frontend::GraphAccess::get(graph));
+  const ir::Graph& traced = frontend::GraphAccess::get(graph);
+  const auto refuse_complex = [&](const auto& port) {
+    if (is_complex(traced[port.node].type.dtype))
+      fail("{} is complex, which ONNX's operators do not take; use view_as_real", port.name);
+  };
+  for (const ir::Input& input : traced.inputs) {
+    if (onnx::exporting::is_port(input)) refuse_complex(input);
+  }
+  std::ranges::for_each(traced.outputs, refuse_complex);
+  const ir::Graph live = passes::complex_to_pairs(passes::remove_dead_code(traced));
   if (live.outputs.empty()) fail("it has no outputs");
   onnx::exporting::ModelWriter(live).write(path, options);
 } catch (const Error& error) {

@@ -23,6 +23,7 @@ Held translate_value(const Step& step) {
     same.shape = shape;
     return same;
   }
+  if (step.node.op == Op::fourier) return translate_fourier(step);
   switch (ir::info(step.node.op).op_class) {
     case OpClass::source: return {translate_source(step), shape};
     case OpClass::elementwise:

@@ -67,6 +67,7 @@ Wire padded(const Wire& x, const Shape& before, const Shape& after, const Wire& 
 Held translate_elementwise(const Step& step);
 Wire translate_movement(const Step& step);
 Held translate_reduction(const Step& step);
+Held translate_fourier(const Step& step);
 /// Nothing if ONNX has no operator that means the same.
 std::optional<Wire> translate_named(const Step& step);
 /// Only the results that `is_used` marks need a value.

@@ -8,12 +8,23 @@
 namespace sinter::onnx {
 namespace {
 
-/// The import works out a table of this length.
+/// The import may work a transform of this length out.
 constexpr std::int64_t longest_transform = 1 << 22;
 
 /// Signals have a last axis of 1 if they are real, and of 2 if not.
 bool is_real(const Tensor& x) {
   return with_rank(x, 2, 16).shape(-1) == 1;
+}
+
+/// A signal without its last axis.
+Tensor signal_of(const Tensor& x) {
+  return is_real(x) ? squeeze(x, -1) : view_as_complex(astype(x, x.dtype() == f64 ? f64 : f32));
+}
+
+/// The reverse, in the dtype of `like`.
+Tensor with_parts(const Tensor& signal, const Tensor& like) {
+  return astype(is_complex(signal.dtype()) ? view_as_real(signal) : expand_dims(signal, -1),
+                like.dtype());
 }
 
 Tensor fourier(const Node& node) {
@@ -25,37 +36,29 @@ Tensor fourier(const Node& node) {
   if (node.has_input(1)) options.length = node.dim_at(1);
   expect_at_most(options.length.value_or(x.shape(options.axis)).lower_bound(), longest_transform,
                  "samples");
-  const Tensor complex = is_real(x) ? concatenate({x, zeros_like(x)}, -1) : x;
-  if (node.flag("inverse")) {
-    return node.flag("onesided") ? expand_dims(fft::irfft(complex, options), -1)
-                                 : fft::ifft(complex, options);
-  }
-  if (node.flag("onesided")) return fft::rfft(squeeze(x, -1), options);
-  return fft::fft(complex, options);
+  const auto transform = node.flag("inverse") ? (node.flag("onesided") ? fft::irfft : fft::ifft)
+                                              : (node.flag("onesided") ? fft::rfft : fft::fft);
+  return with_parts(transform(signal_of(x), options), x);
 }
 
 Tensor short_time_fourier(const Node& node) {
   const Tensor& x = node[0];
-  const bool has_parts = x.rank() == 3 && !is_real(x);
-  const bool is_onesided = node.integer("onesided", 1) != 0;
-  const Tensor signal = x.rank() == 3 && !has_parts ? squeeze(x, -1) : x;
+  const Tensor signal = x.rank() == 3 ? signal_of(x) : x;
+  const bool is_onesided = node.integer("onesided", 1) != 0 && !is_complex(signal.dtype());
   const Dim length = node.has_input(3) ? node.dim_at(3, x.shape(1)) : node[2].shape(0);
   expect_at_most(length.lower_bound(), longest_transform, "samples");
   const Amount step = node.amount_at(1);
   if (length.is_constant() && step.number) {
-    const fft::Spectrum real = is_onesided ? fft::Spectrum::onesided : fft::Spectrum::twosided;
-    return swapaxes(fft::stft(signal, length.value(),
-                              {node.integer_at(1), node.optional(2), fft::Centering::none,
-                               has_parts ? fft::Spectrum::complex : real}),
-                    1, 2);
+    const fft::StftOptions options{node.integer_at(1), node.optional(2), fft::Centering::none,
+                                   is_onesided ? fft::Spectrum::onesided : fft::Spectrum::twosided};
+    return with_parts(swapaxes(fft::stft(signal, length.value(), options), 1, 2), x);
   }
   const Tensor room = x.shape(1) - amount_of(length).value;
   const Dim count = node.size(
       where(step.value > 0 && room >= 0, trunc_divide(room, step.value) + 1, -1), x.shape(1) + 1);
   Tensor frames = take(signal, expand_dims(iota(count) * step.value, 1) + iota(length), 1);
   if (node.has_input(2)) frames = frames * along_axis(vector_at(node, 2, length), 2, frames.rank());
-  if (has_parts) return fft::fft(frames);
-  return is_onesided ? fft::rfft(frames) : fft::fft(stack({frames, zeros_like(frames)}, -1));
+  return with_parts(is_onesided ? fft::rfft(frames) : fft::fft(frames), x);
 }
 
 /// `a - b cos(t) + c cos(2t)`.

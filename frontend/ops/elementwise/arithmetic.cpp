@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "frontend/ops/complex/parts.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
 #include "graph/types/dtype.h"
@@ -19,6 +20,13 @@ Tensor promoted(Op op, const Tensor& a, const Tensor& b) {
 
 /// A scalar is not rounded to a half type before it is applied: only the result is.
 Tensor arithmetic(Op op, const Tensor& a, const Tensor& b, DType dtype) {
+  // A real factor scales each part, so it costs half, and an infinite one makes no NaN.
+  if (is_complex(dtype) && (op == Op::multiply || op == Op::divide) && !is_complex(b.dtype())) {
+    const auto [x, y] = parts_of(as_result(a, dtype));
+    return sinter::complex(arithmetic(op, x, b, x.dtype()), arithmetic(op, y, b, y.dtype()));
+  }
+  if (is_complex(dtype) && op == Op::multiply && !is_complex(a.dtype()))
+    return arithmetic(op, b, a, dtype);
   const auto is_other_scalar = [&](const Tensor& x) { return x.rank() == 0 && x.dtype() != dtype; };
   if (ir::is_half(dtype) && (is_other_scalar(a) || is_other_scalar(b))) {
     return as_result(record(op, aligned({a, b}, f32)), dtype);
@@ -29,6 +37,7 @@ Tensor arithmetic(Op op, const Tensor& a, const Tensor& b, DType dtype) {
 /// For a function of several steps: `body` takes aligned operands, half types widened.
 Tensor stepwise(const Tensor& a, const Tensor& b, Tensor (*body)(const Tensor&, const Tensor&)) {
   const DType dtype = result_dtype({a, b});
+  expect_real(dtype);
   const std::vector<Tensor> operands = aligned({a, b}, ir::compute_dtype(dtype));
   return as_result(body(operands[0], operands[1]), dtype);
 }
@@ -75,7 +84,8 @@ std::optional<Tensor> small_power(const Tensor& base, const Tensor& exponent, DT
   const std::optional<ir::Scalar> known = literal_value(exponent);
   if (!known || !is_weak(exponent) || dtype == boolean) return std::nullopt;
   const double count = known->to_double();
-  const bool inverts = count == -1 && is_floating(dtype);
+  if (count == 0.5 && is_complex(dtype)) return sqrt(base);
+  const bool inverts = count == -1 && ir::is_inexact(dtype);
   if (!inverts && count != 1 && count != 2 && count != 3 && count != 4) return std::nullopt;
   Tensor x = as_result(base, ir::compute_dtype(dtype));
   if (inverts) return 1 / x;

@@ -67,12 +67,12 @@ Tensor isnan(const Operand& x) {
 
 Tensor isinf(const Operand& x) {
   const OpCall call("isinf", x);
-  return abs(x) == infinity;
+  return is_complex(x.dtype()) ? isinf(real(x)) | isinf(imag(x)) : abs(x) == infinity;
 }
 
 Tensor isfinite(const Operand& x) {
   const OpCall call("isfinite", x);
-  return abs(x) < infinity;
+  return is_complex(x.dtype()) ? isfinite(real(x)) & isfinite(imag(x)) : abs(x) < infinity;
 }
 
 Tensor logical_not(const Operand& x) {

@@ -37,13 +37,18 @@ Tensor masked_fill(const Operand& x, const Operand& mask, const Operand& value) 
 
 Tensor lerp(const Operand& start, const Operand& end, const Operand& weight) {
   const auto body = [](const Tensor& from, const Tensor& to, const Tensor& share) {
-    return where(share < 0.5, from + share * (to - from), to - (to - from) * (1 - share));
+    return where(real(share) < 0.5, from + share * (to - from), to - (to - from) * (1 - share));
   };
-  return real_function("lerp", body, start, end, weight);
+  if (!is_complex(result_dtype({start, end, weight})))
+    return real_function("lerp", body, start, end, weight);
+  const OpCall call("lerp", start);
+  return body(start, end, weight);
 }
 
 Tensor nan_to_num(const Operand& x, const NanToNumOptions& options) {
   const OpCall call("nan_to_num", x);
+  if (is_complex(x.dtype()))
+    return complex(nan_to_num(real(x), options), nan_to_num(imag(x), options));
   if (!is_floating(x.dtype())) return x;
   const FloatInfo limits = finfo(x.dtype());
   return where(isnan(x), options.nan,
@@ -57,6 +62,7 @@ Tensor positive(const Operand& x) {
 
 Tensor signbit(const Operand& x) {
   const OpCall call("signbit", x);
+  expect_real(x.dtype());
   if (is_floating(x.dtype())) return bits_of(x) < 0;
   return is_signed_integer(x.dtype()) ? x < 0 : zeros_like(x, boolean);
 }
@@ -82,7 +88,7 @@ Tensor nextafter(const Operand& x, const Operand& towards) {
 Tensor isclose(const Operand& a, const Operand& b, const CloseOptions& options) {
   const OpCall call("isclose", a);
   const DType dtype =
-      is_floating(result_dtype({a, b})) ? ir::compute_dtype(result_dtype({a, b})) : f64;
+      ir::is_inexact(result_dtype({a, b})) ? ir::compute_dtype(result_dtype({a, b})) : f64;
   const Tensor x = as_dtype(a, dtype);
   const Tensor y = as_dtype(b, dtype);
   const Tensor close =

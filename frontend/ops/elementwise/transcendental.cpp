@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "frontend/ops/complex/functions.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
 #include "frontend/ops/support/real_functions.h"
@@ -17,6 +18,14 @@ using std::numbers::pi;
 
 /// Beyond this, 1 is lost beside a square.
 constexpr double large = 0x1p28;
+
+/// `real_function`, for one that has a complex form too.
+Tensor analytic_function(const char* name, Parts (*complex_form)(const Parts&), const auto& body,
+                         const Operand& x) {
+  const OpCall call(name, x);
+  return is_complex(x.dtype()) ? from_parts(complex_form(parts_of(x)))
+                               : real_function(name, body, x);
+}
 
 /// Exact at the powers of `base`.
 Tensor logarithm(const Tensor& x, double base) {
@@ -96,40 +105,48 @@ Tensor cbrt(const Operand& x) {
 }
 
 Tensor exp2(const Operand& x) {
-  return real_function("exp2", [](const Tensor& v) { return pow(2, v); }, x);
+  return analytic_function(
+      "exp2", complex_math::exp2, [](const Tensor& v) { return pow(2, v); }, x);
 }
 
 Tensor log2(const Operand& x) {
-  return real_function("log2", [](const Tensor& v) { return logarithm(v, 2); }, x);
+  return analytic_function(
+      "log2", complex_math::log2, [](const Tensor& v) { return logarithm(v, 2); }, x);
 }
 
 Tensor log10(const Operand& x) {
-  return real_function("log10", [](const Tensor& v) { return logarithm(v, 10); }, x);
+  return analytic_function(
+      "log10", complex_math::log10, [](const Tensor& v) { return logarithm(v, 10); }, x);
 }
 
 Tensor tan(const Operand& x) {
-  return real_function("tan", [](const Tensor& v) { return sin(v) / cos(v); }, x);
+  return analytic_function(
+      "tan", complex_math::tan, [](const Tensor& v) { return sin(v) / cos(v); }, x);
 }
 
 Tensor asin(const Operand& x) {
-  return real_function("asin", [](const Tensor& v) { return atan2(v, other_leg(v)); }, x);
+  return analytic_function(
+      "asin", complex_math::asin, [](const Tensor& v) { return atan2(v, other_leg(v)); }, x);
 }
 
 Tensor acos(const Operand& x) {
-  return real_function("acos", [](const Tensor& v) { return atan2(other_leg(v), v); }, x);
+  return analytic_function(
+      "acos", complex_math::acos, [](const Tensor& v) { return atan2(other_leg(v), v); }, x);
 }
 
 Tensor atan(const Operand& x) {
-  return real_function("atan", [](const Tensor& v) { return atan2(v, 1); }, x);
+  return analytic_function(
+      "atan", complex_math::atan, [](const Tensor& v) { return atan2(v, 1); }, x);
 }
 
 Tensor sinh(const Operand& x) {
-  return real_function("sinh", [](const Tensor& v) { return odd(v, positive_sinh); }, x);
+  return analytic_function(
+      "sinh", complex_math::sinh, [](const Tensor& v) { return odd(v, positive_sinh); }, x);
 }
 
 Tensor cosh(const Operand& x) {
-  return real_function(
-      "cosh",
+  return analytic_function(
+      "cosh", complex_math::cosh,
       [](const Tensor& v) {
         const Tensor root = exp(0.5 * folded(v));
         return 0.5 * root * root + 0.5 / root / root;
@@ -138,8 +155,8 @@ Tensor cosh(const Operand& x) {
 }
 
 Tensor asinh(const Operand& x) {
-  return real_function(
-      "asinh",
+  return analytic_function(
+      "asinh", complex_math::asinh,
       [](const Tensor& v) {
         return odd(v, [](const Tensor& size) {
           return inverse_hyperbolic(
@@ -150,8 +167,8 @@ Tensor asinh(const Operand& x) {
 }
 
 Tensor acosh(const Operand& x) {
-  return real_function(
-      "acosh",
+  return analytic_function(
+      "acosh", complex_math::acosh,
       [](const Tensor& v) {
         return inverse_hyperbolic(
             v, [](const Tensor& a) { return log1p(a - 1 + sqrt(a - 1) * sqrt(a + 1)); });
@@ -160,8 +177,8 @@ Tensor acosh(const Operand& x) {
 }
 
 Tensor atanh(const Operand& x) {
-  return real_function(
-      "atanh",
+  return analytic_function(
+      "atanh", complex_math::atanh,
       [](const Tensor& v) {
         return odd(v, [](const Tensor& a) { return 0.5 * log1p(2 * a / (1 - a)); });
       },

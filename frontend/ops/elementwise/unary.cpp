@@ -1,6 +1,7 @@
 #include <sinter/ops/elementwise.h>
 #include <sinter/ops/operators.h>
 
+#include "frontend/ops/complex/functions.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
 #include "graph/types/dtype.h"
@@ -17,7 +18,7 @@ Tensor floating_unary(Op op, const Tensor& x) {
 
 /// Integers are whole already.
 Tensor rounding(Op op, const Tensor& x) {
-  return is_floating(x.dtype()) ? record(op, {x}) : x;
+  return ir::is_inexact(x.dtype()) ? record(op, {x}) : x;
 }
 
 }  // namespace
@@ -44,7 +45,7 @@ Tensor negative(const Operand& x) {
 
 Tensor abs(const Operand& x) {
   const OpCall call("abs", x);
-  const bool has_sign = is_floating(x.dtype()) || is_signed_integer(x.dtype());
+  const bool has_sign = ir::is_inexact(x.dtype()) || is_signed_integer(x.dtype());
   return has_sign ? record(Op::abs, {x}) : Tensor(x);
 }
 
@@ -55,6 +56,7 @@ Tensor square(const Operand& x) {
 
 Tensor sign(const Operand& x) {
   const OpCall call("sign", x);
+  if (is_complex(x.dtype())) return from_parts(complex_math::sign(parts_of(x)));
   if (is_floating(x.dtype())) {
     // What is neither above nor below zero is a zero or NaN.
     return where(x > 0, 1, where(x < 0, -1, abs(stop_gradient(x))));
@@ -80,7 +82,7 @@ Tensor round(const Operand& x) {
 
 Tensor trunc(const Operand& x) {
   const OpCall call("trunc", x);
-  return is_floating(x.dtype()) ? where(x < 0, ceil(x), floor(x)) : Tensor(x);
+  return ir::is_inexact(x.dtype()) ? where(x < 0, ceil(x), floor(x)) : Tensor(x);
 }
 
 Tensor reciprocal(const Operand& x) {

@@ -27,14 +27,14 @@ Tensor vector_norm(const Operand& x, const Axes& axes, KeepDims keep, const Norm
   const OpCall call("vector_norm", x);
   const double order = options.order;
   if (std::isnan(order)) refuse("expected an order that is a number");
-  const Tensor wide = widened(strong(x));
+  const Tensor wide = widened(is_complex(x.dtype()) ? abs(strong(x)) : strong(x));
   const Tensor kept = order == 0           ? count_nonzero(wide, axes, keep_dims)
                       : order == 1         ? sum(abs(wide), axes, keep_dims)
                       : order == infinity  ? p_norm(wide, axes, infinity)
                       : order == -infinity ? min(abs(wide), axes, keep_dims)
                                            : scaled_norm(wide, axes, order);
   return as_dtype(keep == keep_dims ? kept : squeeze(kept, resolve_axes(axes, x.shape())),
-                  floating_result_dtype({strong(x)}));
+                  ir::part_dtype(floating_result_dtype({strong(x)})));
 }
 
 Tensor matrix_norm(const Operand& x, MatrixNorm kind, KeepDims keep) {
@@ -44,7 +44,7 @@ Tensor matrix_norm(const Operand& x, MatrixNorm kind, KeepDims keep) {
   const bool is_greatest = kind == MatrixNorm::max_column_sum || kind == MatrixNorm::max_row_sum;
   const Tensor sums = sum(abs(widened(x)), by_columns ? -2 : -1, keep_dims);
   return as_dtype(vector_norm(sums, {-2, -1}, keep, {is_greatest ? infinity : -infinity}),
-                  floating_result_dtype({x}));
+                  ir::part_dtype(floating_result_dtype({x})));
 }
 
 Tensor trace(const Operand& x, const Dim& diagonal) {

@@ -89,7 +89,7 @@ Tensor vecdot(const Operand& a, const Operand& b, int axis) {
   const OpCall call("vecdot", a);
   const auto [left, right] = as_vectors(a, b, axis);
   const DType dtype = result_dtype({a, b});
-  return as_dtype(sum(as_dtype(left, ir::compute_dtype(dtype)) * right, -1), dtype);
+  return as_dtype(sum(as_dtype(conj(left), ir::compute_dtype(dtype)) * right, -1), dtype);
 }
 
 Tensor cross(const Operand& a, const Operand& b, int axis) {

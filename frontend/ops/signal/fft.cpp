@@ -1,11 +1,10 @@
 #include <sinter/fft.h>
 #include <sinter/ops.h>
 
-#include <cmath>
 #include <span>
 
-#include "frontend/ops/signal/dft.h"
-#include "frontend/ops/support/composite.h"
+#include "frontend/ops/signal/resized.h"
+#include "frontend/ops/support/algorithm.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
 
@@ -15,59 +14,38 @@ namespace {
 using namespace frontend;
 
 enum class Direction : std::uint8_t { forward, inverse };
+enum class Signal : std::uint8_t { complex, real };
 
-/// The rank of the complex `x`, without its last axis.
-int signal_rank(const Tensor& x) {
-  if (x.rank() < 2 || x.shape(-1) != 2) {
-    refuse("expected complex numbers, as a last axis of 2, got {}", x.shape());
-  }
-  return x.rank() - 1;
+ir::FourierParameters::Divisor divisor_for(Direction direction, Norm norm) {
+  using enum ir::FourierParameters::Divisor;
+  if (norm == Norm::ortho) return root_of_length;
+  return (direction == Direction::inverse) == (norm == Norm::backward) ? length : one;
 }
 
-Tensor as_complex(const Tensor& real) {
-  std::vector<PadWidth> widths(real.rank() + 1);
-  widths.back().after = 1;
-  return pad(expand_dims(widened(real), -1), widths);
+/// Lines that lie side by side share vectors, if there are enough of them.
+bool has_many_columns(const Tensor& x, int axis) {
+  constexpr std::int64_t many = 8;
+  return ir::estimate(axes_between(x.shape(), axis + 1, x.rank()).elements()) >= many;
 }
 
-Dim checked_length(const Dim& length) {
-  if (length.upper_bound() < 1) refuse("expected a length of 1 or more, got {}", length);
-  return length;
-}
+Tensor transform(const Tensor& x, Direction direction, Signal signal, const Options& options) {
+  const int axis = resolve_axis(options.axis, x.shape());
+  ir::FourierParameters how{.is_real = signal == Signal::real,
+                            .is_inverse = direction == Direction::inverse,
+                            .divisor = divisor_for(direction, options.norm)};
+  how.length = options.length.value_or(how.gives_reals() ? 2 * (x.shape(axis) - 1) : x.shape(axis));
+  if (how.length.upper_bound() < 1) refuse("expected a length of 1 or more, got {}", how.length);
+  how.axis = !how.is_real && has_many_columns(x, axis) ? axis : x.rank() - 1;
 
-Tensor transform(const Tensor& x, Direction direction, const Options& options) {
-  const int axis = resolve_axis(options.axis, signal_rank(x));
-  const Dim length = checked_length(options.length.value_or(x.shape(axis)));
-  const Tensor lines = moveaxis(resized(widened(x), axis, length), axis, -2);
-  const Tensor rows =
-      reshaped(lines, {axes_between(lines.shape(), 0, x.rank() - 2).elements(), length, 2});
-  const bool is_inverse = direction == Direction::inverse;
-  Tensor result = is_inverse ? flip(dft(flip(rows, -1)), -1) : dft(rows);
-  if (options.norm == Norm::ortho) {
-    result = length.is_constant() ? result / std::sqrt(static_cast<double>(length.value()))
-                                  : result / sqrt(full({}, length, result.dtype()));
-  } else if (is_inverse == (options.norm == Norm::backward)) {
-    result = result / length;
-  }
-  return moveaxis(reshaped(result, lines.shape()), -2, axis);
-}
-
-Tensor half_spectrum(const Tensor& real, const Options& options) {
-  const Tensor whole = transform(as_complex(real), Direction::forward, options);
-  const int axis = resolve_axis(options.axis, real.rank());
-  return narrow(whole, axis, 0, whole.shape(axis) / 2 + 1);
-}
-
-/// The bins that are left out mirror those that are given, so each of these counts twice.
-Tensor from_half_spectrum(const Tensor& x, Options options) {
-  const int axis = resolve_axis(options.axis, signal_rank(x));
-  const Dim length = checked_length(options.length.value_or(2 * (x.shape(axis) - 1)));
-  const Tensor bins = along_axis(iota(length / 2 + 1), axis, x.rank());
-  const Tensor given = resized(widened(x), axis, length / 2 + 1);
-  const Tensor is_real = (bins == 0) | (2 * bins == length);
-  options.length = length;
-  const Tensor counted = where(is_real, where(iota(2) == 0, given, 0), 2 * given);
-  return transform(counted, Direction::inverse, options)[{ellipsis, 0}];
+  const Tensor wide = widened(x);
+  const Tensor lines = resized(moveaxis(wide, axis, how.axis), how.axis,
+                               how.gives_reals() ? how.bins() : how.length);
+  const Tensor reals =
+      how.takes_reals() ? lines : view_as_real(as_dtype(lines, ir::complex_dtype(wide.dtype())));
+  const Tensor result = record_algorithm("fft", {reals}, how, [&](const std::vector<Tensor>& in) {
+    return record(ir::Op::fourier, in, how);
+  });
+  return moveaxis(how.gives_reals() ? result : view_as_complex(result), how.axis, axis);
 }
 
 /// The options for each axis, in the order given.
@@ -89,36 +67,22 @@ std::vector<Options> for_axes(const AxesOptions& options, int rank) {
   return each;
 }
 
-Tensor transform_each(Tensor x, Direction direction, std::span<const Options> axes) {
-  for (const Options& options : axes) x = transform(x, direction, options);
-  return x;
+Tensor transform_each(const Tensor& x, Direction direction, std::span<const Options> axes) {
+  Tensor result = x;
+  for (const Options& options : axes)
+    result = transform(result, direction, Signal::complex, options);
+  return result;
 }
 
-enum class Signal : std::uint8_t { complex, real };
-
 /// A real signal has half of the spectrum along the last of `axes`.
-Tensor fourier(const char* name, const Tensor& x, Direction direction, Signal signal,
+Tensor fourier(const Tensor& x, Direction direction, Signal signal,
                const std::vector<Options>& axes) {
-  ir::FourierParameters how{.is_inverse = direction == Direction::inverse,
-                            .is_real = signal == Signal::real,
-                            .norm = static_cast<ir::FourierParameters::Norm>(axes[0].norm)};
-  bool is_constant = true;
-  for (const Options& each : axes) {
-    how.axes.push_back(
-        resolve_axis(each.axis, how.is_real && !how.is_inverse ? x.rank() : signal_rank(x)));
-    if (each.length) how.lengths.push_back(*each.length);
-    is_constant = is_constant && each.length.value_or(x.shape(how.axes.back())).is_constant();
-  }
-  const auto body = [&](const std::vector<Tensor>& in) {
-    const std::span<const Options> others(axes.begin(), axes.end() - 1);
-    const Tensor result =
-        !how.is_real     ? transform_each(in[0], direction, axes)
-        : how.is_inverse ? from_half_spectrum(transform_each(in[0], direction, others), axes.back())
-                         : transform_each(half_spectrum(in[0], axes.back()), direction, others);
-    return as_dtype(result, floating_result_dtype(in));
-  };
-  // A named operation cannot find sizes of its own.
-  return is_constant ? composite_if_traced(name, {x}, how, body) : body({x});
+  if (signal == Signal::complex) return transform_each(x, direction, axes);
+  const std::span<const Options> others(axes.begin(), axes.end() - 1);
+  if (direction == Direction::inverse)
+    return transform(transform_each(x, direction, others), direction, signal, axes.back());
+  expect_real(x.dtype());
+  return transform_each(transform(x, direction, signal, axes.back()), direction, others);
 }
 
 Tensor shifted(const Tensor& x, const Axes& axes, int sign) {
@@ -139,43 +103,42 @@ Tensor frequencies(const Tensor& bins, const Dim& length, double spacing,
 
 Tensor fft(const Operand& x, const Options& options) {
   const OpCall call("fft", x);
-  return fourier("fft", x, Direction::forward, Signal::complex, {options});
+  return fourier(x, Direction::forward, Signal::complex, {options});
 }
 
 Tensor ifft(const Operand& x, const Options& options) {
   const OpCall call("ifft", x);
-  return fourier("ifft", x, Direction::inverse, Signal::complex, {options});
+  return fourier(x, Direction::inverse, Signal::complex, {options});
 }
 
 Tensor rfft(const Operand& x, const Options& options) {
   const OpCall call("rfft", x);
-  return fourier("rfft", x, Direction::forward, Signal::real, {options});
+  return fourier(x, Direction::forward, Signal::real, {options});
 }
 
 Tensor irfft(const Operand& x, const Options& options) {
   const OpCall call("irfft", x);
-  return fourier("irfft", x, Direction::inverse, Signal::real, {options});
+  return fourier(x, Direction::inverse, Signal::real, {options});
 }
 
 Tensor fftn(const Operand& x, const AxesOptions& options) {
   const OpCall call("fftn", x);
-  return fourier("fftn", x, Direction::forward, Signal::complex, for_axes(options, signal_rank(x)));
+  return fourier(x, Direction::forward, Signal::complex, for_axes(options, x.rank()));
 }
 
 Tensor ifftn(const Operand& x, const AxesOptions& options) {
   const OpCall call("ifftn", x);
-  return fourier("ifftn", x, Direction::inverse, Signal::complex,
-                 for_axes(options, signal_rank(x)));
+  return fourier(x, Direction::inverse, Signal::complex, for_axes(options, x.rank()));
 }
 
 Tensor rfftn(const Operand& x, const AxesOptions& options) {
   const OpCall call("rfftn", x);
-  return fourier("rfftn", x, Direction::forward, Signal::real, for_axes(options, x.rank()));
+  return fourier(x, Direction::forward, Signal::real, for_axes(options, x.rank()));
 }
 
 Tensor irfftn(const Operand& x, const AxesOptions& options) {
   const OpCall call("irfftn", x);
-  return fourier("irfftn", x, Direction::inverse, Signal::real, for_axes(options, signal_rank(x)));
+  return fourier(x, Direction::inverse, Signal::real, for_axes(options, x.rank()));
 }
 
 Tensor fftfreq(const Dim& length, double spacing, const TensorOptions& options,

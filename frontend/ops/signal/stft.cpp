@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "frontend/ops/nn/windows.h"
-#include "frontend/ops/signal/dft.h"
+#include "frontend/ops/signal/resized.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
 
@@ -32,7 +32,7 @@ struct Framing {
     if (length < 1 || sweep[0].stride < 1) {
       refuse("expected a frame and a hop of 1 or more, got {} and {}", length, sweep[0].stride);
     }
-    const DType dtype = widened(x).dtype();
+    const DType dtype = ir::part_dtype(widened(x).dtype());
     window = options.window.is_defined() ? as_dtype(options.window, dtype)
                                          : ones({length}, {dtype, x.device()});
     if (window.rank() != 1 || window.shape(0) > length) {
@@ -46,6 +46,12 @@ struct Framing {
   std::int64_t margin;
   Tensor window;
 };
+
+Tensor with_margins(const Tensor& x, std::int64_t margin, Centering center) {
+  std::vector<PadWidth> widths(x.rank());
+  widths.back() = {margin, margin};
+  return pad(x, widths, center == Centering::reflect ? PadMode::reflect : PadMode::constant);
+}
 
 }  // namespace
 
@@ -66,23 +72,16 @@ Tensor blackman_window(const Dim& length, const WindowOptions& options, SourceLo
 
 Tensor stft(const Operand& x, std::int64_t frame_length, const StftOptions& options) {
   const OpCall call("stft", x);
-  const bool is_complex = options.spectrum == Spectrum::complex;
-  if (x.rank() < (is_complex ? 2 : 1) || (is_complex && x.shape(-1) != 2)) {
-    refuse("expected a signal of [..., samples{}], got {}", is_complex ? ", 2" : "", x.shape());
-  }
+  if (x.rank() < 1) refuse("expected a signal of [..., samples], got {}", x.shape());
+  if (options.spectrum == Spectrum::complex && !is_complex(x.dtype()))
+    refuse("expected a complex signal, got {}; make one of pairs with view_as_complex", type_of(x));
   const Framing framing(x, frame_length, options);
-  // The parts of a complex signal go before its samples, while it is cut into frames.
-  const Tensor signal = is_complex ? swapaxes(widened(x), -2, -1) : expand_dims(widened(x), -2);
-  std::vector<PadWidth> widths(signal.rank());
-  widths.back() = {framing.margin, framing.margin};
-  const Tensor padded = pad(
-      signal, widths, options.center == Centering::reflect ? PadMode::reflect : PadMode::constant);
+  const Tensor padded = with_margins(widened(x), framing.margin, options.center);
   window_counts({padded.shape(-1)}, framing.sweep);  // Throws if no frame fits.
-  const Tensor frames =
-      moveaxis(windows_of(padded, framing.sweep, Operand(0)) * framing.window, -3, -1);
-  const Tensor whole = fft(resized(frames, frames.rank() - 1, 2), {.norm = options.norm});
-  const Dim bins = options.spectrum == Spectrum::onesided ? frame_length / 2 + 1 : frame_length;
-  return as_dtype(swapaxes(narrow(whole, -2, 0, bins), -3, -2), floating_result_dtype({x}));
+  const Tensor frames = windows_of(padded, framing.sweep, Operand(0)) * framing.window;
+  const bool is_onesided = options.spectrum == Spectrum::onesided && !is_complex(x.dtype());
+  const Options each{.norm = options.norm};
+  return swapaxes(is_onesided ? rfft(frames, each) : fft(frames, each), -2, -1);
 }
 
 Tensor istft(const Operand& x, std::int64_t frame_length, const StftOptions& options,
@@ -91,24 +90,20 @@ Tensor istft(const Operand& x, std::int64_t frame_length, const StftOptions& opt
   const Framing framing(x, frame_length, options);
   const bool is_onesided = options.spectrum == Spectrum::onesided;
   const Dim bins = is_onesided ? frame_length / 2 + 1 : frame_length;
-  if (x.rank() < 3 || x.shape(-3) != bins || x.shape(-1) != 2) {
-    refuse("expected a spectrum of [..., {}, frames, 2], got {}", bins, x.shape());
-  }
+  if (!is_complex(x.dtype()) || x.rank() < 2 || x.shape(-2) != bins)
+    refuse("expected a complex spectrum of [..., {}, frames], got {}", bins, type_of(x));
   const Options inverse{frame_length, -2, options.norm};
-  const Tensor columns = is_onesided ? expand_dims(irfft(widened(x), inverse), -3)
-                                     : moveaxis(ifft(widened(x), inverse), -1, -3);
+  const Tensor columns = is_onesided ? irfft(x, inverse) : ifft(x, inverse);
   const Tensor window = expand_dims(framing.window, 1);
-  const Dim extent = (x.shape(-2) - 1) * framing.sweep[0].stride + frame_length;
-  const Tensor sums = sum_of_columns(columns * window, framing.sweep, {extent});
-  const Tensor weights = sum_of_columns(broadcast(window * window, {frame_length, x.shape(-2)}),
+  const Dim extent = (x.shape(-1) - 1) * framing.sweep[0].stride + frame_length;
+  const Tensor sums =
+      sum_of_columns((options.spectrum == Spectrum::complex ? columns : real(columns)) * window,
+                     framing.sweep, {extent});
+  const Tensor weights = sum_of_columns(broadcast(window * window, {frame_length, x.shape(-1)}),
                                         framing.sweep, {extent});
   const Tensor whole =
       narrow(sums / where(weights == 0, 1, weights), -1, framing.margin, extent - framing.margin);
-  const Tensor signal =
-      resized(whole, whole.rank() - 1, length.value_or(extent - 2 * framing.margin));
-  return as_dtype(options.spectrum == Spectrum::complex ? swapaxes(signal, -2, -1)
-                                                        : signal[{ellipsis, 0, Slice{}}],
-                  floating_result_dtype({x}));
+  return resized(whole, whole.rank() - 1, length.value_or(extent - 2 * framing.margin));
 }
 
 }  // namespace sinter::fft

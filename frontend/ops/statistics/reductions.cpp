@@ -1,3 +1,4 @@
+#include <sinter/ops/complex.h>
 #include <sinter/ops/elementwise.h>
 #include <sinter/ops/operators.h>
 #include <sinter/ops/reductions.h>
@@ -62,7 +63,9 @@ Tensor position_of_extreme(Reduction kind, const Tensor& x, const Axes& axes, Ke
 Tensor wide_variance(const Tensor& x, const Axes& axes, KeepDims keep, double correction) {
   const Tensor wide = widened(strong(x));
   const Tensor centred = wide - mean(wide, axes, keep_dims);
-  return sum(centred * centred, axes, keep) /
+  return sum(is_complex(x.dtype()) ? square(real(centred)) + square(imag(centred))
+                                   : centred * centred,
+             axes, keep) /
          maximum(subtract(count_over(x.shape(), axes), correction), 0);
 }
 
@@ -86,7 +89,8 @@ Tensor mean(const Operand& x, const Axes& axes, KeepDims keep) {
 
 Tensor var(const Operand& x, const Axes& axes, KeepDims keep, const VarianceOptions& options) {
   const OpCall call("var", x);
-  return as_dtype(wide_variance(x, axes, keep, options.correction), statistic_dtype(x));
+  return as_dtype(wide_variance(x, axes, keep, options.correction),
+                  ir::part_dtype(statistic_dtype(x)));
 }
 
 Tensor std(const Operand& x, const Axes& axes, KeepDims keep, const VarianceOptions& options) {
@@ -94,7 +98,8 @@ Tensor std(const Operand& x, const Axes& axes, KeepDims keep, const VarianceOpti
   const Tensor variance = wide_variance(x, axes, keep, options.correction);
   // The root never sees a zero, where its slope is infinite; PyTorch gives a gradient of 0 there.
   const Tensor is_flat = variance == 0;
-  return as_dtype(where(is_flat, 0, sqrt(where(is_flat, 1, variance))), statistic_dtype(x));
+  return as_dtype(where(is_flat, 0, sqrt(where(is_flat, 1, variance))),
+                  ir::part_dtype(statistic_dtype(x)));
 }
 
 Tensor max(const Operand& x, const Axes& axes, KeepDims keep) {

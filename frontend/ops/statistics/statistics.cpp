@@ -13,7 +13,7 @@ namespace {
 using namespace frontend;
 
 Tensor without_nans(const Tensor& x, double filler) {
-  return is_floating(x.dtype()) ? where(isnan(x), filler, x) : x;
+  return ir::is_inexact(x.dtype()) ? where(isnan(x), filler, x) : x;
 }
 
 Tensor nan_if_all_are(const Tensor& result, const Tensor& x, const Axes& axes, KeepDims keep) {

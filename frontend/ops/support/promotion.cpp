@@ -11,12 +11,20 @@ namespace {
 
 int kind_of(DType dtype) {
   if (dtype == boolean) return 0;
-  return is_integer(dtype) ? 1 : 2;
+  return is_integer(dtype) ? 1 : is_floating(dtype) ? 2 : 3;
+}
+
+/// The dtype `lower`, raised to the kind of `higher`. A float keeps its precision as it turns
+/// complex.
+DType raised(DType lower, DType higher) {
+  return is_floating(lower) && is_complex(higher) ? ir::complex_dtype(lower) : higher;
 }
 
 /// The least dtype that holds both, except that any float is taken to hold any integer.
 DType promote(DType a, DType b) {
   if (a == b) return a;
+  if (is_complex(a) || is_complex(b))
+    return ir::complex_dtype(promote(ir::part_dtype(a), ir::part_dtype(b)));
   if (kind_of(a) != kind_of(b)) return kind_of(a) > kind_of(b) ? a : b;
   const DType wider = size_of(a) > size_of(b) ? a : b;
   if (is_floating(a)) return ir::is_half(wider) ? f32 : wider;
@@ -34,7 +42,7 @@ DType promote(DType a, DType b) {
 
 DType default_of_kind(DType dtype) {
   if (dtype == boolean) return boolean;
-  return is_floating(dtype) ? f32 : i64;
+  return is_complex(dtype) ? c64 : is_floating(dtype) ? f32 : i64;
 }
 
 bool are_weak(const std::vector<Tensor>& operands) {
@@ -59,15 +67,20 @@ DType result_dtype(const std::vector<Tensor>& operands) {
   }
   if (!with_axes && !without_axes) return weak.value_or(f32);
   DType result = with_axes.value_or(without_axes.value_or(boolean));
-  if (without_axes && kind_of(*without_axes) > kind_of(result)) result = *without_axes;
-  if (weak && kind_of(*weak) > kind_of(result)) result = default_of_kind(*weak);
+  if (without_axes && kind_of(*without_axes) > kind_of(result))
+    result = raised(result, *without_axes);
+  if (weak && kind_of(*weak) > kind_of(result)) result = raised(result, default_of_kind(*weak));
   return result;
 }
 
 DType floating_result_dtype(const std::vector<Tensor>& operands) {
   const DType dtype = result_dtype(operands);
-  if (is_floating(dtype)) return dtype;
+  if (ir::is_inexact(dtype)) return dtype;
   return are_weak(operands) ? f64 : f32;
+}
+
+void refuse_complex(DType dtype) {
+  refuse("expected real numbers, got {}; take real, imag or abs", dtype);
 }
 
 Tensor as_dtype(const Tensor& x, DType dtype) {
@@ -79,7 +92,8 @@ Tensor as_result(const Tensor& x, DType dtype) {
 }
 
 Tensor strong(const Tensor& x) {
-  return is_weak(x) ? convert(x, x.dtype() == f64 ? f32 : x.dtype()) : x;
+  return is_weak(x) ? convert(x, ir::is_inexact(x.dtype()) ? default_of_kind(x.dtype()) : x.dtype())
+                    : x;
 }
 
 Tensor widened(const Tensor& x) {

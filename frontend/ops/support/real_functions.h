@@ -20,6 +20,7 @@ Tensor real_function(const char* name, const Body& body, const Operand& x,
                      const Others&... others) {
   const OpCall call(name, x);
   const DType dtype = floating_result_dtype({x, others...});
+  expect_real(dtype);
   const DType wide = dtype == f64 ? f64 : f32;
   return as_result(body(as_result(x, wide), as_result(others, wide)...), dtype);
 }

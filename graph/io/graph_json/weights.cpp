@@ -80,7 +80,7 @@ Weights collect_weights(const fs::path& graph_path, const Graph& graph) {
     while (name.empty() || name == "__metadata__" || tensors.contains(name)) {
       name += text("{}.{}", name.empty() ? "input" : "", weights.tensor_names.size() - 1);
     }
-    tensors[name] = {graph[input.node].type, input.value};
+    tensors[name] = {as_pairs(graph[input.node].type), input.value};
   }
   if (tensors.empty()) return weights;
   // The whole name is kept, so that saving model.json never overwrites a model.safetensors.
@@ -131,7 +131,7 @@ void attach_weights(const fs::path& graph_path, const WeightsReference& referenc
     if (found == contents.tensors.end()) {
       fail("its weights file, '{}', has no tensor '{}'", reference.file, name);
     }
-    const TensorType& expected = graph[graph.inputs[i].node].type;
+    const TensorType expected = as_pairs(graph[graph.inputs[i].node].type);
     if (found->second.type != expected) {
       fail("expected {} for tensor '{}' of its weights file, '{}', got {}", expected, name,
            reference.file, found->second.type);

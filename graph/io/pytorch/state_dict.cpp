@@ -21,12 +21,12 @@ constexpr std::size_t deepest_nesting = 64;
 constexpr std::size_t bytes_per_value = 256;
 
 /// In the order of DType.
-constexpr std::array<std::string_view, 13> dtype_names{
-    "bool",   "int8",   "int16",   "int32",    "int64",   "uint8",  "uint16",
-    "uint32", "uint64", "float16", "bfloat16", "float32", "float64"};
-constexpr std::array<std::string_view, 13> storage_names{
-    "Bool", "Char", "Short", "Int",      "Long",  "Byte",  "?",
-    "?",    "?",    "Half",  "BFloat16", "Float", "Double"};
+constexpr std::array<std::string_view, 15> dtype_names{
+    "bool",   "int8",    "int16",    "int32",   "int64",   "uint8",     "uint16",    "uint32",
+    "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"};
+constexpr std::array<std::string_view, 15> storage_names{
+    "Bool", "Char",     "Short", "Int",    "Long",         "Byte",         "?", "?", "?",
+    "Half", "BFloat16", "Float", "Double", "ComplexFloat", "ComplexDouble"};
 
 /// From a global such as torch.float32, torch.FloatStorage or torch.cuda.FloatStorage.
 DType dtype_named(const std::string& global) {
@@ -65,10 +65,13 @@ struct View {
   std::int64_t offset;
   Numbers extents;
   Numbers strides;
+  /// PyTorch only marks a tensor as the conjugate of what is stored.
+  bool is_conjugate = false;
 
   bool operator<(const View& other) const {
-    return std::tie(key, dtype, offset, extents, strides) <
-           std::tie(other.key, other.dtype, other.offset, other.extents, other.strides);
+    return std::tie(key, dtype, offset, extents, strides, is_conjugate) <
+           std::tie(other.key, other.dtype, other.offset, other.extents, other.strides,
+                    other.is_conjugate);
   }
 };
 
@@ -83,6 +86,7 @@ StoragePtr gathered(const View& view, const Storage& whole, std::size_t bytes) {
   for (std::size_t done = 0; done < bytes; done += width) {
     std::memcpy(to + done, from + position * width, width);
     if (view.dtype == boolean) to[done] = static_cast<char>(to[done] != 0);
+    if (view.is_conjugate) to[done + width - 1] ^= '\x80';
     for (std::size_t axis = counters.size(); axis-- > 0;) {
       if (++counters[axis] < view.extents[axis]) {
         position += view.strides[axis];
@@ -115,7 +119,8 @@ StoragePtr elements_of(const View& view, const StoragePtr& whole, Allowance& all
   if (view.offset < 0 || last >= stored)
     fail("it reads elements {} to {} of a storage of {}", view.offset, last, stored);
   // Booleans may have other bits set.
-  if (is_dense && view.dtype != boolean) return view_of(whole, view.offset * width, bytes);
+  if (is_dense && view.dtype != boolean && !view.is_conjugate)
+    return view_of(whole, view.offset * width, bytes);
   allowance.spend(bytes);
   return gathered(view, *whole, bytes);
 }
@@ -205,19 +210,22 @@ class Flattener {
     const StorageId id = storage_id(argument(call, 0, Kind::persistent));
     const auto& flags = call.arguments->items.back()->entries;
     allowance_.spend(id.key.size() + bytes_per_value * flags.size());
-    for (const auto& [flag, value] : flags) {
-      if (flag->text == "neg" && value->number != 0)
-        fail("it is a negated view; call resolve_neg() before saving it");
-    }
-    const View view{
-        id.key, names_dtype ? dtype_named(argument(call, 6, Kind::global).text) : id.dtype,
-        argument(call, 1, Kind::integer).number, whole_numbers(argument(call, 2, Kind::sequence)),
-        whole_numbers(argument(call, 3, Kind::sequence))};
+    const auto is_marked = [&](std::string_view name) {
+      return std::ranges::any_of(flags, [&](const auto& flag) {
+        return flag.first->text == name && flag.second->number != 0;
+      });
+    };
+    if (is_marked("neg")) fail("it is a negated view; call resolve_neg() before saving it");
+    View view{id.key, names_dtype ? dtype_named(argument(call, 6, Kind::global).text) : id.dtype,
+              argument(call, 1, Kind::integer).number,
+              whole_numbers(argument(call, 2, Kind::sequence)),
+              whole_numbers(argument(call, 3, Kind::sequence))};
+    view.is_conjugate = is_complex(view.dtype) && is_marked("conj");
     const TensorType type = checked_type(view.dtype, view.extents);
     if (view.extents.size() != view.strides.size())
       fail("it has {} extents and {} strides", view.extents.size(), view.strides.size());
     StoragePtr& whole = storages_[id.key];
-    if (!whole) whole = read_(id.key, size_of(view.dtype));
+    if (!whole) whole = read_(id.key, size_of(part_dtype(view.dtype)));
     StoragePtr& elements = views_[view];
     if (!elements) elements = elements_of(view, whole, allowance_);
     return {type, elements};

@@ -34,7 +34,7 @@ SINTER_API Tensor from_buffer(const void* data, std::size_t count, DType stored,
 SINTER_API Tensor asarray(const Operand& x,
                           const TensorOptions& options = TensorOptions::defaults());
 
-/// `value`, a number or a tensor, repeated to fill `shape`. A number gives bool, i64 or f32.
+/// `value`, a number or a tensor, repeated to fill `shape`. A number gives bool, i64, f32 or c64.
 SINTER_API Tensor full(const Shape& shape, const Operand& value,
                        const TensorOptions& options = TensorOptions::defaults());
 /// Zeros or ones, of f32 unless told otherwise.
@@ -119,7 +119,7 @@ Tensor arange(Start start, Stop stop, Step step = 1,
 
 /// A copy of row-major `values`. In every form of `tensor` the dtype is that of `T` unless told
 /// otherwise.
-template <Arithmetic T>
+template <ElementValue T>
 Tensor tensor(const std::vector<T>& values, const Shape& shape,
               const TensorOptions& options = TensorOptions::defaults(),
               SourceLocation location = SourceLocation::current()) {
@@ -131,7 +131,7 @@ Tensor tensor(const std::vector<T>& values, const Shape& shape,
   }
 }
 
-template <Arithmetic T>
+template <ElementValue T>
 Tensor tensor(std::initializer_list<T> values, const Shape& shape,
               const TensorOptions& options = TensorOptions::defaults(),
               SourceLocation location = SourceLocation::current()) {
@@ -139,7 +139,7 @@ Tensor tensor(std::initializer_list<T> values, const Shape& shape,
 }
 
 /// A tensor of rank 0. Unlike a bare number, it has a dtype of its own.
-template <Arithmetic T>
+template <ElementValue T>
 Tensor tensor(T value, const TensorOptions& options = TensorOptions::defaults(),
               SourceLocation location = SourceLocation::current()) {
   return full({}, Operand(value, location),
@@ -147,14 +147,14 @@ Tensor tensor(T value, const TensorOptions& options = TensorOptions::defaults(),
 }
 
 /// A tensor of rank 1.
-template <Arithmetic T>
+template <ElementValue T>
 Tensor tensor(const std::vector<T>& values,
               const TensorOptions& options = TensorOptions::defaults(),
               SourceLocation location = SourceLocation::current()) {
   return tensor(values, Shape{values.size()}, options, location);
 }
 
-template <Arithmetic T>
+template <ElementValue T>
 Tensor tensor(std::initializer_list<T> values,
               const TensorOptions& options = TensorOptions::defaults(),
               SourceLocation location = SourceLocation::current()) {
@@ -162,7 +162,7 @@ Tensor tensor(std::initializer_list<T> values,
 }
 
 /// A tensor of rank 2, such as `tensor({{1, 2}, {3, 4}})`.
-template <Arithmetic T>
+template <ElementValue T>
 Tensor tensor(std::initializer_list<std::initializer_list<T>> rows,
               const TensorOptions& options = TensorOptions::defaults(),
               SourceLocation location = SourceLocation::current()) {
@@ -176,7 +176,7 @@ Tensor tensor(std::initializer_list<std::initializer_list<T>> rows,
 }
 
 /// A tensor of rank 3.
-template <Arithmetic T>
+template <ElementValue T>
 Tensor tensor(std::initializer_list<std::initializer_list<std::initializer_list<T>>> matrices,
               const TensorOptions& options = TensorOptions::defaults(),
               SourceLocation location = SourceLocation::current()) {

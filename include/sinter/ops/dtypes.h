@@ -20,7 +20,7 @@ struct FloatInfo {
   double smallest_normal = 0;
   double smallest_subnormal = 0;
 };
-/// Throws unless `dtype` is floating.
+/// Throws unless `dtype` is floating, or complex: then it describes a part.
 SINTER_API FloatInfo finfo(DType dtype);
 
 struct IntegerInfo {
@@ -39,6 +39,7 @@ enum class DTypeKind : std::uint8_t {
   integral,
   real_floating,
   numeric,
+  complex_floating,
 };
 SINTER_API bool isdtype(DType dtype, DTypeKind kind);
 

@@ -7,7 +7,8 @@
 /// Operands broadcast as in NumPy, and their dtypes are promoted as in PyTorch.
 namespace sinter {
 
-/// Integers wrap; float to integer truncates and saturates, and NaN becomes 0.
+/// Integers wrap; float to integer truncates and saturates, and NaN becomes 0. Complex numbers
+/// do not convert to real ones: take `real` or `abs`.
 SINTER_API Tensor astype(const Operand& x, DType dtype);
 /// The same bits, read as another numeric dtype of the same width.
 SINTER_API Tensor bitcast(const Operand& x, DType dtype);
@@ -52,12 +53,12 @@ struct NanToNumOptions {
 };
 SINTER_API Tensor nan_to_num(const Operand& x, const NanToNumOptions& options = {});
 
-/// These keep the dtype.
+/// These keep the dtype, but for `abs` of complex numbers.
 SINTER_API Tensor positive(const Operand& x);
 SINTER_API Tensor negative(const Operand& x);
 SINTER_API Tensor abs(const Operand& x);
 SINTER_API Tensor square(const Operand& x);
-/// -1, 0 or 1; NaN for NaN.
+/// -1, 0 or 1; NaN for NaN. For complex numbers it is `x / abs(x)`, and 0 at 0.
 SINTER_API Tensor sign(const Operand& x);
 SINTER_API Tensor floor(const Operand& x);
 SINTER_API Tensor ceil(const Operand& x);

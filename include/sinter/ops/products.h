@@ -38,7 +38,8 @@ SINTER_API Tensor outer(const Operand& a, const Operand& b);
 /// The Kronecker product. The operand of lower rank gets leading axes of extent 1.
 SINTER_API Tensor kron(const Operand& a, const Operand& b);
 
-/// The dot product of the vectors along `axis` of each operand. The other axes broadcast.
+/// The dot product of the vectors along `axis` of each operand. The other axes broadcast. It alone
+/// among these takes the conjugate of a complex `a`.
 SINTER_API Tensor vecdot(const Operand& a, const Operand& b, int axis = -1);
 /// The cross product of the vectors of 3 along `axis` of each operand. The other axes broadcast.
 SINTER_API Tensor cross(const Operand& a, const Operand& b, int axis = -1);

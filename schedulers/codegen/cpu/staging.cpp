@@ -32,7 +32,13 @@ void transpose_runs(Value* vectors, int count, std::ptrdiff_t distance, int unit
   }
 }
 
-/// Shuffles are cheapest within 128 bits, so those parts are transposed first.
+bool is_transposed(const KernelContext& context, const Tile& tile) {
+  return passes::lies_across(context.kernel, tile.value, tile.column_axis, tile.row_axis);
+}
+
+}  // namespace
+
+// Shuffles are cheapest within 128 bits, so those parts are transposed first.
 void transpose(std::vector<Value>& square) {
   const auto size = static_cast<int>(square.size());
   const int part = std::min(size, 16 / square[0].type().bytes());
@@ -40,12 +46,6 @@ void transpose(std::vector<Value>& square) {
   for (int first = 0; first < part; ++first)
     transpose_runs(&square[first], size / part, part, part);
 }
-
-bool is_transposed(const KernelContext& context, const Tile& tile) {
-  return passes::lies_across(context.kernel, tile.value, tile.column_axis, tile.row_axis);
-}
-
-}  // namespace
 
 void stage_tile(const KernelContext& context, const Tile& tile, int lanes,
                 const std::function<void(const Value&, const Value&, const Value&)>& put) {

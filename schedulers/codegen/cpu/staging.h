@@ -25,6 +25,9 @@ void stage_tile(
     const KernelContext& context, const Tile& tile, int lanes,
     const std::function<void(const Value& row, const Value& column, const Value& vector)>& put);
 
+/// Of as many vectors as each has lanes.
+void transpose(std::vector<Value>& square);
+
 /// Asks for the memory that `stage_tile` will read of a tile that has a `width`.
 void prefetch_tile(const KernelContext& context, const Tile& tile);
 

@@ -31,6 +31,7 @@ void emit(const KernelContext& context, const schedulers::cpu::FarRows& schedule
 void emit(const KernelContext& context, const schedulers::cpu::Matmul& schedule, const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::Unpacking& schedule,
           const Call& call);
+void emit(const KernelContext& context, const schedulers::cpu::Fourier& schedule, const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::Attention& schedule,
           const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::Merge& schedule, const Call& call);

@@ -32,6 +32,8 @@ void emit(const KernelContext& context, const schedulers::gpu::Matmul& schedule,
           const Thread& thread);
 void emit(const KernelContext& context, const schedulers::gpu::Merge& schedule,
           const Thread& thread);
+void emit(const KernelContext& context, const schedulers::gpu::Fourier& schedule,
+          const Thread& thread);
 void emit(const KernelContext& context, const schedulers::gpu::Attention& schedule,
           const Thread& thread);
 void emit(const KernelContext& context, const schedulers::gpu::WarpAttention& schedule,

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "schedulers/rules/attention_stages.h"
+#include "schedulers/rules/fourier_pass.h"
 #include "schedulers/rules/schedule_parts.h"
 
 /// A struct for each of the CPU's templates. In all, vectors of `lanes` run along `vector_axis`.
@@ -250,6 +251,22 @@ struct Merge {
   int piece = 0;
 
   static void fields(auto& self, auto&& field) { field("piece", self.piece); }
+};
+
+/// Each lane has a transform of its own, which runs in place in scratch.
+struct Fourier {
+  static constexpr std::string_view name = "fourier";
+  /// Scratch is counted in rows of this many more elements than a transform has: two rows for each
+  /// lane, and these for tables.
+  static constexpr int spare_points = 32;
+  static constexpr int table_rows = 8;
+  FourierPass pass;
+  int lanes = 1;
+
+  static void fields(auto& self, auto&& field) {
+    field("pass", self.pass);
+    field("lanes", self.lanes);
+  }
 };
 
 /// Rows in scratch are padded so that they do not all fall into one cache set.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "schedulers/rules/attention_stages.h"
+#include "schedulers/rules/fourier_pass.h"
 #include "schedulers/rules/schedule_parts.h"
 
 namespace sinter::schedulers {
@@ -371,6 +372,18 @@ struct Stencils {
   Block block;
 
   static void fields(auto& self, auto&& field) { field("block", self.block); }
+};
+
+/// A block's transforms wait in its shared memory, which holds nothing else.
+struct Fourier {
+  static constexpr std::string_view name = "fourier";
+  FourierPass pass;
+  Block block;
+
+  static void fields(auto& self, auto&& field) {
+    field("pass", self.pass);
+    field("block", self.block);
+  }
 };
 
 /// A `MergePass`, of which a thread writes `piece` elements, a power of two.

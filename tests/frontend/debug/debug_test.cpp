@@ -64,6 +64,13 @@ TEST_P(Debugging, TheFirstNanIsNamedEvenIfItIsFusedAway) {
   EXPECT_TRUE(holds(hidden, {4}, {1, 0, 0, std::sqrt(3.0)}, rounding_of(f32)));
 }
 
+TEST_P(Debugging, AComplexNumberIsNanIfEitherPartIs) {
+  const ChangedSettings on = switched(&Settings::check_finite);
+  const Tensor z = complex(floats({1, 0, 2}), floats({1, 0, 0}));
+  EXPECT_TRUE(
+      fails_with([&] { eval({z / z}); }, {"divide", "NaN in 1 of the 3 elements of c64[3]"}));
+}
+
 TEST_P(Debugging, AnInfinityStopsAFunctionThatWasCompiledBeforeAndKeepsItsState) {
   Tensor weights = floats({1, 2});
   const int line = __LINE__ + 1;

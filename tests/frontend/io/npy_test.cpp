@@ -26,9 +26,10 @@ class Npy : public ReferenceTest {
   TemporaryFolder folder;
 };
 
-const std::map<std::string, DType> codes{{"b1", boolean}, {"i1", i8},  {"i2", i16}, {"i4", i32},
-                                         {"i8", i64},     {"u1", u8},  {"u2", u16}, {"u4", u32},
-                                         {"u8", u64},     {"f2", f16}, {"f4", f32}, {"f8", f64}};
+const std::map<std::string, DType> codes{{"b1", boolean}, {"i1", i8},   {"i2", i16}, {"i4", i32},
+                                         {"i8", i64},     {"u1", u8},   {"u2", u16}, {"u4", u32},
+                                         {"u8", u64},     {"f2", f16},  {"f4", f32}, {"f8", f64},
+                                         {"c8", c64},     {"c16", c128}};
 
 Tensor counted(DType dtype) {
   return astype(reshape(arange(24), {2, 3, 4}), dtype);
@@ -36,7 +37,7 @@ Tensor counted(DType dtype) {
 
 TEST_F(Npy, ReadsEveryDtypeInEitherOrderOfBytesAndOfAxes) {
   numpy(R"(
-for code in 'b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8'.split():
+for code in 'b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16'.split():
     x = np.arange(24).reshape(2, 3, 4)
     np.save(code, x.astype('<' + code))
     np.save(code + 'turned', np.asfortranarray(x.astype('>' + code)))
@@ -87,7 +88,7 @@ print(sum(x.dtype == code and np.array_equal(x, np.arange(24).reshape(2, 3, 4).a
           for code, x in arrays.items()))
 print(np.load('odd.npz')['é/x'].shape, len(np.load('empty.npz')), np.load('one.npy') == 7)
 )"),
-            "12\n(0, 2) 0 True\n");
+            "14\n(0, 2) 0 True\n");
   EXPECT_TRUE(load_npz(folder / "empty.npz").empty());
 }
 
@@ -95,7 +96,7 @@ TEST_F(Npy, NamesWhatIsWrongWithAFile) {
   numpy(R"(
 np.save('whole', np.arange(100))
 np.savez('whole', x=np.arange(100))
-np.save('complex', np.zeros(2, 'c8'))
+np.save('dates', np.zeros(2, 'M8[D]'))
 np.save('objects', np.array([{}]))
 np.save('fields', np.zeros(2, [('a', 'f4')]))
 npy, npz = open('whole.npy', 'rb').read(), open('whole.npz', 'rb').read()
@@ -107,7 +108,7 @@ open('damaged.npz', 'wb').write(npz[:500] + b'?' + npz[501:])
 open('page.npy', 'w').write('<!DOCTYPE html>')
 )");
   for (const auto& [name, cause] :
-       std::map<std::string, std::string>{{"complex.npy", "its dtype is '<c8'"},
+       std::map<std::string, std::string>{{"dates.npy", "its dtype is '<M8[D]'"},
                                           {"objects.npy", "Python objects"},
                                           {"fields.npy", "structured"},
                                           {"short.npy", "cut off"},

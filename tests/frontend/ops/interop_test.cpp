@@ -31,6 +31,17 @@ TEST_P(Interop, DlpackSharesMemoryBothWaysAndNeverWritesIt) {
   }
 }
 
+TEST_P(Interop, ComplexNumbersGoAsOneElementEach) {
+  for (const DType dtype : {c64, c128}) {
+    const Tensor z = astype(complex(tensor({1, 2, 3}), 4), dtype);
+    DLManagedTensor* exported = to_dlpack(z);
+    EXPECT_EQ(exported->dl_tensor.dtype.code, kDLComplex);
+    EXPECT_EQ(exported->dl_tensor.dtype.bits, 8 * size_of(dtype));
+    exported->dl_tensor.shape[0] = exported->dl_tensor.strides[0] = 2;
+    EXPECT_TRUE(is_equal(from_dlpack(exported), z[Slice{.step = 2}]));
+  }
+}
+
 TEST_P(Interop, AnyStridesAreFollowed) {
   DLManagedTensor* exported = to_dlpack(tensor({{0, 1, 2}, {3, 4, 5}}, f32));
   exported->dl_tensor.strides[0] = -1;

@@ -87,13 +87,6 @@ TEST_P(Selecting, FactorsOfALargerMatrixGiveItBack) {
   EXPECT_TRUE(is_close(matmul(q, r), narrow(a, 1, 0, 9), tight));
   EXPECT_TRUE(is_close(matmul(a, linalg::inv(a)), eye(40, f64), tight));
   EXPECT_EQ(linalg::det(ones({3, 3})).item<float>(), 0);
-  for (const int length : {1, 97, 360, 1024}) {
-    const Tensor signal = narrow(flatten(a), 0, 0, length);
-    const Tensor angles = outer(arange(length / 2 + 1, f64), arange(length)) * (-2 * M_PI / length);
-    EXPECT_TRUE(is_close(fft::rfft(signal),
-                         stack({matmul(cos(angles), signal), matmul(sin(angles), signal)}, 1),
-                         tight));
-  }
 }
 
 TEST(Functions, KeepToTheMathLibraryOverTheWholeRange) {

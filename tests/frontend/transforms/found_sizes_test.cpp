@@ -153,7 +153,7 @@ TEST_P(FoundSizes, ABoundThatAUserGivesIsChecked) {
 
 TEST_P(FoundSizes, AFourierTransformTakesAnyLength) {
   const auto spectra = [](const Tensor& x) {
-    const auto loss = [](const Tensor& y) { return sum(fft::rfft(y)[{Slice{}, 1}]); };
+    const auto loss = [](const Tensor& y) { return sum(imag(fft::rfft(y))); };
     const Tensor half = fft::rfft(x, {.norm = fft::Norm::ortho});
     return Tensors{half, fft::irfft(half, {.length = x.shape(0)}), grad(loss)(x)};
   };

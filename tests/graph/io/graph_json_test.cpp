@@ -95,6 +95,7 @@ TEST_F(GraphJson, KeepsEveryBitOfALiteral) {
   Graph graph;
   std::mt19937_64 generator(1);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
   for (const DType dtype : all_dtypes) {
+    if (is_complex(dtype)) continue;  // No literal is.
     std::vector values{Scalar::lowest(dtype), Scalar::highest(dtype), Scalar{dtype, 1},
                        Scalar::of(-0.0, dtype), Scalar::of(NAN, dtype)};
     if (is_floating(dtype)) {

@@ -46,6 +46,7 @@ class SafetensorsFile : public ::testing::Test {
 TEST_F(SafetensorsFile, EveryDtypeAndShapeComesBack) {
   Safetensors written{.metadata = {{"format", "pt"}, {"größe", "\"quoted\"\n"}}};
   for (const DType dtype : all_dtypes) {
+    if (dtype == c128) continue;  // The format lacks it.
     for (const Shape& shape : {Shape{}, Shape{3}, Shape{2, 0}, Shape{1, 3, 5}}) {
       const TensorType type{dtype, shape};
       std::string data(type.bytes().value(), '\0');

@@ -48,7 +48,8 @@ def main() -> None:
     torch.save(checkpoint(DTYPES), folder / "protocol5.pt", pickle_protocol=5)
     torch.save(checkpoint(DTYPES), folder / "stream.pt", _use_new_zipfile_serialization=False)
     torch.save(torch.nn.ReLU(), folder / "module.pt")
-    torch.save({"z": torch.ones(1, dtype=torch.complex64)}, folder / "complex.pt")
+    z = torch.tensor([1 + 2j, 3 - 4j])
+    torch.save({"z": z, "conjugate": z.conj(), "wide": z.cdouble()}, folder / "complex.pt")
     torch.save({"s": torch.eye(2).to_sparse()}, folder / "sparse.pt")
 
 

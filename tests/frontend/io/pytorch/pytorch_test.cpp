@@ -42,9 +42,16 @@ TEST_F(Weights, PyTorchFilesOfEachFormatGiveViewsTiesAndNestedNames) {
     EXPECT_TRUE(is_equal(file.at("dtypes." + name), astype(tensor({0, 1, 100}, {3}), dtype)));
 }
 
+TEST_F(Weights, ComplexNumbersLoadAndKeepTheirConjugation) {
+  const auto file = load_pytorch(files / "complex.pt");
+  const Tensor z = view_as_complex(tensor({{1, 2}, {3, -4}}, f32));
+  EXPECT_TRUE(is_equal(file.at("z"), z));
+  EXPECT_TRUE(is_equal(file.at("conjugate"), conj(z)));
+  EXPECT_TRUE(is_equal(file.at("wide"), astype(z, c128)));
+}
+
 TEST_F(Weights, WhatIsNotAStateDictIsNamed) {
   EXPECT_TRUE(fails_with([&] { load_pytorch(files / "module.pt"); }, {"ReLU", "state_dict()"}));
-  EXPECT_TRUE(fails_with([&] { load_pytorch(files / "complex.pt"); }, {"'z'", "ComplexFloat"}));
   EXPECT_TRUE(fails_with([&] { load_pytorch(files / "sparse.pt"); }, {"'s'", "sparse"}));
   EXPECT_TRUE(fails_with([&] { load_safetensors(files / "checkpoint.pt"); }, {"load_pytorch"}));
   save_safetensors(folder / "a.bin", {{"a", ones({1})}});
