@@ -1,11 +1,14 @@
 #include "targets/cuda/libraries/gpu_library.h"
 
+#include "targets/cuda/libraries/cufft.h"
+
 namespace sinter::targets::cuda {
 
 std::vector<const schedulers::AlgorithmLibrary*> new_gpu_libraries(
     [[maybe_unused]] const Platform& platform) {
   return {
       // One line for each.
+      new_cufft(platform),
   };
 }
 
