@@ -104,7 +104,7 @@ class Cufft final : public GpuLibrary {
   std::string open() const override {
     functions_ = open_suitable(platform_, [](int toolkit) {
       return std::make_unique<const CufftFunctions>(
-          CufftFunctions{{"cuFFT", {text("libcufft.so.{}", toolkit - 1).c_str()}}});
+          CufftFunctions{toolkit_library("cuFFT", text("libcufft.so.{}", toolkit - 1))});
     });
     int version = 0;
     functions_->version(&version);

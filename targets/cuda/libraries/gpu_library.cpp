@@ -1,14 +1,20 @@
 #include "targets/cuda/libraries/gpu_library.h"
 
 #include "targets/cuda/libraries/cufft.h"
+#include "targets/cuda/libraries/cusolver.h"
+#include "targets/cuda/libraries/triangular.h"
 
 namespace sinter::targets::cuda {
 
-std::vector<const schedulers::AlgorithmLibrary*> new_gpu_libraries(
-    [[maybe_unused]] const Platform& platform) {
+SharedLibrary toolkit_library(const char* title, const std::string& file) {
+  return {title, {file.c_str(), ("/usr/local/cuda/lib64/" + file).c_str()}};
+}
+
+std::vector<const schedulers::AlgorithmLibrary*> new_gpu_libraries(const Platform& platform) {
   return {
-      // One line for each.
       new_cufft(platform),
+      new_cusolver(platform),
+      new_triangular_solver(platform),
   };
 }
 
