@@ -30,6 +30,7 @@ Tensors factorized(const ir::FactorizationParameters& how, int count, const Tens
                    const AlgorithmBody& body, std::size_t typed = 1) {
   return record_algorithm(ir::to_string(how.mode), operands, how, count, [&](const Tensors& given) {
     const DType dtype = floating_result_dtype({given.begin(), given.begin() + typed});
+    expect_real(dtype);
     const auto all_as = [](const Tensors& tensors, DType wanted) {
       Tensors converted;
       for (const Tensor& tensor : tensors) converted.push_back(as_dtype(tensor, wanted));

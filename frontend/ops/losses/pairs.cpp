@@ -26,7 +26,7 @@ Pair paired(const Tensor& first, const Tensor& second) {
   }
   const DType dtype = floating_result_dtype({strong(first), second});
   const DType wide = ir::compute_dtype(dtype);
-  return {as_dtype(first, wide), as_dtype(second, wide), dtype};
+  return {as_dtype(first, wide), as_dtype(second, wide), ir::part_dtype(dtype)};
 }
 
 /// `max(x, 0)`, with a gradient of 1 at 0.

@@ -53,6 +53,7 @@ Tensor silu(const Operand& x) {
 
 Tensor gelu(const Operand& x, GeluForm form) {
   const OpCall call("gelu", x);
+  expect_real(x.dtype());
   using Form = ir::GeluParameters::Form;
   const Tensor real = as_result(x, floating_result_dtype({x}));
   return record(

@@ -99,6 +99,7 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
   const OpCall call("scaled_dot_product_attention", query);
   check_arguments(query, key, value, options);
   const DType dtype = floating_result_dtype({query, key, value});
+  expect_real(dtype);
   const DType wide = ir::compute_dtype(dtype);
   std::array<Tensor, ir::AttentionParameters::role_count> tensors;
   const auto at = [&](Role role) -> Tensor& { return tensors[static_cast<std::size_t>(role)]; };

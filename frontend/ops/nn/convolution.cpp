@@ -53,7 +53,9 @@ void check_channels(const Tensor& x, const Tensor& weight, std::int64_t groups, 
 }
 
 DType common_dtype(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return result_dtype({x, weight, bias.is_defined() ? bias : weight});
+  const DType dtype = result_dtype({x, weight, bias.is_defined() ? bias : weight});
+  expect_real(dtype);
+  return dtype;
 }
 
 Tensor record_convolution(const ir::ConvolutionParameters& how, const Tensor& x,

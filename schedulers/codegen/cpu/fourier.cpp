@@ -163,7 +163,7 @@ class FourierWriter {
   }
 
   Complex result(const Value& k) const {
-    const Complex value = get(points_, position_of(k));
+    Complex value = get(points_, position_of(k));
     if (!pass_.turns) return value;
     return value * (get(coarse_turns_, k >> std::countr_zero<unsigned>(fine_turns)) *
                     get(fine_turns_, k & (fine_turns - 1)));

@@ -69,6 +69,11 @@ TEST_F(ComplexTypes, WhatHasNoMeaningIsRefusedByName) {
       {"bitwise_and", [&] { return z & z; }},
       {"relu", [&] { return relu(z); }},
       {"softmax", [&] { return softmax(z); }},
+      {"gelu", [&] { return gelu(z); }},
+      {"mse_loss", [&] { return mse_loss(z, z); }},
+      {"conv1d", [&] { return conv1d(expand_dims(z, 0), expand_dims(z, 0)); }},
+      {"scaled_dot_product_attention", [&] { return scaled_dot_product_attention(z, z, z); }},
+      {"svdvals", [&] { return linalg::svdvals(z); }},
       {"astype", [&] { return astype(z, f32); }},
       {"bitcast", [&] { return bitcast(ones({2}, f64), c64); }},
       {"complex", [&] { return complex(z, 1); }},
@@ -202,6 +207,7 @@ TEST_P(ComplexValues, AreReducedAndMultiplied) {
   EXPECT_EQ(cumsum(z, 0).to_vector<Z>(), (Zs{1. + 1i, 2, 2. + 2i}));
   EXPECT_EQ(dot(z, z).item<Z>(), -4.);
   EXPECT_EQ(vecdot(z, z).item<Z>(), 8.);
+  EXPECT_TRUE(is_close(l1_loss(z, 2 * z), mean(abs(z))));
   EXPECT_NEAR(linalg::vector_norm(z).item<double>(), std::sqrt(8), 1e-6);
   EXPECT_NEAR(var(z).item<double>(), 16. / 9, 1e-6);
   const Tensor a = some_numbers({2, 3, 4});
