@@ -34,6 +34,7 @@ using Schedule = std::variant<UserWritten,         //
                               cpu::Sliding,        //
                               cpu::Unpacking,      //
                               cpu::Attention,      //
+                              cpu::Fourier,        //
                               cpu::Merge,          //
                               gpu::Pointwise,      //
                               gpu::Unrolled,       //
@@ -45,6 +46,7 @@ using Schedule = std::variant<UserWritten,         //
                               gpu::Attention,      //
                               gpu::WarpAttention,  //
                               gpu::Stencils,       //
+                              gpu::Fourier,        //
                               gpu::Merge>;
 
 template <class T>

@@ -32,6 +32,9 @@ void transpose_rectangle(
 /// along the rows. Rows and columns are filled up to a multiple of `lanes` with spare values.
 void stage_tile(const KernelContext& context, const Tile& tile, int lanes, const VectorSink& put);
 
+/// Of as many vectors as each has lanes.
+void transpose(std::vector<Value>& square);
+
 /// Asks for the memory that `stage_tile` will read of a tile that has a `width`.
 void prefetch_tile(const KernelContext& context, const Tile& tile);
 

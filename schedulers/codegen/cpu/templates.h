@@ -34,6 +34,7 @@ void emit(const KernelContext& context, const schedulers::cpu::CodedMatmul& sche
 void emit(const KernelContext& context, const schedulers::cpu::Sliding& schedule, const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::Unpacking& schedule,
           const Call& call);
+void emit(const KernelContext& context, const schedulers::cpu::Fourier& schedule, const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::Attention& schedule,
           const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::Merge& schedule, const Call& call);

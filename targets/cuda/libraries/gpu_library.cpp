@@ -1,5 +1,6 @@
 #include "targets/cuda/libraries/gpu_library.h"
 
+#include "targets/cuda/libraries/cufft.h"
 #include "targets/cuda/libraries/cusolver.h"
 #include "targets/cuda/libraries/triangular.h"
 
@@ -11,6 +12,7 @@ SharedLibrary toolkit_library(const char* title, const std::string& file) {
 
 std::vector<const schedulers::AlgorithmLibrary*> new_gpu_libraries(const Platform& platform) {
   return {
+      new_cufft(platform),
       new_cusolver(platform),
       new_triangular_solver(platform),
   };
