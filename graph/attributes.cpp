@@ -29,7 +29,9 @@ Attributes default_attributes(Op op) {
     case Op::scatter: return ScatterAttributes{};
     case Op::reduce: return ReduceAttributes{};
     case Op::cumulative: return CumulativeAttributes{};
-
+    case Op::run_in_parts: return PartsAttributes{};
+    case Op::scatter_runs: return RunsAttributes{};
+    case Op::sort: return SortAttributes{};
     case Op::composite: return CompositeAttributes{};
     case Op::checkpoint: return CheckpointAttributes{};
     case Op::custom_vjp: return CustomVjpAttributes{};
@@ -55,7 +57,9 @@ std::vector<Body> bodies_of(const Attributes& attributes) {
 }
 
 bool checks_indices(Op op, const Attributes& attributes) {
-  if (op == Op::gather || op == Op::scatter || op == Op::kernel || op == Op::size) return true;
+  if (op == Op::gather || op == Op::scatter || op == Op::scatter_runs || op == Op::kernel ||
+      op == Op::size)
+    return true;
   for (const Body& body : bodies_of(attributes)) {
     for (const Node& node : body->nodes) {
       if (checks_indices(node.op, node.attributes)) return true;

@@ -157,6 +157,45 @@ struct CumulativeAttributes {
   }
 };
 
+/// `run_in_parts(terms, starts)` is a `cumulative` along the last axis that begins again after each
+/// `part` elements, from the next of `starts`.
+struct PartsAttributes {
+  Reduction kind = Reduction::sum;
+  Dim part = 1;
+  static void fields(auto& self, auto&& field) {
+    field("kind", self.kind);
+    field("part", self.part);
+  }
+};
+
+/// `scatter_runs(base, indices, starts, lengths, updates)` reduces each run of updates along
+/// `axis`, and combines that with the base at its index. The three lists are i64 of one shape. A
+/// run lies within the updates and has at most `longest`, and those that are not empty differ in
+/// index.
+struct RunsAttributes {
+  int axis = 0;
+  Reduction kind = Reduction::sum;
+  Dim longest;
+  static void fields(auto& self, auto&& field) {
+    field("axis", self.axis);
+    field("kind", self.kind);
+    field("longest", self.longest);
+  }
+};
+
+/// `sort` orders each row of the last axis, and is stable either way. NaN is greater than every
+/// number, and the two zeros are equal.
+struct SortAttributes {
+  bool descending = false;
+  bool positions = false;  ///< It gives where each value was, as i64.
+  Dim count = -1;          ///< It gives only the first so many; -1 means all.
+  static void fields(auto& self, auto&& field) {
+    field("descending", self.descending);
+    field("positions", self.positions);
+    field("count", self.count);
+  }
+};
+
 /// Of a job of `ranks` processes, which all run the op on operands of one type:
 /// - `all_reduce` gives the sum of the operands. `reduce_to` gives it on `root`, and zeros
 /// elsewhere.
@@ -381,7 +420,8 @@ using Attributes =
                  ScatterAttributes, ReduceAttributes, CumulativeAttributes, CollectiveAttributes,
                  CompositeAttributes, CheckpointAttributes, CustomVjpAttributes, CondAttributes,
                  ScanAttributes, WhileAttributes, KernelAttributes, RoutineAttributes,
-                 ResultAttributes, PrintAttributes, SizeAttributes, RequireAttributes>;
+                 ResultAttributes, PrintAttributes, SizeAttributes, RequireAttributes,
+                 SortAttributes, PartsAttributes, RunsAttributes>;
 
 /// Null unless these are the attributes of a named operation of that kind.
 template <class Kind>

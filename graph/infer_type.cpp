@@ -146,7 +146,10 @@ class TypeRule {
       case Op::overlap_add: return overlap_add(get<WindowAttributes>());
       case Op::cumulative: return cumulative(get<CumulativeAttributes>());
       case Op::matmul: return matmul();
-      case Op::sort: return sort();
+      case Op::run_in_parts: return run_in_parts(get<PartsAttributes>());
+      case Op::scatter_runs: return scatter_runs(get<RunsAttributes>());
+      case Op::fill_if: return fill_if();
+      case Op::sort: return sort(get<SortAttributes>());
       case Op::pack_bytes: return pack_bytes(get<AxisAttributes>().axis);
 
       case Op::composite: return composite(get<CompositeAttributes>());
@@ -303,11 +306,44 @@ class TypeRule {
     return operand(0);
   }
 
-  TensorType sort() const {
-    if (operand(0).dtype != u64 || shape().empty()) {
-      fail("sort: expected u64 with at least one axis, got {}", operand(0));
-    }
+  TensorType run_in_parts(const PartsAttributes& how) const {
+    const int axis = shape().rank() - 1;
+    check_same_but_for_axis(shape(), operand(1).shape, axis);
+    check_same_dtype(operand(0), operand(1));
+    check_combination(how.kind);
+    const auto expectation = [&] {
+      return text("expected a start for each {} of {}, got {}", how.part, shape(), operand(1));
+    };
+    require(how.part - 1, expectation);
+    require(operand(1).shape[axis] * how.part - shape()[axis], expectation);
     return operand(0);
+  }
+
+  TensorType scatter_runs(const RunsAttributes& how) const {
+    const TensorType list{i64, gather(how.axis).shape};
+    if (operand(1) != list || operand(2) != list || operand(3) != list)
+      fail("{}: expected indices, starts and lengths of {}", op_, list);
+    check_same_but_for_axis(shape(), operand(4).shape, how.axis);
+    check_same_dtype(operand(0), operand(4));
+    check_combination(how.kind);
+    return operand(0);
+  }
+
+  TensorType fill_if() const {
+    if (operand(1) != TensorType{boolean, {}} || operand(2) != with_shape({}))
+      fail("{}: expected a condition and a value, got {} and {}", op_, operand(1), operand(2));
+    return operand(0);
+  }
+
+  TensorType sort(const SortAttributes& how) const {
+    if (shape().empty()) fail("sort: expected at least one axis, got {}", operand(0));
+    TensorType result{how.positions ? i64 : operand(0).dtype, shape()};
+    if (how.count == -1) return result;
+    Dim& length = result.shape[result.shape.size() - 1];
+    require(length - how.count,
+            [&] { return text("expected a count from 0 to {}, got {}", length, how.count); });
+    length = how.count;
+    return result;
   }
 
   TensorType reduce(const ReduceAttributes& reduce) const {

@@ -66,7 +66,7 @@
   X(cumulative,    reduction,   1, any,      1)                                                    \
   X(overlap_add,   reduction,   1, number,   4)                                                    \
   X(matmul,        reduction,   2, number,   1)                                                    \
-  X(sort,          opaque,      1, integer,  0)  /* of u64, along the last axis */                 \
+  X(sort,          opaque,      1, any,      0)                                                    \
   X(all_reduce,    collective,  1, number,   0)                                                    \
   X(reduce_scatter,collective,  1, number,   0)                                                    \
   X(reduce_to,     collective,  1, number,   0)                                                    \
@@ -89,7 +89,10 @@
   X(size,          control,     1, integer,  0)                                                    \
   X(require,       control,     0, any,      0)                                                    \
   X(pack_bytes,    indexing,    1, integer,  0)  /* see graph/words.h, as for the next */          \
-  X(dot_bytes,     elementwise, 2, integer,  2)
+  X(dot_bytes,     elementwise, 2, integer,  2)                                                    \
+  X(run_in_parts,  reduction,   2, any,      1)  /* only plans have it, and the next two */        \
+  X(scatter_runs,  update,      5, any,      4)                                                    \
+  X(fill_if,       update,      3, any,      0)  /* base, and a condition and value of rank 0 */
 // clang-format on
 
 namespace sinter::ir {

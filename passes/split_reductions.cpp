@@ -5,7 +5,7 @@
 
 #include "graph/infer_type.h"
 #include "graph/types/dtype.h"
-#include "passes/rewriter.h"
+#include "passes/order/formula.h"
 
 namespace sinter::passes {
 namespace {
@@ -161,44 +161,54 @@ class Splitter {
   ReductionSize size_;
 };
 
-/// Runs within blocks, and then brings in the total of the blocks before each, which is a shorter
-/// running reduction.
-NodeId run_in_blocks(Builder& builder, const ir::CumulativeAttributes& how, NodeId operand,
-                     const SplitRule& parts_for) {
-  const ir::TensorType type = builder.type(operand);
-  const Dim extent = type.shape[how.axis];
-  Shape lines = type.shape;
-  lines.erase(how.axis);
-  const std::int64_t terms = std::min(extent.upper_bound(), assumed_long);
-  const std::int64_t parts = parts_for({ir::estimate(lines.elements()), terms, false, true});
-  if (parts <= 1 || type.shape.rank() >= ir::max_rank)
-    return builder.add(Op::cumulative, {operand}, how);
+/// Reduces each part of the last axis, and then runs through each from the total of those before
+/// it.
+Formula run_in_parts(const Formula& terms, Reduction kind, std::int64_t parts) {
+  // Whole steps of any kernel, and so many that a row which turns out short is one part.
+  constexpr int step = 2048;
+  const int axis = terms.last_axis();
+  const Dim part = ir::round_up(max(ir::ceil_divide(terms.length(), parts), 2 * step), step);
+  const Dim whole = max(ir::ceil_divide(terms.length(), part) - 1, 0);
+  const Formula starts = terms.slice(axis, 0, whole * part)
+                             .divide_axis(axis, whole, part)
+                             .reduce(kind, axis + 1)
+                             .pad(axis, 1, 0, ir::identity_of(kind, terms.dtype()))
+                             .then(Op::cumulative, {}, ir::CumulativeAttributes{kind, axis});
+  return terms.then(Op::run_in_parts, {starts}, ir::PartsAttributes{kind, part});
+}
 
-  const DType wide = ir::compute_dtype(type.dtype);
-  const NodeId identity = builder.literal(ir::identity_of(how.kind, wide));
-  const auto padded = [&](NodeId node, const Dim& before, const Dim& after) {
-    const std::size_t rank = builder.shape(node).size();
-    ir::PadAttributes widths{std::vector<Dim>(rank), std::vector<Dim>(rank)};
-    widths.before[how.axis] = before;
-    widths.after[how.axis] = after;
-    return builder.add(Op::pad, {node, identity}, widths);
-  };
-  const auto slice = [&](NodeId node, int axis, const Dim& start, const Dim& count) {
-    return builder.add(Op::slice, {node}, slice_along(builder.shape(node), axis, start, count));
-  };
+/// Gives a long running reduction to many threads. Along columns it runs within blocks, and then
+/// brings in the total of the blocks before each, which is a shorter running reduction.
+Formula run_in_blocks(const Formula& operand, const ir::CumulativeAttributes& how,
+                      const SplitRule& parts_for) {
+  const Shape shape = operand.shape();
+  const int axis = how.axis;
+  const Dim extent = shape[axis];
+  const Shape row(std::vector<Dim>(shape.begin(), shape.begin() + axis + 1));
+  const bool is_along_columns = row.elements() != shape.elements();
+  const std::int64_t parts =
+      parts_for({.outputs = ir::estimate(with_extent(shape, axis, 1).elements()),
+                 .terms = std::min(extent.upper_bound(), assumed_long),
+                 .is_along_columns = is_along_columns,
+                 .is_running = true,
+                 .prefers_order = how.kind == Reduction::product && is_floating(operand.dtype())});
+  if (parts <= 1 || shape.rank() >= ir::max_rank) return operand.then(Op::cumulative, {}, how);
+
+  const Formula terms = operand.cast(ir::compute_dtype(operand.dtype()));
+  if (!is_along_columns)
+    return run_in_parts(terms.reshape(row), how.kind, parts).reshape(shape).cast(operand.dtype());
+  const ir::Scalar identity = ir::identity_of(how.kind, terms.dtype());
   const Dim length = max(ir::ceil_divide(extent, parts), 1);
-  const NodeId whole = padded(builder.cast(operand, wide), 0, length * parts - extent);
-  Shape blocks = type.shape;
-  blocks[how.axis] = length;
-  blocks.insert(how.axis, parts);
-  const NodeId within = builder.add(Op::cumulative, {builder.reshape(whole, blocks)},
-                                    ir::CumulativeAttributes{how.kind, how.axis + 1});
-  const NodeId totals = slice(slice(within, how.axis + 1, length - 1, 1), how.axis, 0, parts - 1);
-  const NodeId before = run_in_blocks(builder, how, padded(totals, 1, 0), parts_for);
-  const NodeId joined =
-      builder.add(ir::combining_op(how.kind), {builder.broadcast(before, blocks), within});
-  return builder.cast(slice(builder.reshape(joined, builder.shape(whole)), how.axis, 0, extent),
-                      type.dtype);
+  const Formula whole = terms.pad(axis, 0, length * parts - extent, identity);
+  const Formula within =
+      whole.divide_axis(axis, parts, length)
+          .then(Op::cumulative, {}, ir::CumulativeAttributes{how.kind, axis + 1});
+  const Formula totals = within.slice(axis + 1, length - 1, 1).slice(axis, 0, parts - 1);
+  return run_in_blocks(totals.pad(axis, 1, 0, identity), how, parts_for)
+      .apply(ir::combining_op(how.kind), within)
+      .reshape(whole.shape())
+      .slice(axis, 0, extent)
+      .cast(operand.dtype());
 }
 
 }  // namespace
@@ -214,7 +224,8 @@ ir::Graph split_reductions(const ir::Graph& graph, const SplitRule& parts_for) {
   return rewrite(graph, [&](Builder& builder, const ir::Node& node,
                             std::span<const NodeId> operands) {
     if (node.op == Op::cumulative) {
-      return run_in_blocks(builder, node.get<ir::CumulativeAttributes>(), operands[0], parts_for);
+      return run_in_blocks({builder, operands[0]}, node.get<ir::CumulativeAttributes>(), parts_for)
+          .id();
     }
     return node.op == Op::reduce ? Splitter(builder, node, operands[0], row_sizes).run(parts_for)
                                  : ir::no_node;

@@ -19,6 +19,8 @@ struct ReductionSize {
   std::int64_t width = 1;
   /// For a sum of whole columns: the graph also reduces the rows of a matrix of this size.
   bool is_beside_rows = false;
+  /// For a running product of floats. Its parts may overflow where the whole never does.
+  bool prefers_order = false;
 };
 
 /// Into how many parts a device wants each output's terms divided; 1 leaves the reduction alone.

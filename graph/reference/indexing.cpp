@@ -96,4 +96,30 @@ void scatter(const ScatterAttributes& how, Operands operands, const Node& blamed
   }
 }
 
+void scatter_runs(const RunsAttributes& how, std::int64_t longest, Operands operands,
+                  const Node& blamed, Array& result) {
+  const Array& updates = *operands[4];
+  const std::size_t stride = result.layout().strides[how.axis];
+  const std::size_t runs = operands[1]->extents[how.axis];
+  const std::size_t count = updates.extents[how.axis];
+  for (std::size_t i = 0; i < result.size(); ++i) result.set(i, operands[0]->get(i));
+  with_accumulator(result.dtype, [&]<class Wide>(Wide /*zero*/) {
+    for (std::size_t i = 0; i < operands[1]->size(); ++i) {
+      const std::int64_t length = std::min(operands[3]->get(i).to_int64(), longest);
+      if (length <= 0) continue;
+      const auto at = [&](const Array& array, std::size_t position) {
+        return (i / stride / runs * array.extents[how.axis] + position) * stride + i % stride;
+      };
+      const std::size_t place =
+          at(result, checked_position(operands[1]->get(i), result.extents[how.axis], blamed));
+      Total<Wide> total(how.kind, result.get(place));
+      for (std::int64_t step = 0; step < length; ++step) {
+        const std::size_t position = operands[2]->get(i).bits + step;
+        if (position < count) total.include(updates.get(at(updates, position)));
+      }
+      result.set(place, total.value());
+    }
+  });
+}
+
 }  // namespace sinter::ir::reference

@@ -44,7 +44,21 @@ void compute(const Node& node, Operands operands, const Bindings& bindings, cons
     case Op::overlap_add: overlap_add(node.get<WindowAttributes>(), *operands[0], result); break;
     case Op::cumulative: cumulative(node.get<CumulativeAttributes>(), *operands[0], result); break;
     case Op::pack_bytes: pack_bytes(node.get<AxisAttributes>().axis, *operands[0], result); break;
-    case Op::sort: sort(*operands[0], result); break;
+    case Op::run_in_parts: {
+      const auto& how = node.get<PartsAttributes>();
+      run_in_parts(how.kind, bindings.evaluate(how.part), operands, result);
+      break;
+    }
+    case Op::scatter_runs: {
+      const auto& how = node.get<RunsAttributes>();
+      scatter_runs(how, bindings.evaluate(how.longest), operands, blamed, result);
+      break;
+    }
+    case Op::fill_if:
+      for (std::size_t i = 0; i < result.size(); ++i)
+        result.set(i, operands[1]->get(0).bits != 0 ? operands[2]->get(0) : operands[0]->get(i));
+      break;
+    case Op::sort: sort(node.get<SortAttributes>(), *operands[0], result); break;
     case Op::matmul: matmul(*operands[0], *operands[1], result); break;
     default:
       if (is_elementwise(node.op)) {
@@ -56,7 +70,8 @@ void compute(const Node& node, Operands operands, const Bindings& bindings, cons
 }
 
 bool can_be_blamed(Op op) {
-  return op == Op::gather || op == Op::scatter || op == Op::composite || is_opaque(op);
+  return op == Op::gather || op == Op::scatter || op == Op::scatter_runs || op == Op::composite ||
+         is_opaque(op);
 }
 
 /// The node whose body is running.

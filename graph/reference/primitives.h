@@ -27,10 +27,13 @@ void rearrange(const Node& node, Operands operands, const Bindings& bindings, Ar
 void gather(int axis, Operands operands, const Node& blamed, Array& result);
 void pack_bytes(int axis, const Array& bytes, Array& result);
 void scatter(const ScatterAttributes& how, Operands operands, const Node& blamed, Array& result);
+void scatter_runs(const RunsAttributes& how, std::int64_t longest, Operands operands,
+                  const Node& blamed, Array& result);
 
 void reduce(const ReduceAttributes& how, const Array& source, Array& result);
 void cumulative(const CumulativeAttributes& how, const Array& source, Array& result);
-void sort(const Array& source, Array& result);
+void run_in_parts(Reduction kind, std::size_t part, Operands operands, Array& result);
+void sort(const SortAttributes& how, const Array& source, Array& result);
 void overlap_add(const WindowAttributes& window, const Array& windows, Array& result);
 void matmul(const Array& left, const Array& right, Array& result);
 

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <functional>
+#include <optional>
 
 #include "graph/interpreter.h"
 #include "graph/reference/accumulator.h"
@@ -117,12 +119,43 @@ void cumulative(const CumulativeAttributes& how, const Array& source, Array& res
   });
 }
 
-void sort(const Array& source, Array& result) {
-  std::vector<std::uint64_t> row(source.extents.back());
-  for (std::size_t first = 0; first < source.size(); first += row.size()) {
-    for (std::size_t k = 0; k < row.size(); ++k) row[k] = source.get(first + k).bits;
-    std::sort(row.begin(), row.end());
-    for (std::size_t k = 0; k < row.size(); ++k) result.set(first + k, {u64, row[k]});
+void run_in_parts(Reduction kind, std::size_t part, Operands operands, Array& result) {
+  const std::size_t length = result.extents.back();
+  const Array& starts = *operands[1];
+  with_accumulator(result.dtype, [&]<class Wide>(Wide /*zero*/) {
+    std::optional<Total<Wide>> total;
+    for (std::size_t i = 0; i < result.size(); ++i) {
+      if (i % length % part == 0)
+        total.emplace(kind, starts.get(i / length * starts.extents.back() + i % length / part));
+      total->include(operands[0]->get(i));
+      result.set(i, total->value());
+    }
+  });
+}
+
+void sort(const SortAttributes& how, const Array& source, Array& result) {
+  const std::size_t count = result.extents.back();
+  // It holds every value of every dtype.
+  std::vector<long double> keys(source.extents.back());
+  std::vector<std::size_t> order(keys.size());
+  const auto comes_first = [&](std::size_t a, std::size_t b) {
+    if (how.descending) std::swap(a, b);
+    return keys[a] < keys[b] || (std::isnan(keys[b]) && !std::isnan(keys[a]));
+  };
+  for (std::size_t row = 0; row * count < result.size(); ++row) {
+    const std::size_t first = row * keys.size();
+    for (std::size_t k = 0; k < keys.size(); ++k) {
+      const Scalar value = source.get(first + k);
+      keys[k] = is_floating(value.dtype)         ? static_cast<long double>(value.to_double())
+                : is_signed_integer(value.dtype) ? static_cast<long double>(value.to_int64())
+                                                 : static_cast<long double>(value.bits);
+      order[k] = k;
+    }
+    std::ranges::stable_sort(order, comes_first);
+    for (std::size_t k = 0; k < count; ++k) {
+      result.set(row * count + k,
+                 how.positions ? Scalar::of(order[k], i64) : source.get(first + order[k]));
+    }
   }
 }
 

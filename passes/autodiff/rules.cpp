@@ -63,6 +63,13 @@ Value tangent_of(const Step& step) {
       if (step.node.get<ir::CumulativeAttributes>().kind == ir::Reduction::sum)
         return same_op(step);
       return in_compute_dtype(step, cumulative_tangent);
+    case Op::sort: {
+      auto how = step.node.get<ir::SortAttributes>();
+      how.positions = true;
+      Builder& builder = step.result.builder();
+      return {builder, builder.add(Op::gather, {t[0].id(), builder.add(Op::sort, {x[0].id()}, how)},
+                                   ir::AxisAttributes{step.node.type.shape.rank() - 1})};
+    }
     case Op::reduce:
       if (step.node.get<ir::ReduceAttributes>().kind == ir::Reduction::sum) return same_op(step);
       return in_compute_dtype(step, reduction_tangent);

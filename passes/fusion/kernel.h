@@ -55,6 +55,7 @@ struct Instruction {
     /// `reduction` of operand 0 over the inner axes. For the arg forms, operand 1 is the position.
     reduce,
     /// `reduction` of operand 0 over the steps of the one inner axis so far, this one included.
+    /// With an operand 1, it starts again from that whenever scalar `argument` steps are over.
     running,
     /// The sum of operand 0 times operand 1 over the inner axes. The last two outer axes are
     /// the rows and the columns of the product, unless `LoweredGroup` counts more.
@@ -119,6 +120,9 @@ struct Kernel {
   int status_buffer = none;
   std::vector<Instruction> instructions;
   std::vector<Store> stores;
+  /// If any: the steps that a point of the outer axes takes along the one inner axis, whose extent
+  /// only bounds them. A point that takes none stores nothing.
+  ValueId steps = none;
 
   int axes() const { return outer_axes + inner_axes; }
   const Instruction& operator[](ValueId value) const { return instructions[value]; }
@@ -132,7 +136,8 @@ inline void hash_into(Hasher& hasher, const Address& address) {
 
 inline void hash_into(Hasher& hasher, const Kernel& kernel) {
   hasher.add_all(kernel.outer_axes, kernel.inner_axes, kernel.buffers, kernel.scalars,
-                 kernel.status_buffer, kernel.instructions.size(), kernel.stores.size());
+                 kernel.status_buffer, kernel.steps, kernel.instructions.size(),
+                 kernel.stores.size());
   for (const Instruction& step : kernel.instructions) {
     hasher.add_all(step.kind, step.dtype, step.op, step.reduction, step.operands, step.argument,
                    step.failure, step.address, step.guard, step.may_stray);

@@ -97,6 +97,13 @@ ValueId KernelBuilder::running(ir::Reduction kind, DType dtype, ValueId term) {
   return add({{.kind = Kind::running, .dtype = dtype, .reduction = kind, .operands = {term}}});
 }
 
+ValueId KernelBuilder::running(ir::Reduction kind, DType dtype, ValueId term, ValueId start,
+                               const Dim& part) {
+  return add({{.kind = Kind::running, .dtype = dtype, .reduction = kind, .operands = {term, start}},
+              {},
+              part});
+}
+
 ValueId KernelBuilder::stacked(DType dtype, ValueId term) {
   return add({{.kind = Kind::stacked, .dtype = dtype, .operands = {term}}});
 }
@@ -242,7 +249,8 @@ std::optional<LoweredGroup> KernelBuilder::finish() {
   const bool reduces = std::any_of(drafts_.begin(), drafts_.end(), [](const Draft& draft) {
     return draft.instruction.accumulates();
   });
-  if (reduces && kernel.inner_axes == 0) kernel.inner_axes = add_unit_axis();
+  if ((reduces || kernel.steps != none) && kernel.inner_axes == 0)
+    kernel.inner_axes = add_unit_axis();
   if (columns > 2) return std::nullopt;
   group_.row_loops = rows;
   group_.column_loops = columns;

@@ -27,6 +27,8 @@ class KernelBuilder {
   ValueId load_as(const ir::TensorType& type, ir::NodeId node, const Index& address, ValueId guard);
   ValueId reduce(ir::Reduction kind, DType dtype, std::vector<ValueId> operands);
   ValueId running(ir::Reduction kind, DType dtype, ValueId term);
+  /// One that starts again from `start` after each `part` steps.
+  ValueId running(ir::Reduction kind, DType dtype, ValueId term, ValueId start, const Dim& part);
   ValueId stacked(DType dtype, ValueId term);
   ValueId dot(DType dtype, ValueId left, ValueId right);
   /// `value` as a position below `extent`; a bad one is blamed on `node`.
@@ -37,6 +39,9 @@ class KernelBuilder {
   ValueId within(const Index& position, const Dim& extent, bool may_stray = false);
   ValueId both(ValueId a, ValueId b);
   ValueId select(ValueId condition, ValueId then, ValueId otherwise);
+
+  /// Each outer point takes only so many steps of the inner loop.
+  void limit_steps(ValueId steps) { group_.kernel.steps = steps; }
 
   /// Whether computing `value` takes `source`.
   bool needs(ValueId value, ValueId source) const;

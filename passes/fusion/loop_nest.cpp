@@ -26,6 +26,17 @@ LoopNest::LoopNest(const ir::Graph& graph, ir::NodeId anchor) {
     case ir::Op::cumulative:
       add_axes(node.type.shape, {node.get<ir::CumulativeAttributes>().axis});
       break;
+    case ir::Op::run_in_parts: add_axes(node.type.shape, {node.type.shape.rank() - 1}); break;
+    case ir::Op::scatter_runs:
+      add_axes(operand_shape(1));
+      add_axis(node.get<ir::RunsAttributes>().longest, Role::inner);
+      break;
+    case ir::Op::fill_if: {
+      // Few points, because they mostly have nothing to do.
+      const Dim points = min(node.type.shape.elements(), 1 << 13);
+      add_axes({points, ir::ceil_divide(node.type.shape.elements(), points)}, {1});
+      break;
+    }
     case ir::Op::slice_update: add_axes(operand_shape(1)); break;
     case ir::Op::scatter: {
       // Updates that may collide are applied in order, which needs no atomics and always repeats.

@@ -53,6 +53,10 @@ class Lowering {
       level = Level::inner;
       value = builder_.running(node.get<ir::CumulativeAttributes>().kind, node.type.dtype,
                                this->value(node.operands[0], position, none));
+    } else if (node.op == Op::run_in_parts) {
+      position = nest_.position();
+      level = Level::inner;
+      value = run_in_parts(node);
     } else if (has_own_loops(node)) {
       position = nest_.outer_position();
       value = node.op == Op::matmul ? matmul(node) : overlap_add(node);
@@ -147,7 +151,8 @@ class Lowering {
     if (elements == outer.elements()) {
       position = space().reshape(nest_.outer_position(), outer, shape);
     } else if (elements == nest_.shape().elements() &&
-               (graph_[anchor_].op == Op::reduce || graph_[anchor_].op == Op::cumulative)) {
+               (graph_[anchor_].op == Op::reduce || graph_[anchor_].op == Op::cumulative ||
+                graph_[anchor_].op == Op::run_in_parts)) {
       position = space().reshape(nest_.position(), nest_.shape(), shape);
       level = Level::inner;
     } else if (elements == 1 && !has_own_loops(graph_[anchor_]) &&
@@ -232,16 +237,59 @@ class Lowering {
                            {builder_.select(is_covered, element, zero)});
   }
 
+  ValueId run_in_parts(const Node& node) {
+    const auto& [kind, part] = node.get<ir::PartsAttributes>();
+    Position position = nest_.position();
+    const ValueId term = value(node.operands[0], position, none);
+    position.back() = space().divide(position.back(), part).first;
+    return builder_.running(kind, node.type.dtype, term, value(node.operands[1], position, none),
+                            part);
+  }
+
+  /// The reduction of the run that `position`, which is one of the outer loops, stands for.
+  ValueId reduce_run(const Node& node, Position position) {
+    const auto& [axis, kind, longest] = node.get<ir::RunsAttributes>();
+    const DType dtype = node.type.dtype;
+    builder_.limit_steps(value(node.operands[3], position, none));
+    const Dim count = operand_shape(node, 4)[axis];
+    const ValueId place = builder_.elementwise(
+        Op::add, i64,
+        {value(node.operands[2], position, none), builder_.index(nest_.position().back())});
+    const ValueId is_inside = builder_.within(place, count);
+    position[axis] =
+        space().from_value(builder_.select(is_inside, place, builder_.index({})), count);
+    const ValueId guard = ir::known_at_most(1, count) ? none : is_inside;
+    return builder_.reduce(kind, dtype,
+                           {builder_.select(is_inside, value(node.operands[4], position, guard),
+                                            builder_.scalar(ir::identity_of(kind, dtype), dtype))});
+  }
+
+  void add_fill(NodeId id) {
+    const Node& node = graph_[id];
+    builder_.limit_steps(builder_.select(value(node.operands[1], {}, none),
+                                         builder_.scalar(nest_.shape()[1], i64),
+                                         builder_.scalar(Dim(0), i64)));
+    const Position position = nest_.position();
+    const Index address = position[0] + position[1] * nest_.shape()[0];
+    builder_.store(id, address, value(node.operands[2], {}, none),
+                   builder_.within(address, node.type.shape.elements()), Level::inner);
+  }
+
   /// Writes only what changes: the plan sees to it that the result starts out as the base.
   void add_update(NodeId id) {
     const Node& node = graph_[id];
-    const Position position = nest_.position();
-    ValueId update = value(node.operands.back(), position, none);
+    if (node.op == Op::fill_if) return add_fill(id);
+    const auto* runs = std::get_if<ir::RunsAttributes>(&node.attributes);
+    const Position position = runs != nullptr ? nest_.outer_position() : nest_.position();
+    ValueId update =
+        runs != nullptr ? reduce_run(node, position) : value(node.operands.back(), position, none);
     if (node.op == Op::slice_update) {
       const Index address = space().flatten(sliced(node, position), node.type.shape);
       return builder_.store(id, address, update, none, Level::outer);
     }
-    const auto& scatter = node.get<ir::ScatterAttributes>();
+    const ir::ScatterAttributes scatter =
+        runs != nullptr ? ir::ScatterAttributes{runs->axis, true, true, runs->kind}
+                        : node.get<ir::ScatterAttributes>();
     const Dim extent = node.type.shape[scatter.axis];
     const ValueId index = index_operand(node, position, none);
     const ValueId shifted =
@@ -254,7 +302,7 @@ class Lowering {
       update = builder_.elementwise(ir::combining_op(scatter.kind), node.type.dtype,
                                     {builder_.load(id, address, is_valid), update});
     }
-    builder_.store(id, address, update, is_valid, Level::inner);
+    builder_.store(id, address, update, is_valid, runs != nullptr ? Level::outer : Level::inner);
   }
 
   ValueId value(NodeId id, const Position& position, ValueId guard) {
@@ -470,8 +518,10 @@ std::variant<LoweredGroup, Refusal> lower_group(const ir::Graph& graph,
   const NodeId anchor = choose_anchor(graph, roots);
   if (std::optional<Refusal> refusal = check_company(graph, roots, anchor)) return *refusal;
   LoopNest nest(graph, anchor);
+  const Op op = graph[anchor].op;
   const bool may_split =
-      !rules.multiplies_windows() || !is_product_of_windows(graph, is_root, graph[anchor]);
+      op != Op::run_in_parts && op != Op::scatter_runs && op != Op::fill_if &&
+      (!rules.multiplies_windows() || !is_product_of_windows(graph, is_root, graph[anchor]));
   while (true) {
     Lowering lowering(graph, is_root, nest, anchor, rules);
     for (const GroupRoot& root : roots) lowering.add_root(root);

@@ -101,6 +101,31 @@ class RootChooser {
     return id;
   }
 
+  /// Whether computing the node gathers from state, or from `base`.
+  bool gathers_from(NodeId value, NodeId base) const {
+    for (std::set pending{value}; !pending.empty();) {
+      const NodeId id = pending.extract(std::prev(pending.end())).value();
+      if (is_loaded(id) || !expressions_[id].checks_indices) continue;
+      pending.insert(graph_[id].operands.begin(), graph_[id].operands.end());
+      if (graph_[id].op != Op::gather) continue;
+      const NodeId source = behind_views(graph_[id].operands[0]);
+      const auto* input = std::get_if<ir::InputAttributes>(&graph_[source].attributes);
+      if (source == base ||
+          (input != nullptr && graph_.inputs[input->index].kind == ir::InputKind::state))
+        return true;
+    }
+    return false;
+  }
+
+  /// A scatter that reads what it or another overwrites would need a copy of all of that.
+  void store_gathered_updates(const Node& scatter) {
+    NodeId base = scatter.operands[0];
+    if (graph_[base].op == Op::fill_if) base = graph_[base].operands[0];
+    const NodeId updates = scatter.operands[2];
+    if (elements_of(updates) < elements_of(base) && gathers_from(updates, behind_views(base)))
+      mark(updates);
+  }
+
   void protect_operands(const Node& node) {
     if (node.operands.empty()) return;
     const NodeId source = behind_views(node.operands[0]);
@@ -110,6 +135,7 @@ class RootChooser {
 
     if (ir::info(node.op).op_class == OpClass::update || node.op == Op::pack_bytes)
       mark(holder_of(graph_, is_root_, node.operands[0]));
+    if (node.op == Op::scatter) store_gathered_updates(node);
     if (node.op == Op::matmul) {
       // Operands are read several times, so only views, conversions and unpacking are folded in.
       for (const NodeId operand : node.operands) {

@@ -34,6 +34,7 @@ NodeId simplify_empty(Simplifier& graph, const ir::Node& node) {
   switch (node.op) {
     case Op::pad: return graph.broadcast(operands[1], node.type.shape);
     case Op::scatter:
+    case Op::scatter_runs:
     case Op::slice_update: return operands[0];
     case Op::reduce:
       return graph.full(node.type.shape,

@@ -57,8 +57,15 @@ NodeId simplify_other(Simplifier& graph, const ir::Node& node) {
       const ir::ReduceAttributes whole{how.kind, {how.axis}};
       return graph.reshape(graph.add(Op::reduce, node.operands, whole), node.type.shape);
     }
-    case Op::sort:
-      return node.type.shape[node.type.shape.size() - 1] == 1 ? node.operands[0] : ir::no_node;
+    case Op::fill_if:
+      return graph.uniform_value(node.operands[1]) == ir::Scalar::of(false) ? node.operands[0]
+                                                                            : ir::no_node;
+    case Op::sort: {
+      const Shape& shape = graph[node.operands[0]].type.shape;
+      if (shape[shape.size() - 1] != 1 || node.type.shape != shape) return ir::no_node;
+      return node.get<ir::SortAttributes>().positions ? graph.full(shape, {i64, 0})
+                                                      : node.operands[0];
+    }
     default: return ir::no_node;
   }
 }

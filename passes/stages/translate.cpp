@@ -35,7 +35,10 @@ class Translator {
           node.op == Op::pack_bytes ||
           (node.op == Op::matmul &&
            ir::are_words(graph_[node.operands[0]].type.dtype, graph_[node.operands[1]].type.dtype));
-      if (ir::is_opaque(node.op) || has_words || (use_ == Use::kernel && helpers_of(id) > 0))
+      const bool is_planned =
+          node.op == Op::run_in_parts || node.op == Op::scatter_runs || node.op == Op::fill_if;
+      if (ir::is_opaque(node.op) || has_words || is_planned ||
+          (use_ == Use::kernel && helpers_of(id) > 0))
         return Refusal{text("{} needs `{}`, which a Func cannot express", describe(node), node.op)};
       if (placement_.is_stage[id]) stage_of_[id] = (count += helpers_of(id) + 1) - 1;
     }

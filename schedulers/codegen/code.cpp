@@ -1,5 +1,6 @@
 #include "schedulers/codegen/code.h"
 
+#include <array>
 #include <bit>
 
 #include "schedulers/codegen/arithmetic.h"
@@ -185,6 +186,31 @@ void Code::prefetch(const Memory& memory, Type element, const Value& index) {
   const Expr pointer = pointer_to(memory, element, index);
   emit(hi::Evaluate::make(hi::Call::make(Halide::Int(32), "llvm.prefetch.p0",
                                          {pointer, read, all_caches, data}, hi::Call::Extern)));
+}
+
+Value Code::atomic(Atomic kind, const Memory& memory, bool is_shared, const Value& index,
+                   const Value& value) {
+  const Type type = value.type();
+  if (dialect_ == Dialect::spirv) {
+    const Expr element =
+        hi::Load::make(type, memory.name, index.expr(), {}, {}, hi::const_true(), {});
+    return let(hi::Call::make(type, atomic_name, {element, value.expr(), static_cast<int>(kind)},
+                              hi::Call::Extern));
+  }
+  constexpr std::array names{"add", "max", "min"};
+  const bool is_wide = type.bits() == 64;
+  const std::string instruction = std::string(is_wide ? "red" : "atom") +
+                                  (is_shared ? ".shared." : ".global.") +
+                                  names.at(static_cast<std::size_t>(kind)) +
+                                  (is_wide         ? ".u64"
+                                   : type.is_int() ? ".s32 $0,"
+                                                   : ".u32 $0,") +
+                                  " [$1], $2;";
+  const Value offset = index * type.bytes();
+  const Value address = is_shared ? offset : address_of(memory) + offset;
+  const Value old = let(hi::Call::make(type.with_bits(32), name_of_ptx(instruction),
+                                       {address.expr(), value.expr()}, hi::Call::Extern));
+  return is_wide ? Value() : old;
 }
 
 Value Code::gather(const Memory& memory, Type element, const Value& indices) {

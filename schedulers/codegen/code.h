@@ -112,6 +112,13 @@ class Code {
   void stream(const Memory& memory, const Value& index, const Value& value);
   /// Asks for the cache line of an element, which need not exist.
   void prefetch(const Memory& memory, Type element, const Value& index);
+  enum class Atomic : std::uint8_t { add, max, min };
+  /// In SPIR-V it is a call of this name, with the load of the element, the value and the `Atomic`.
+  static constexpr const char* atomic_name = "atomic";
+  /// On a GPU: combines an integer with an element at once, and gives what that was. Only PTX takes
+  /// 64 bits, and then gives nothing.
+  Value atomic(Atomic kind, const Memory& memory, bool is_shared, const Value& index,
+               const Value& value);
   /// One element for each lane of `indices`.
   Value gather(const Memory& memory, Type element, const Value& indices);
 

@@ -137,15 +137,27 @@ Value Evaluator::checked(const Instruction& instruction) {
   const Value position = select(index < 0, index + extent, index);
   const Value is_valid = bits_of(position) < bits_of(extent);
   const Value is_bad = both(~is_valid, both(point_.mask, guard_of(instruction.guard)));
-  code.when(any_lane(is_bad), [&] {
-    const int status = context_->kernel.status_buffer;
-    code.store(context_->buffers[status], code.index(0),
-               convert(context_->scalars[instruction.failure], Halide::Int(32)));
-    // In one store, so that threads which fail at once do not mix their reports.
-    code.store_aligned(context_->buffers[status + 1], code.index(0),
-                       report_of(index, is_bad, extent));
-  });
+  const auto report = [=, &code, &instruction, &context = *context_] {
+    code.when(any_lane(is_bad), [&] {
+      const int status = context.kernel.status_buffer;
+      code.store(context.buffers[status], code.index(0),
+                 convert(context.scalars[instruction.failure], Halide::Int(32)));
+      // In one store, so that threads which fail at once do not mix their reports.
+      code.store_aligned(context.buffers[status + 1], code.index(0),
+                         report_of(index, is_bad, extent));
+    });
+  };
+  if (reports_) {
+    reports_->emplace_back(report);
+  } else {
+    report();
+  }
   return select(is_valid, position, code.index(0));
+}
+
+void Evaluator::report_bad_indices() {
+  for (const std::function<void()>& report : *reports_) report();
+  reports_.reset();
 }
 
 /// NVIDIA's assembler makes each load a predicated one. Their addresses can then share registers,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "passes/fusion/kernel.h"
@@ -70,6 +71,10 @@ class Evaluator {
   Value value(ValueId id);
   /// The value in every lane.
   Value vector(ValueId id) { return spread(value(id), point_.lanes); }
+  /// From now on, bad indices are only reported by `report_bad_indices`. No branch then keeps the
+  /// loads that follow from starting.
+  void put_off_reports() { reports_.emplace(); }
+  void report_bad_indices();
   /// Emits the plain loads among `values`, so that they are in flight together.
   void start_loads(const std::vector<bool>& values);
   /// Asks for the memory of the dense loads that vary along `axis`, or of the dense inner stores.
@@ -115,6 +120,7 @@ class Evaluator {
   const KernelContext* context_;
   Point point_;
   std::vector<Value> values_;
+  std::optional<std::vector<std::function<void()>>> reports_;
 };
 
 }  // namespace sinter::codegen

@@ -40,7 +40,6 @@ class DeviceRules : public passes::FusionRules {
   /// How to run a group that was not refused. Adds the schedule's own scalar arguments to it.
   virtual std::variant<ScheduledKernel, LibraryMatmul> schedule(passes::LoweredGroup& group,
                                                                 Choices& choices) const = 0;
-  virtual ScheduledKernel merge_pass(const Dim& rows, const Dim& length) const = 0;
 
   virtual const AttentionRules& attention() const = 0;
 };

@@ -32,7 +32,11 @@ using Schedule = std::variant<UserWritten,         //
                               cpu::Matmul,         //
                               cpu::Unpacking,      //
                               cpu::Attention,      //
-                              cpu::Merge,          //
+                              cpu::Scan,           //
+                              cpu::Stepwise,       //
+                              cpu::SortRuns,       //
+                              cpu::SortMerge,      //
+                              cpu::SortTies,       //
                               gpu::Pointwise,      //
                               gpu::Transposing,    //
                               gpu::Columns,        //
@@ -42,7 +46,11 @@ using Schedule = std::variant<UserWritten,         //
                               gpu::Attention,      //
                               gpu::WarpAttention,  //
                               gpu::Stencils,       //
-                              gpu::Merge>;
+                              gpu::Scan,           //
+                              gpu::Stepwise,       //
+                              gpu::SortRuns,       //
+                              gpu::SortMerge,      //
+                              gpu::SortDigits>;
 
 template <class T>
 concept GpuSchedule = std::is_same_v<decltype(T::block), gpu::Block>;

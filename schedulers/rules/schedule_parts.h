@@ -17,10 +17,4 @@ struct Argument {
 /// A float sum joins a compensated total at least this often.
 inline constexpr int steps_between_flushes = 32;
 
-/// A pass of a merge sort has no instructions, only these scalars. Its buffers are the source and
-/// the destination, rows of u64. Pass p merges neighbouring runs of 2^p elements.
-struct MergePass {
-  enum Scalar : std::uint8_t { rows, length, pass, scalars };
-};
-
 }  // namespace sinter::schedulers

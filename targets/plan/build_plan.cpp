@@ -42,7 +42,7 @@ Procedure plan_procedure(Planner& planner, const ir::Graph& graph,
     case ir::Op::routine: return plan_attention(planner, graph, group);
     case ir::Op::print: return plan_print(graph, node);
     case ir::Op::size: return plan_size(planner, node);
-    case ir::Op::sort: return plan_sort(planner, node);
+    case ir::Op::sort: return plan_sort(planner, graph, node);
     case ir::Op::kernel: return plan_user_kernel(planner, graph, group);
     default: return plan_control(planner, graph, group);
   }

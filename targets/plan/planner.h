@@ -104,7 +104,7 @@ Procedure plan_claim(const ir::Graph& graph, const passes::FusedGroup& group);
 Procedure plan_collective(const ir::Node& node);
 Procedure plan_size(Planner& planner, const ir::Node& node);
 Procedure plan_print(const ir::Graph& graph, const ir::Node& node);
-Procedure plan_sort(Planner& planner, const ir::Node& node);
+Procedure plan_sort(Planner& planner, const ir::Graph& graph, const ir::Node& node);
 
 /// Adds what a Halide pipeline takes on a CPU after its tensors and its sizes.
 void add_pipeline_arguments(KernelLaunch& launch, const std::vector<ScalarArgument>& extents,

@@ -146,38 +146,4 @@ Procedure plan_print(const ir::Graph& graph, const ir::Node& node) {
           0};
 }
 
-Procedure plan_sort(Planner& planner, const ir::Node& node) {
-  Shape rows = node.type.shape;
-  const Dim length = rows[rows.size() - 1];
-  rows.erase(rows.rank() - 1);
-  passes::Kernel kernel{.buffers = {u64, u64}};
-  kernel.scalars.resize(schedulers::MergePass::scalars, i64);
-  const KernelLaunch merge =
-      planner.launch_of(kernel, planner.rules->merge_pass(rows.elements(), length));
-
-  // Passes go in pairs, there and back, so that the last one ends in the result.
-  Procedure procedure;
-  const Buffer spare = procedure.reserve(node.type.bytes());
-  const Buffer result{Allocation::result, 0, 0};
-  const auto add_pass = [&](const Buffer& from, const Buffer& to, const Dim& pass) {
-    KernelLaunch launch = merge;
-    launch.buffers = {{.buffer = from, .is_read = true, .bytes = node.type.bytes()},
-                      {.buffer = to, .is_written = true, .bytes = node.type.bytes()}};
-    launch.scalars = {rows.elements(), length, pass};
-    procedure.steps.emplace_back(std::move(launch));
-  };
-  add_pass(Procedure::operand(0), spare, 0);
-  add_pass(spare, result, 1);
-  constexpr std::int64_t longest = std::int64_t{1} << 40;
-  Dim more_pairs = 0;
-  for (std::int64_t sorted = 4; sorted < std::min(length.upper_bound(), longest); sorted *= 4) {
-    more_pairs = more_pairs + min(max(length - sorted, 0), 1);
-  }
-  const Dim counter = planner.counter_below(more_pairs);
-  procedure.steps.emplace_back(Repeat{counter, more_pairs, 2});
-  add_pass(result, spare, 2 * counter + 2);
-  add_pass(spare, result, 2 * counter + 3);
-  return procedure;
-}
-
 }  // namespace sinter::targets

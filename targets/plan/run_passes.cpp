@@ -11,6 +11,10 @@
 #include "passes/layout/aligned_products.h"
 #include "passes/legalize.h"
 #include "passes/named/gelu.h"
+#include "passes/order/ranks.h"
+#include "passes/order/scatters.h"
+#include "passes/order/sorts.h"
+#include "passes/order/sparse_updates.h"
 #include "passes/raise.h"
 #include "passes/simplify.h"
 #include "passes/stages/chains.h"
@@ -47,7 +51,12 @@ ir::Graph run_passes(ir::Graph graph, const schedulers::DeviceDescription& devic
       after("claim_attention", passes::claim_attention(graph, takers));
       after("simplify", passes::simplify(graph));
     }
+    after("update_sparsely", passes::update_sparsely(std::exchange(graph, {}), rules->costs()));
     after("legalize", passes::legalize(graph));
+    after("share_scatters",
+          passes::share_scatters(std::exchange(graph, {}), {device.is_gpu(), device.workers}));
+    if (device.is_gpu()) after("select_ranks", passes::select_ranks(std::exchange(graph, {})));
+    after("lower_sorts", passes::lower_sorts(std::exchange(graph, {})));
     if (rules->aligns_products())
       after("align_products", passes::align_products(std::exchange(graph, {})));
     after("split_reductions",

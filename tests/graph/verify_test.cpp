@@ -47,6 +47,8 @@ TEST(Verify, AcceptsEveryOp) {
     if (row.op == Op::kernel || row.op == Op::routine || row.op == Op::print ||
         is_collective(row.op))
       continue;
+    // Only plans have these, and they have no derivatives.
+    if (row.op == Op::run_in_parts || row.op == Op::scatter_runs || row.op == Op::fill_if) continue;
     EXPECT_TRUE(is_used[static_cast<int>(row.op)]) << "graph_cases lacks " << row.name;
   }
 }

@@ -288,17 +288,31 @@ class NodeBounds {
     });
   }
 
-  /// The k-th least value lies between the k-th least of each bound.
+  /// The order of a row is known only if each of its values is, the sign of a zero apart.
   void sort() {
-    std::vector<Real> ends(shape_.back());
-    for (std::size_t first = 0; first < result_.size(); first += ends.size()) {
-      for (const auto end : {&Range::low, &Range::high}) {
-        for (std::size_t k = 0; k < ends.size(); ++k) ends[k] = (*operands_[0])[first + k].*end;
-        std::sort(ends.begin(), ends.end());
-        for (std::size_t k = 0; k < ends.size(); ++k) result_[first + k].*end = ends[k];
+    const auto& how = node_.get<ir::SortAttributes>();
+    const std::size_t count = shape_.back();
+    std::vector<std::size_t> order(shapes_[0].back());
+    for (std::size_t first = 0; first < result_.size(); first += count) {
+      const std::span row(operands_[0]->data() + first / count * order.size(), order.size());
+      const bool is_known = std::ranges::all_of(row, [](const Range& range) {
+        return range.is_settled() && !(range.may_be_nan && range.has_numbers());
+      });
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) {
+        if (how.descending) std::swap(a, b);
+        return std::pair(row[a].may_be_nan, row[a].low) < std::pair(row[b].may_be_nan, row[b].low);
+      });
+      for (std::size_t k = 0; k < count; ++k) {
+        Range& range = result_[first + k];
+        if (is_known) {
+          range = how.positions ? Range::of(ir::Scalar::of(order[k], i64)) : row[order[k]];
+        } else {
+          range = identified(how.positions ? Range{0, static_cast<Real>(order.size() - 1)}
+                                           : Range::anything(dtype_));
+        }
       }
     }
-    for (Range& range : result_) range = identified(range);
   }
 
   void matmul() {

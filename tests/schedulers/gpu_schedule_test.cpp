@@ -163,14 +163,14 @@ TEST_P(GpuSchedule, HalvesMoveEightAtATime) {
   }
 }
 
-TEST_P(GpuSchedule, AnEmbeddingsGradientIsSharedOutByRow) {
+TEST_P(GpuSchedule, AnEmbeddingsGradientIsAddedUpInRuns) {
   const auto f = [](const Tensors& in) {
     return Tensors{
         grad([&](const Tensor& table) { return sum(embedding(in[1], table) * in[2]); })(in[0])};
   };
   const Tensors inputs{small_integers({700, 24}), astype(arange(9001) * 37 % 611, i32),
                        small_integers({9001, 24})};
-  EXPECT_EQ(count_groups(plan_for_gpu(f, inputs), "scatter"), 1);
+  EXPECT_EQ(count_groups(plan_for_gpu(f, inputs), "stepwise"), 3);
   expect_same_as_cpu(f, inputs);
 }
 

@@ -144,7 +144,10 @@ class Cases {
       return g.add(Op::cumulative, {g.input({real_, {6}}, {2, 0, 3, 0, 0, 4})},
                    CumulativeAttributes{product});
     });
-    add("sort", [&](Graph& g) { return g.add(Op::sort, {g.random({u64, {2, n_}}, 0, 9)}); });
+    add("sort", [&](Graph& g) { return g.add(Op::sort, {real(g, {2, n_})}, SortAttributes{}); });
+    add("positions of the greatest", [&](Graph& g) {
+      return g.add(Op::sort, {g.random({u64, {2, 4}}, 0, 9)}, SortAttributes{true, true, 3});
+    });
     add("overlap_add", [&](Graph& g) {
       return g.add(Op::overlap_add, {real(g, {2, 3, 3})}, WindowAttributes{1, 8, 3, 2, 1});
     });

@@ -48,6 +48,14 @@ Sample reduction(const char* name, const ir::TensorType& type, Reduction kind, i
           }};
 }
 
+Sample histogram(const char* name, DType dtype, int bins, int width) {
+  const Shape updates{10000, width};
+  return {name, {{dtype, {bins, width}}, {i32, {10000, 1}}, {dtype, updates}}, [=](Graph& graph) {
+            const NodeId indices = graph.add(Op::broadcast, {1}, ir::ShapeAttributes{updates});
+            return graph.add(Op::scatter, {0, indices, 2}, ir::ScatterAttributes{0, true});
+          }};
+}
+
 std::vector<Sample> samples() {
   return {pointwise("pointwise_f32", {f32, {64, 1024}}),
           pointwise("pointwise_bf16", {bf16, {4097}}),
@@ -77,6 +85,18 @@ std::vector<Sample> samples() {
            [](Graph& graph) {
              return graph.add(Op::scatter, {0, 1, 2}, ir::ScatterAttributes{0, true});
            }},
+          histogram("histogram_f32", f32, 4, 1),
+          histogram("histogram_i64", i64, 100000, 1),
+          histogram("colliding_rows", f32, 4, 16),
+          {"scan",
+           {{f32, {100001}}},
+           [](Graph& graph) { return graph.add(Op::cumulative, {0}, ir::CumulativeAttributes{}); }},
+          {"sort",
+           {{f32, {2, 5000}}},
+           [](Graph& graph) { return graph.add(Op::sort, {0}, ir::SortAttributes{}); }},
+          {"sort_by_digits",
+           {{f32, {1100001}}},
+           [](Graph& graph) { return graph.add(Op::sort, {0}, ir::SortAttributes{false, true}); }},
           {"matmul", {{f32, {2, 33, 17}}, {f32, {2, 17, 9}}}, [](Graph& graph) {
              return graph.add(Op::negate, {graph.add(Op::matmul, {0, 1})});
            }}};

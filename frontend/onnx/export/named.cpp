@@ -257,19 +257,8 @@ Named named(const Step& step, const ir::AttentionParameters& how) {
   return from_images(step, result.unless(is_blind, how.blind == How::Blind::nan ? NAN : 0), 2);
 }
 
-Named selection(const Step& step, const ir::SortParameters& how, const Dim& count) {
-  const Wire x = step[0];
-  if (x.dtype == f64) return std::nullopt;
-  Wire keys = ordered(x);
-  // ONNX gives NaN no place. An f64 has room for it above the infinity of an f32.
-  if (is_floating(x.dtype)) {
-    keys = keys.as(f64);
-    keys = keys.apply("Min", {keys.like(1e300)}).unless(keys.is_nan(), endless);
-  }
-  const Wire positions =
-      step.out.add("TopK", {keys, step.out.sizes({count})},
-                   {{"axis", how.axis}, {"largest", how.descending ? 1 : 0}}, {keys.dtype, i64})[1];
-  return how.result == 1 ? positions : x.apply("GatherElements", {positions}, {{"axis", how.axis}});
+Wire selection(const Step& step, const ir::SortParameters& how, const Dim& count) {
+  return sorted(step[0], how.axis, {how.descending, how.result == 1, count}, step.shape(0));
 }
 
 }  // namespace

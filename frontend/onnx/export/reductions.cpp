@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "frontend/onnx/export/translate.h"
 
 namespace sinter::onnx::exporting {
@@ -104,25 +106,45 @@ Held product_of(const Step& step) {
   return product;
 }
 
-Wire sorted_words(const Step& step) {
-  const Shape& shape = step.shape(0);
-  const Wires both =
-      step.out.add("TopK", {ordered(step[0]), step.out.sizes({shape[shape.rank() - 1]})},
-                   {{"largest", 0}}, {i64, i64});
-  return unordered(both[0], u64);
-}
-
 Wire of_own_shape(const Step& step) {
   switch (step.node.op) {
     case ir::Op::reduce: return reduction_of(step);
     case ir::Op::cumulative:
       return cumulated(step[0], step.node.get<ir::CumulativeAttributes>(), step.shape(0));
-    case ir::Op::sort: return sorted_words(step);
+    case ir::Op::sort:
+      return sorted(step[0], step.shape(0).rank() - 1, step.node.get<ir::SortAttributes>(),
+                    step.shape(0));
     default: return translate_movement(step);
   }
 }
 
 }  // namespace
+
+Wire sorted(const Wire& x, int axis, const ir::SortAttributes& how, const Shape& shape) {
+  const auto first_of = [&](const Wire& keys, const Dim& count) {
+    return x.out->add("TopK", {keys, x.out->sizes({count})},
+                      {{"axis", axis}, {"largest", how.descending ? 1 : 0}}, {keys.dtype, i64})[1];
+  };
+  const auto at = [&](const Wire& source, const Wire& positions) {
+    return source.apply("GatherElements", {positions}, {{"axis", axis}});
+  };
+  const Dim count = how.count == -1 ? shape[axis] : how.count;
+  // ONNX gives NaN no place.
+  constexpr double above_all = std::numeric_limits<double>::infinity();
+  Wire positions;
+  if (x.dtype == f64) {
+    const Wire by_value = first_of(x.unless(x.is_nan(), above_all), shape[axis]);
+    positions = at(by_value, first_of(at(x, by_value).is_nan().as(i64), count));
+  } else if (is_floating(x.dtype)) {
+    // An f64 has room for it above the infinity of an f32.
+    const Wire wide = ordered(x).as(f64);
+    positions =
+        first_of(wide.apply("Min", {wide.like(1e300)}).unless(wide.is_nan(), above_all), count);
+  } else {
+    positions = first_of(ordered(x), count);
+  }
+  return how.positions ? positions : at(x, positions);
+}
 
 Held translate_reduction(const Step& step) {
   if (step.node.op == ir::Op::matmul) return product_of(step);

@@ -66,6 +66,8 @@ Wire padded(const Wire& x, const Shape& before, const Shape& after, const Wire& 
 // By the class of the op.
 Held translate_elementwise(const Step& step);
 Wire translate_movement(const Step& step);
+/// What `sort` gives, along any axis of `x`, which has `shape`.
+Wire sorted(const Wire& x, int axis, const ir::SortAttributes& how, const Shape& shape);
 Held translate_reduction(const Step& step);
 /// Nothing if ONNX has no operator that means the same.
 std::optional<Wire> translate_named(const Step& step);

@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "frontend/core/context.h"
 #include "frontend/ops/support/positions.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
@@ -21,7 +22,6 @@ enum class Nans : std::uint8_t { equal, distinct };
 
 /// The positions of the rows of a matrix, by their first column, then their second, and so on.
 Tensor row_order(const Tensor& rows) {
-  if (rows.shape(1) == 1) return argsort(flatten(rows));
   const auto by_column = [](const Tensor& order, const Tensor& column) {
     return std::pair(take(order, argsort(take(column, order))), std::tuple());
   };
@@ -34,15 +34,21 @@ UniqueAll distinct_slices(const Tensor& x, int axis, Nans nans) {
   const Dim count = slices.shape(0);
   const Tensor rows =
       reshaped(slices, {count, axes_between(slices.shape(), 1, x.rank()).elements()});
-  const Tensor order = row_order(rows);
-  const Tensor sorted = take(rows, order, 0);
+  // Single values are sorted faster than their positions, which not every result needs.
+  const bool are_single = x.rank() == 1;
+  const Tensor order = rows.shape(1) == 1 ? argsort(flatten(rows)) : row_order(rows);
+  const Tensor in_order = are_single ? sort(x) : take(rows, order, 0);
+  // Outside a trace their count is read at once, and the results would then sort again.
+  if (context.trace == nullptr)
+    eval(are_single ? std::vector{in_order} : std::vector{in_order, order});
+  const Tensor sorted = reshaped(stop_gradient(in_order), rows.shape());
   const Tensor previous = roll(sorted, 1, 0);
   const Tensor same = nans == Nans::equal ? (sorted == previous) | (isnan(sorted) & isnan(previous))
                                           : sorted == previous;
   const Tensor is_first = ~all(same, 1) | (iota(count) == 0);
   const Tensor starts = nonzero(is_first)[0];
   const Tensor firsts = take(order, starts);
-  return {take(x, firsts, axis), firsts,
+  return {are_single ? take(in_order, starts) : take(x, firsts, axis), firsts,
           put(zeros_like(order), order, cumsum(is_first, 0) - 1, 0, Repeats::none),
           diff(starts, 1, 0, {.append = Operand(count)})};
 }

@@ -41,17 +41,18 @@ Tensor quantile(const Operand& x, const Operand& fraction, const Axes& axes, Kee
       known && !(known->to_double() >= 0 && known->to_double() <= 1)) {
     refuse("expected a fraction from 0 to 1, got {}", known->to_double());
   }
-  const Tensor sorted =
-      sort(reshaped(moved, {axes_between(moved.shape(), 0, kept).elements(), count}));
+  const Tensor rows = reshaped(moved, {axes_between(moved.shape(), 0, kept).elements(), count});
   const Tensor share = flatten(as_dtype(fraction, f64));
   const Tensor position = share * (count - 1);
   const Tensor below = astype(floor(position), i64) + zeros_provided((share >= 0) & (share <= 1));
-  const Tensor low = take(sorted, below, 1);
-  const Tensor high = take(sorted, astype(ceil(position), i64), 1);
+  // In one gather, so that a plan may select these and sort nothing.
+  const Tensor both = take(sort(rows), concatenate({below, astype(ceil(position), i64)}, 0), 1);
+  const Tensor low = narrow(both, 1, 0, share.shape(0));
+  const Tensor high = narrow(both, 1, share.shape(0), share.shape(0));
   const Tensor is_infinite = isinf(low) & (low == high);
-  const Tensor between = where(
-      is_infinite, low, lerp(low, high, as_dtype(position - floor(position), sorted.dtype())));
-  const Tensor result = where(isnan(narrow(sorted, 1, count - 1, 1)), not_a_number, between);
+  const Tensor between =
+      where(is_infinite, low, lerp(low, high, as_dtype(position - floor(position), rows.dtype())));
+  const Tensor result = where(any(isnan(rows), 1, keep_dims), not_a_number, between);
   const Shape shape = joined(fraction.shape(), any(x, axes, keep).shape());
   return as_dtype(reshaped(transpose(result), shape), floating_result_dtype({strong(x)}));
 }

@@ -72,6 +72,7 @@ void check_format(const Json& json) {
 /// Version 1 lacks these attributes.
 bool may_be_absent(Op op, std::string_view key) {
   if (op == Op::composite) return key == "kind";
+  if (op == Op::sort) return true;
   return (op == Op::cond || op == Op::while_loop) && key.ends_with("sizes");
 }
 
@@ -175,12 +176,13 @@ class Reader {
     if (const std::optional<Field> list = entry.find("operands")) decode(*list, operands);
 
     Attributes attributes = default_attributes(*op);
+    const std::optional<Field> given = entry.find("attributes");
     for_each_field(attributes, [&]<class T>(const char* key, T& member) {
       if constexpr (std::is_same_v<T, TensorType>) {
         member = type;
       } else if constexpr (std::is_same_v<T, Scalar>) {
         member = literal_of(entry["attributes"][key], type.dtype);
-      } else if (!may_be_absent(*op, key) || entry["attributes"].find(key)) {
+      } else if (!may_be_absent(*op, key) || (given && given->find(key))) {
         decode(entry["attributes"][key], member);
       }
     });

@@ -3,18 +3,9 @@
 #include "schedulers/codegen/cpu/templates.h"
 #include "schedulers/codegen/cpu/user_pipeline.h"
 #include "schedulers/codegen/loop_outline.h"
-#include "schedulers/codegen/merge.h"
 #include "schedulers/codegen/numbers/formats.h"
 
 namespace sinter::codegen {
-
-void cpu::emit(const KernelContext& context, const schedulers::cpu::Merge& schedule,
-               const Call& call) {
-  context.code.repeat_long(call.end_task - call.first_task, [&](const Value& task) {
-    emit_merge(context, schedule.piece, call.first_task + task);
-  });
-}
-
 namespace {
 
 std::vector<Halide::Target::Feature> features_of(schedulers::ByteDots dots) {

@@ -33,7 +33,15 @@ void emit(const KernelContext& context, const schedulers::cpu::Unpacking& schedu
           const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::Attention& schedule,
           const Call& call);
-void emit(const KernelContext& context, const schedulers::cpu::Merge& schedule, const Call& call);
+void emit(const KernelContext& context, const schedulers::cpu::Scan& schedule, const Call& call);
+void emit(const KernelContext& context, const schedulers::cpu::Stepwise& schedule,
+          const Call& call);
+void emit(const KernelContext& context, const schedulers::cpu::SortRuns& schedule,
+          const Call& call);
+void emit(const KernelContext& context, const schedulers::cpu::SortMerge& schedule,
+          const Call& call);
+void emit(const KernelContext& context, const schedulers::cpu::SortTies& schedule,
+          const Call& call);
 
 /// Counts through positions in row-major order, in steps of `spans`. Only the first, which is
 /// number `count`, is found by dividing.

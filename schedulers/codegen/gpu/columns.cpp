@@ -2,6 +2,7 @@
 
 #include "passes/fusion/kernel_analysis.h"
 #include "schedulers/codegen/gpu/templates.h"
+#include "schedulers/codegen/order/stepwise.h"
 
 namespace sinter::codegen::gpu {
 namespace {
@@ -118,51 +119,14 @@ void emit(const KernelContext& context, const schedulers::gpu::Columns& schedule
   context.code.when(equal(is_aligned, 0), [&] { Columns(context, schedule, thread).emit(); });
 }
 
-// Each block is an owner, and applies in order the updates whose position, modulo the number of
-// owners, is its own. So no two threads write one element, and results repeat. Its threads first
-// share out the indices, and mark those updates with a bit each.
-void emit(const KernelContext& context, const schedulers::gpu::Scatter& schedule,
+void emit(const KernelContext& context, const schedulers::gpu::Stepwise& schedule,
           const Thread& thread) {
-  constexpr int word_bits = 32;
-  Code& code = context.code;
-  const int axis = context.kernel.outer_axes;
-  const Value& extent = context.extent(axis);
-  const Value& owners = context[schedule.owners];
-  const Value owner = thread.block & (owners - 1);
-  const Value number = (thread.block >> log2_of(owners)) * thread.count + thread.index;
   const std::vector<Value> counts = count_outer_vectors(context, schedule.vectors);
-  const Value is_active = number < product_of(counts);
-  const Point point =
-      outer_vector(context, schedule.vectors, min(number, product_of(counts) - 1), counts);
-  const Type word = Halide::UInt(word_bits);
-
-  code.in_pieces(
-      extent, std::int64_t{thread.count} * word_bits, [&](const Value& start, const Value& size) {
-        const Value first = start + thread.index * word_bits;
-        const Cell marks(convert(code.index(0), word));
-        code.repeat(max(min(extent - first, code.index(word_bits)), code.index(0)),
-                    [&](const Value& bit) {
-                      const Value position =
-                          Evaluator(context, Point::origin(context).with(axis, first + bit))
-                              .value(schedule.position);
-                      marks.set(marks.get() | (convert(equal(position & (owners - 1), owner), word)
-                                               << convert(bit, word)));
-                    });
-        barrier(code);
-        store_shared(thread, thread.index, marks.get());
-        barrier(code);
-        code.repeat(ceil_divide(size, code.index(word_bits)), [&](const Value& turn) {
-          const Value own = load_shared(thread, word, turn);
-          code.when(is_active & (own > 0), [&] {
-            code.repeat(code.index(word_bits), [&](const Value& bit) {
-              code.when(equal((own >> convert(bit, word)) & 1, 1), [&] {
-                Evaluator(context, point.with(axis, start + turn * word_bits + bit))
-                    .store(Level::inner);
-              });
-            });
-          });
-        });
-      });
+  const Value number = thread.block * thread.count + thread.index;
+  context.code.when(number < product_of(counts), [&] {
+    take_own_steps(context, outer_vector(context, schedule.vectors, number, counts),
+                   schedule.steps_together);
+  });
 }
 
 }  // namespace sinter::codegen::gpu

@@ -1,17 +1,11 @@
 #include "schedulers/codegen/gpu/kernel_body.h"
 
 #include "schedulers/codegen/gpu/templates.h"
-#include "schedulers/codegen/merge.h"
 #include "schedulers/codegen/numbers/formats.h"
 
 namespace sinter::codegen::gpu {
 
 namespace hi = Halide::Internal;
-
-void emit(const KernelContext& context, const schedulers::gpu::Merge& schedule,
-          const Thread& thread) {
-  emit_merge(context, schedule.piece, thread.block * thread.count + thread.index);
-}
 
 std::string block_name() {
   return "grid" + hi::gpu_block_name(0);

@@ -74,7 +74,8 @@ Lines with_calls_inlined(const std::string& ptx) {
     if (name.empty() || !has(line, "} // callseq")) continue;
     const Lines call(lines.begin() + static_cast<std::ptrdiff_t>(call_start), lines.end());
     lines.resize(call_start);
-    lines.push_back(inlined(call, std::exchange(name, "")));
+    std::istringstream instructions(inlined(call, std::exchange(name, "")));
+    while (std::getline(instructions, line)) lines.push_back(line);
   }
   return lines;
 }

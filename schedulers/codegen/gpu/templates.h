@@ -28,7 +28,15 @@ void emit(const KernelContext& context, const schedulers::gpu::Rows& schedule,
           const Thread& thread);
 void emit(const KernelContext& context, const schedulers::gpu::Matmul& schedule,
           const Thread& thread);
-void emit(const KernelContext& context, const schedulers::gpu::Merge& schedule,
+void emit(const KernelContext& context, const schedulers::gpu::Scan& schedule,
+          const Thread& thread);
+void emit(const KernelContext& context, const schedulers::gpu::Stepwise& schedule,
+          const Thread& thread);
+void emit(const KernelContext& context, const schedulers::gpu::SortRuns& schedule,
+          const Thread& thread);
+void emit(const KernelContext& context, const schedulers::gpu::SortDigits& schedule,
+          const Thread& thread);
+void emit(const KernelContext& context, const schedulers::gpu::SortMerge& schedule,
           const Thread& thread);
 void emit(const KernelContext& context, const schedulers::gpu::Attention& schedule,
           const Thread& thread);

@@ -99,6 +99,13 @@ Words Memories::load(const Place& place, Type type) {
   return lanes;
 }
 
+Id Memories::update(const Place& place, spv::Op op, Id value) {
+  const Piece word = pieces_of(place, UInt(32))[0];
+  const Id scope = module_.word(place.address == 0 ? spv::ScopeWorkgroup : spv::ScopeDevice);
+  return module_.add(op, word.type,
+                     {word.pointer, scope, module_.word(spv::MemorySemanticsMaskNone), value});
+}
+
 void Memories::store(const Place& place, Type type, const Words& lanes) {
   const Id u32 = module_.integer(32);
   Words words;

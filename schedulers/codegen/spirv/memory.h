@@ -24,6 +24,8 @@ class Memories {
 
   Words load(const Place& place, Halide::Type type);
   void store(const Place& place, Halide::Type type, const Words& lanes);
+  /// An atomic operation on a word, which gives what that was.
+  Id update(const Place& place, spv::Op op, Id value);
 
  private:
   /// A pointer to `words` words, or to one narrower value, and how it is accessed.

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "schedulers/codegen/code.h"
+
 namespace sinter::codegen::spirv {
 namespace {
 
@@ -145,7 +147,20 @@ Words Translator::lanes_of(const Expr& expr) {
   }
 }
 
+Id Translator::atomic(const hi::Call& call) {
+  const auto& element = *call.args[0].as<hi::Load>();
+  const bool is_signed = call.type.is_int();
+  spv::Op op = spv::OpAtomicIAdd;
+  switch (static_cast<Code::Atomic>(constant_index(call.args[2]))) {
+    case Code::Atomic::add: break;
+    case Code::Atomic::max: op = is_signed ? spv::OpAtomicSMax : spv::OpAtomicUMax; break;
+    case Code::Atomic::min: op = is_signed ? spv::OpAtomicSMin : spv::OpAtomicUMin; break;
+  }
+  return memories_.update(place_of(element.name, scalar(element.index)), op, scalar(call.args[1]));
+}
+
 Words Translator::call(const hi::Call& call) {
+  if (call.name == Code::atomic_name) return {atomic(call)};
   if (!call.is_intrinsic(hi::Call::gpu_thread_barrier)) {
     return for_each_lane(call.args, [&](const Words& x) { return scalars_.call(call, x); });
   }

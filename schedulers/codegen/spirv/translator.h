@@ -22,6 +22,7 @@ class Translator {
   Id scalar(const Halide::Expr& expr) { return lanes_of(expr).at(0); }
   Words for_each_lane(const std::vector<Halide::Expr>& operands,
                       const std::function<Id(const Words&)>& compute);
+  Id atomic(const Halide::Internal::Call& call);
   Words call(const Halide::Internal::Call& call);
   Words load(const Halide::Internal::Load& load);
   void store(const Halide::Internal::Store& store);

@@ -2,6 +2,7 @@
 
 #include "passes/fusion/kernel_analysis.h"
 #include "schedulers/rules/cpu/attention.h"
+#include "schedulers/rules/cpu/in_order.h"
 #include "schedulers/rules/cpu/loops.h"
 #include "schedulers/rules/cpu/matmul.h"
 #include "schedulers/rules/cpu/unpacking.h"
@@ -31,7 +32,12 @@ class CpuRules final : public DeviceRules {
   std::int64_t reduction_parts(const passes::ReductionSize& size) const override {
     constexpr std::int64_t least_part = 1 << 16;
     constexpr std::int64_t narrowest_strip = 64;
-    if (size.is_running) return 1;
+    if (size.is_running) {
+      // Parts cost a second reading.
+      const bool pays = !size.is_along_columns && !size.prefers_order &&
+                        2 * size.outputs <= machine_.workers && size.terms >= 4 * least_part;
+      return pays ? 8 * machine_.workers : 1;
+    }
     // Threads that share out a large matrix by its columns would each read it in short runs.
     constexpr std::int64_t long_run = 2048;
     if (size.width == size.outputs && size.width < long_run * machine_.workers &&
@@ -51,14 +57,9 @@ class CpuRules final : public DeviceRules {
       return *unpacking;
     if (passes::find_dot(group.kernel) != passes::none)
       return schedule_matmul(group, machine_, choices);
+    if (std::optional<ScheduledKernel> ordered = schedule_in_order(group, machine_))
+      return *ordered;
     return schedule_loops(group, machine_, choices);
-  }
-
-  ScheduledKernel merge_pass(const Dim& rows, const Dim& length) const override {
-    constexpr int piece = 4096;
-    constexpr int cost_of_an_element = 100;
-    return {Merge{piece}, rows * ir::ceil_divide(length, piece),
-            grain_for(min(length, piece) * cost_of_an_element)};
   }
 
   const AttentionRules& attention() const override { return attention_; }

@@ -238,12 +238,73 @@ struct Unpacking {
   }
 };
 
-/// A `MergePass`, of which a task writes `piece` elements, a power of two.
-struct Merge {
-  static constexpr std::string_view name = "merge";
-  int piece = 0;
+/// A running reduction whose vectors run along the one inner axis. A task is a line, or a part of
+/// one.
+struct Scan {
+  static constexpr std::string_view name = "scan";
+  int lanes = 1;
+  Argument parts;  ///< Of a line.
 
-  static void fields(auto& self, auto&& field) { field("piece", self.piece); }
+  static void fields(auto& self, auto&& field) {
+    field("lanes", self.lanes);
+    field("parts", self.parts);
+  }
+};
+
+/// Each vector of outer points takes all its steps before the next begins: a scatter whose lanes
+/// would each go elsewhere, or a kernel that says how many steps a point takes. A task is a strip.
+struct Stepwise {
+  static constexpr std::string_view name = "stepwise";
+  int vector_axis = 0;
+  int lanes = 1;
+  Argument strip_length;
+
+  static void fields(auto& self, auto&& field) {
+    field("vector_axis", self.vector_axis);
+    field("lanes", self.lanes);
+    field("strip_length", self.strip_length);
+  }
+};
+
+// The next three are the kernels of a sort, which sorting.h describes.
+
+/// A task sorts a run in scratch: with a network of `vectors` at a time, and then by merging
+/// `merged_vectors` at a time, unless that is 0.
+struct SortRuns {
+  static constexpr std::string_view name = "sort";
+  int lanes = 1;
+  int vectors = 2;
+  int merged_vectors = 0;
+  /// Rows that fit in two vectors have a network of their own.
+  bool may_be_short = false;
+
+  static void fields(auto& self, auto&& field) {
+    field("lanes", self.lanes);
+    field("vectors", self.vectors);
+    field("merged_vectors", self.merged_vectors);
+    field("may_be_short", self.may_be_short);
+  }
+};
+
+/// A task writes as much of a merged pair as a first run has, `vectors` at a time.
+struct SortMerge {
+  static constexpr std::string_view name = "merge";
+  int lanes = 1;
+  int vectors = 2;
+
+  static void fields(auto& self, auto&& field) {
+    field("lanes", self.lanes);
+    field("vectors", self.vectors);
+  }
+};
+
+/// Networks are not stable. So a task gives the zeros and the NaNs of a sorted row their order
+/// back.
+struct SortTies {
+  static constexpr std::string_view name = "ties";
+  int lanes = 1;
+
+  static void fields(auto& self, auto&& field) { field("lanes", self.lanes); }
 };
 
 /// Rows in scratch are padded so that they do not all fall into one cache set.

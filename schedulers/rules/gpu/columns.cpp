@@ -1,5 +1,3 @@
-#include <bit>
-
 #include "graph/types/dtype.h"
 #include "schedulers/rules/gpu/loop_rules.h"
 
@@ -16,7 +14,6 @@ class ColumnRules : LoopRules {
                        ir::ceil_divide(group_.dim(axis), vectors_.lanes)) {}
 
   ScheduledKernel run() && {
-    if (std::optional<ScheduledKernel> scatter = shared_scatter()) return std::move(*scatter);
     if (count_reductions(kernel_) > 0) return reduction();
     const Block block{.threads = choose_threads(gpu_block_threads)};
     const Dim blocks = ir::ceil_divide(outer_vectors_, block.threads);
@@ -26,33 +23,6 @@ class ColumnRules : LoopRules {
   }
 
  private:
-  /// A thread would otherwise wait for memory at each update of a long list, as in the gradient of
-  /// an embedding.
-  std::optional<ScheduledKernel> shared_scatter() {
-    constexpr int64_t least_updates = 128;
-    if (kernel_.inner_axes != 1 || kernel_.stores.size() != 1 || kernel_.stores[0].guard == none ||
-        ir::estimate(group_.dim(kernel_.outer_axes)) < least_updates)
-      return std::nullopt;
-    std::vector<passes::ValueId> positions;
-    for (const passes::Address::Term& term : kernel_.stores[0].address.terms) {
-      if (term.value != none) positions.push_back(term.value);
-    }
-    const int64_t blocks =
-        pieces(std::max<int64_t>(ir::estimate(outer_vectors_), 1), gpu_block_threads);
-    const auto usual = static_cast<int64_t>(
-        std::bit_floor(static_cast<std::uint64_t>(4 * device_.workers / blocks)));
-    if (usual < 4 || positions.size() != 1 ||
-        kernel_[positions[0]].kind != Instruction::Kind::checked ||
-        passes::varying_axes(kernel_)[positions[0]] != passes::inner_axes_of(kernel_))
-      return std::nullopt;
-    const int64_t owners = choices_.choose("owners", usual, {usual / 4, usual / 2, 2 * usual});
-    return launch(Scatter{.vectors = vectors_,
-                          .position = positions[0],
-                          .owners = {group_.add_scalar(Dim(owners))},
-                          .block = {.shared_bytes = gpu_block_threads * 4}},
-                  ir::ceil_divide(outer_vectors_, gpu_block_threads) * owners);
-  }
-
   int bytes_to_join() const {
     int bytes = 4;
     for (const Instruction& step : kernel_.instructions) {

@@ -69,7 +69,9 @@ class LoopRules {
 };
 
 ScheduledKernel schedule_rows(const LoopRules& rules, int vector_axis);
-/// Also pointwise kernels and scatters.
+/// For scans along rows, scatters of integers, and kernels that count their own steps.
+std::optional<ScheduledKernel> schedule_in_order(const LoopRules& rules);
+/// Also pointwise kernels and other scatters.
 ScheduledKernel schedule_columns(const LoopRules& rules, int vector_axis);
 
 }  // namespace sinter::schedulers::gpu

@@ -102,6 +102,7 @@ class TransposingRules : LoopRules {
 ScheduledKernel schedule_loops(LoweredGroup& group, const DeviceDescription& device,
                                Choices& choices) {
   const LoopRules rules(group, device, choices);
+  if (std::optional<ScheduledKernel> ordered = schedule_in_order(rules)) return *ordered;
   const LoopTemplate loops = choose_loop_template(group);
   if (loops.kind == LoopTemplate::Kind::transposing) return TransposingRules(rules).run(loops);
   return loops.kind == LoopTemplate::Kind::rows ? schedule_rows(rules, loops.vector_axis)
@@ -131,6 +132,12 @@ int64_t reduction_parts(const passes::ReductionSize& size, const DeviceDescripti
   const int64_t full = threads_to_fill(device);
   // A second launch costs about as much as this many steps of a thread.
   constexpr int64_t least_steps = 16;
+  if (size.is_running && !size.is_along_columns) {
+    // A block goes through this many in the time of two further launches.
+    constexpr int64_t short_line = 8192;
+    const int64_t parts = 2 * full / gpu_block_threads / std::max<int64_t>(size.outputs, 1);
+    return parts < 8 || size.terms <= short_line ? 1 : parts;
+  }
   if (size.is_running) {
     const int64_t parts =
         std::min(gpu_lanes * full / std::max<int64_t>(size.outputs, 1), size.terms / least_steps);

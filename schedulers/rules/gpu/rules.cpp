@@ -84,16 +84,6 @@ class GpuRules final : public DeviceRules {
 
   const AttentionRules& attention() const override { return attention_; }
 
-  ScheduledKernel merge_pass(const Dim& rows, const Dim& length) const override {
-    constexpr int piece = 4;
-    // Most of it is the search for where a thread's piece starts.
-    constexpr int work_of_a_thread = 4096;
-    return for_device(
-        launch(Merge{.piece = piece},
-               ir::ceil_divide(rows * ir::ceil_divide(length, piece), gpu_block_threads)),
-        device_, [](const ScheduledKernel& kernel) { return kernel.threads * work_of_a_thread; });
-  }
-
  private:
   Libraries::Objection objection_to(const LibraryMatmul& matmul) const {
     return device_.libraries != nullptr ? device_.libraries->objection_to(matmul) : std::nullopt;

@@ -144,18 +144,24 @@ struct Columns {
   }
 };
 
-/// A long ordered scatter, whose updates are shared out among `owners` blocks by their `position`.
+/// A scatter of integers whose order does not matter, by atomic operations. `sharing` threads take
+/// turns at the steps of each line.
 struct Scatter {
   static constexpr std::string_view name = "scatter";
-  Vectors vectors;
-  passes::ValueId position = passes::none;
-  Argument owners;
+  int lanes = 1;
+  Argument sharing;
+  /// Neighbouring threads share a line. Otherwise they have neighbouring lines.
+  bool is_along_steps = false;
+  /// If it exists and is not 0: the elements of the result. Each block then collects its updates in
+  /// shared memory first.
+  Argument collected;
   Block block;
 
   static void fields(auto& self, auto&& field) {
-    field("vectors", self.vectors);
-    field("position", self.position);
-    field("owners", self.owners);
+    field("lanes", self.lanes);
+    field("sharing", self.sharing);
+    field("is_along_steps", self.is_along_steps);
+    field("collected", self.collected);
     field("block", self.block);
   }
 };
@@ -355,17 +361,86 @@ struct Stencils {
   static void fields(auto& self, auto&& field) { field("block", self.block); }
 };
 
-/// A `MergePass`, of which a thread writes `piece` elements, a power of two.
-struct Merge {
-  static constexpr std::string_view name = "merge";
-  int piece = 0;
+/// A running reduction along the one inner axis. A `team` of neighbouring threads shares a line, or
+/// a part of one, and takes `lanes` terms for each thread at a time.
+struct Scan {
+  static constexpr std::string_view name = "scan";
+  int lanes = 1;
+  Argument team;
+  Argument parts;  ///< Of a line.
   Block block;
 
   static void fields(auto& self, auto&& field) {
-    field("piece", self.piece);
+    field("lanes", self.lanes);
+    field("team", self.team);
+    field("parts", self.parts);
     field("block", self.block);
   }
 };
+
+/// For a kernel that says how many steps a point takes. A thread owns a vector of points.
+struct Stepwise {
+  static constexpr std::string_view name = "stepwise";
+  Vectors vectors;
+  /// The steps whose loads are in flight together.
+  int steps_together = 1;
+  Block block;
+
+  static void fields(auto& self, auto&& field) {
+    field("vectors", self.vectors);
+    field("steps_together", self.steps_together);
+    field("block", self.block);
+  }
+};
+
+// The next three are the kernels of a sort, which sorting.h describes. A block has a tile in shared
+// memory, with `share` elements for each thread.
+
+/// The tile is one run, or several short rows.
+struct SortRuns {
+  static constexpr std::string_view name = "sort";
+  int share = 1;
+  Block block;
+
+  static void fields(auto& self, auto&& field) {
+    field("share", self.share);
+    field("block", self.block);
+  }
+};
+
+/// The tile is a piece of a merged pair.
+struct SortMerge {
+  static constexpr std::string_view name = "merge";
+  int share = 1;
+  Block block;
+
+  static void fields(auto& self, auto&& field) {
+    field("share", self.share);
+    field("block", self.block);
+  }
+};
+
+/// One step of a pass that orders long rows by a digit of their keys.
+struct SortDigits {
+  static constexpr std::string_view name = "digits";
+  /// A block has a thread for each value of a digit.
+  static constexpr int digit_bits = 8;
+  /// The tiles' digits are counted; a block for each value sums its counts; the tiles move.
+  enum Step : std::uint8_t { count, sum, move };
+  int step = count;
+  int share = 1;
+  Block block;
+
+  static void fields(auto& self, auto&& field) {
+    field("step", self.step);
+    field("share", self.share);
+    field("block", self.block);
+  }
+};
+
+/// Shared memory has a spare element after each so many, so that threads whose own elements lie
+/// side by side use different banks.
+inline constexpr int shared_banks = 32;
 
 }  // namespace gpu
 }  // namespace sinter::schedulers

@@ -39,6 +39,8 @@ Dim work_of_a_block(const passes::LoweredGroup& group, const ScheduledKernel& sc
   const Dim steps = group.points(kernel.outer_axes, kernel.axes());
   const Dim outputs = group.points(0, kernel.outer_axes) / max(scheduled.tasks, 1) + 1;
   const Dim together = outputs * steps * each;
+  const Dim shared_evenly =
+      (group.points(0, kernel.axes()) / max(scheduled.tasks, 1) + 1) * each * 4;
   // A tile reads each operand once for a whole row or column, and takes as long if it is not full.
   const auto in_a_tile = [&](int rows, int columns) {
     const DType dtype = kernel[passes::find_dot(kernel)].dtype;
@@ -55,7 +57,10 @@ Dim work_of_a_block(const passes::LoweredGroup& group, const ScheduledKernel& sc
   return std::visit(
       Overloaded{[&](const Matmul& tile) { return in_a_tile(tile.tile_rows, tile.tile_columns); },
                  [&](const Columns& columns) { return in_order(columns.sharing); },
-                 [&](const Scatter& scatter) { return in_order(scatter.owners); },
+                 [&](const Scatter&) { return Dim(shared_evenly); },
+                 [&](const Scan&) { return Dim(shared_evenly); },
+                 // Runs do not overlap, so most points take few steps or none.
+                 [&](const Stepwise&) { return (outputs + steps * 64) * each; },
                  [&](const auto&) { return Dim(together); }},
       scheduled.schedule);
 }

@@ -118,9 +118,6 @@ class FaultyRules final : public DeviceRules {
   std::int64_t reduction_parts(const passes::ReductionSize& size) const override {
     return rules_->reduction_parts(size);
   }
-  ScheduledKernel merge_pass(const Dim& rows, const Dim& length) const override {
-    return rules_->merge_pass(rows, length);
-  }
   const schedulers::AttentionRules& attention() const override { return rules_->attention(); }
 
  private:
