@@ -66,7 +66,7 @@
   X(cumulative,    reduction,   1, any,      1)                                                    \
   X(overlap_add,   reduction,   1, number,   4)                                                    \
   X(matmul,        reduction,   2, number,   1)                                                    \
-  X(sort,          opaque,      1, integer,  0)  /* of u64, along the last axis */                 \
+  X(sort,          opaque,      1, any,      0)                                                    \
   X(all_reduce,    collective,  1, number,   0)                                                    \
   X(reduce_scatter,collective,  1, number,   0)                                                    \
   X(reduce_to,     collective,  1, number,   0)                                                    \
@@ -95,7 +95,10 @@
   X(complex,       parts,       2, floating, 0)  /* of f32 or f64 */                               \
   X(view_as_real,  parts,       1, complex,  0)  /* adds a last axis of 2 */                       \
   X(view_as_complex,parts,      1, floating, 0)                                                    \
-  X(fourier,       opaque,      1, floating, 0)
+  X(fourier,       opaque,      1, floating, 0)                                                    \
+  X(run_in_parts,  reduction,   2, any,      1)  /* only plans have it, and the next two */        \
+  X(scatter_runs,  update,      5, any,      4)                                                    \
+  X(fill_if,       update,      3, any,      0)  /* base, and a condition and value of rank 0 */
 // clang-format on
 
 namespace sinter::ir {

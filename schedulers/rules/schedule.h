@@ -35,7 +35,11 @@ using Schedule = std::variant<UserWritten,         //
                               cpu::Unpacking,      //
                               cpu::Attention,      //
                               cpu::Fourier,        //
-                              cpu::Merge,          //
+                              cpu::Scan,           //
+                              cpu::Stepwise,       //
+                              cpu::SortRuns,       //
+                              cpu::SortMerge,      //
+                              cpu::SortTies,       //
                               gpu::Pointwise,      //
                               gpu::Unrolled,       //
                               gpu::Transposing,    //
@@ -47,7 +51,11 @@ using Schedule = std::variant<UserWritten,         //
                               gpu::WarpAttention,  //
                               gpu::Stencils,       //
                               gpu::Fourier,        //
-                              gpu::Merge>;
+                              gpu::Scan,           //
+                              gpu::Stepwise,       //
+                              gpu::SortRuns,       //
+                              gpu::SortMerge,      //
+                              gpu::SortDigits>;
 
 template <class T>
 concept GpuSchedule = std::is_same_v<decltype(T::block), gpu::Block>;
