@@ -57,7 +57,7 @@ Tensor group_norm_channels_last(const Tensor& x) {
 Tensor mel_spectrogram(const Tensor& signals, const Tensor& filters) {
   const Tensor spectrum =
       sn::fft::stft(signals, 400, {.hop_length = 160, .window = sn::fft::hann_window(400)});
-  const Tensor power = sn::sum(sn::square(spectrum), -1);
+  const Tensor power = sn::sum(sn::square(sn::view_as_real(spectrum)), -1);
   return sn::log(sn::matmul(filters, power) + 1e-6);
 }
 
