@@ -106,7 +106,7 @@ Partial Accumulator::latest_run() const {
 Partial Accumulator::combine(const Partial& a, const Partial& b) const {
   const DType dtype = term_dtype_ == boolean ? u8 : ir::compute_dtype(term_dtype_);
   // Of zeros that tie it takes the same one in any order, which a reduction may.
-  if (dtype == f32 && code_->has_bf16_instructions() &&
+  if (dtype == f32 && !keeps_order_ && code_->has_bf16_instructions() &&
       (kind_ == Reduction::max || kind_ == Reduction::min)) {
     return {
         inline_ptx(kind_ == Reduction::max ? "max.NaN.f32 $0, $1, $2;" : "min.NaN.f32 $0, $1, $2;",

@@ -29,6 +29,8 @@ class Accumulator {
   int lanes() const { return lanes_; }
   bool needs_flush() const { return is_float_sum_; }
 
+  /// Of zeros that tie for an extreme it then keeps the first, as a max pool must.
+  void keep_order() { keeps_order_ = true; }
   void reset(const Value& slot = {}) const;
   /// `operands` are those of the instruction. Lanes outside `mask` are left out. An accumulator of
   /// one lane takes all lanes of a vector.
@@ -56,6 +58,7 @@ class Accumulator {
   ir::Reduction kind_;
   DType term_dtype_;
   bool is_float_sum_;
+  bool keeps_order_ = false;
   Type type_;
   Cell running_;
   Cell position_;

@@ -103,7 +103,8 @@ Value UnrolledPoints::value(ValueId id, const Step& step) {
 Value UnrolledPoints::reduce(ValueId id, const Step& first) {
   const std::vector<Step> steps = steps_from(first, passes::inner_axes_of(kernel_));
   if (ir::gives_position(kernel_[id].reduction)) return find_position(id, steps);
-  const Accumulator accumulator(context_.code, kernel_, id, vector_.lanes);
+  Accumulator accumulator(context_.code, kernel_, id, vector_.lanes);
+  accumulator.keep_order();
   accumulator.reset();
   for (const Step& step : steps) {
     value(kernel_[id].operands[0], step);

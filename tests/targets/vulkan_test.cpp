@@ -307,8 +307,8 @@ TEST_F(Vulkan, PipelinesAreKeptOnDisk) {
 
 TEST_F(Vulkan, ALoopThatIsCutShortGivesNoResult) {
   const DefaultDevice vulkan(Device::vulkan());
-  constexpr int count = 100'000;
-  const Tensor total = scatter_add(zeros({1}), zeros({count}, i32), ones({count}), 0);
+  constexpr int count = 1 << 22;
+  const Tensor total = mean(matmul(ones({2, count}), ones({count, 2})));
   if (hardware.cuts_loops) {
     EXPECT_TRUE(fails_with([&] { (total + 1).item<float>(); }, {"lavapipe"}));
   } else {

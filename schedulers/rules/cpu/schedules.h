@@ -226,7 +226,7 @@ struct CodedMatmul {
   Argument left_shift;
 
   static void fields(auto& self, auto&& field) {
-    Matmul::fields(self.tiles, field);
+    field("tiles", self.tiles);
     field("right_shift", self.right_shift);
     field("left_shift", self.left_shift);
   }

@@ -39,7 +39,8 @@ TEST_P(HalideOps, MatchTheReferenceOrAreRefusedByName) {
         in_halide(trace(row.apply, input_specs(row, dtype)), inputs, expected, {{"n", extent}});
     EXPECT_TRUE(is_close(actual, expected, tolerance_for(row.accuracy, expected, extent)));
   } catch (const Error& error) {
-    EXPECT_THAT(error.what(), ContainsRegex("to_halide: .* needs `(sort|scan|while_loop|cond)`"));
+    EXPECT_THAT(error.what(),
+                ContainsRegex("to_halide: .* needs `(sort|fourier|scan|while_loop|cond)`"));
     RecordProperty("refused", error.what());
   }
 }

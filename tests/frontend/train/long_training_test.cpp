@@ -111,7 +111,7 @@ TEST(LongTraining, EndsWithTheSameBitsHoweverOftenItIsKilled) {
   EXPECT_EQ(std::distance(fs::directory_iterator(killed.path()), {}), 2);
 }
 
-TEST(LongTraining, TakesNoMoreMemoryAndCompilesNothingAfterTheFirstEpoch) {
+TEST(LongTraining, TakesNoMoreMemoryAndCompilesNothingAfterTheSecondEpoch) {
   if (SINTER_IS_SANITIZED) GTEST_SKIP() << "a sanitizer's allocator holds on to freed memory";
   const DefaultDevice device(Device::cpu());
   const TemporaryFolder folder;
@@ -142,7 +142,8 @@ TEST(LongTraining, TakesNoMoreMemoryAndCompilesNothingAfterTheFirstEpoch) {
        .quiet = true,
        .on_report = [&](const train::Report& /*report*/) { after_epochs.push_back(use()); }});
   ASSERT_EQ(after_epochs.size(), 80);
-  EXPECT_EQ(after_epochs.back().compiled, after_epochs[0].compiled);
+  // By then the short batch has come both in a step that only accumulates and in one that updates.
+  EXPECT_EQ(after_epochs.back().compiled, after_epochs[1].compiled);
   // 16 bytes a step would exceed it.
   EXPECT_LT(after_epochs.back().heap - after_epochs[4].heap, 128 << 10);
   EXPECT_LT(after_epochs.back().resident - after_epochs[4].resident, 2 << 20);
