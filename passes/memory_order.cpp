@@ -16,7 +16,7 @@ using ir::NodeId;
 using ir::Op;
 
 /// Below this many elements, a further launch costs more than any order of access.
-constexpr std::int64_t worth_ordering = 1 << 16;
+constexpr std::int64_t worth_ordering = 1 << 13;
 
 /// Finds the first tensor in memory from which a value has all its elements.
 class OrderFinder {
