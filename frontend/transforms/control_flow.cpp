@@ -193,7 +193,7 @@ Tensors scan_for(const Dim& length, const FlatFunction& step, const Tensors& car
                          part_of(results, carried.size(), how.body->outputs.size())});
 }
 
-const Dim& checked_count(const Dim& count) {
+Dim checked_count(const Dim& count) {
   if (count.upper_bound() < 0) refuse("expected a count of 0 or more, got {}", count);
   return count;
 }

@@ -327,7 +327,8 @@ class NodeBounds {
     const std::size_t lines = ir::reference::count_of({shape_.begin(), shape_.begin() + how.axis});
     const Precision precision(dtype_);
     const Real error = 16 * precision.roundoff;
-    std::vector<Real> radii(lines, 16 * given.size() / lines * precision.least_normal);
+    const std::size_t length = given.size() / lines;
+    std::vector<Real> radii(lines, 16 * length * precision.least_normal);
     for (std::size_t i = 0; i < given.size(); ++i) {
       const Real middle = (given[i].low + given[i].high) / 2;
       middles.set(i, to_scalar(middle, f64));

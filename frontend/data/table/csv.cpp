@@ -175,7 +175,8 @@ class CsvSource final : public Source {
           surveys_[column].add(trimmed(rows.cell(column, row)), rows.line(row));
       }
       if (count > 0) {
-        line_of_totals = rows.is_named_total(count - 1) ? std::optional(rows.line(count - 1)) : std::nullopt;
+        line_of_totals =
+            rows.is_named_total(count - 1) ? std::optional(rows.line(count - 1)) : std::nullopt;
         spans_.push_back(span);
         parts_.push_back({count, std::ssize(rows.records.cells) +
                                      4 * std::ssize(rows.records.starts) + 8 * count});

@@ -120,7 +120,8 @@ void Survey::add(std::string_view cell, std::int64_t place) {
 bool Survey::ends_in_its_sum() const {
   return std::ranges::any_of(readings_, [](const Reading& reading) {
     // A sheet adds the numbers before it rounds them.
-    return reading.numbers > 2 && std::abs(reading.sum_before_last - reading.last) < 1e-3 * std::abs(reading.last);
+    return reading.numbers > 2 &&
+           std::abs(reading.sum_before_last - reading.last) < 1e-3 * std::abs(reading.last);
   });
 }
 

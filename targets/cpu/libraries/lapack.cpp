@@ -227,7 +227,8 @@ void Lapack::run(const SizedAlgorithm& algorithm, const AlgorithmAddresses& addr
     go_through(LapackWorker<double>(sizes, addresses));
   };
   constexpr double worth_a_thread = 1 << 17;
-  constexpr double worth_its_threads = 1 << 24;
+  // Its threads wait for each other at each panel, for a whole time slice if a core is busy.
+  constexpr double worth_its_threads = 1 << 30;
   // It has memory for only so many callers at once.
   constexpr std::int64_t most_callers = 64;
   const double steps = static_cast<double>(sizes.elements()) * (sizes.wide + 16) + 1024;
