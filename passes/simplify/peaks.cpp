@@ -18,7 +18,12 @@ ir::NodeId simplify_gather(Simplifier& graph, const ir::Node& node) {
   if (how.kind != ir::Reduction::argmax || how.axes[0] != axis ||
       graph[chooser.operands[0]].type.shape != shape || !ir::known_at_most(1, shape[axis]))
     return ir::no_node;
-  if (chooser.operands[0] == node.operands[0] && ir::known_at_most(shape[axis], largest_window)) {
+  // Only windows are gone through in order, and so keep the first of zeros that tie.
+  ir::NodeId windows = node.operands[0];
+  while (graph[windows].op == Op::reshape || graph[windows].op == Op::permute)
+    windows = graph[windows].operands[0];
+  if (chooser.operands[0] == node.operands[0] && graph[windows].op == Op::window &&
+      ir::known_at_most(shape[axis], largest_window)) {
     const ir::ReduceAttributes greatest{ir::Reduction::max, {axis}};
     return graph.reshape(graph.add(Op::reduce, chooser.operands, greatest), node.type.shape);
   }

@@ -19,6 +19,12 @@ Tensors with_gradient(const std::function<Tensor(const Tensor&)>& f, const Tenso
   return {f(x), grad([&](const Tensor& y) { return sum(f(y) * stop_gradient(f(y))); })(x)};
 }
 
+TEST_P(Unrolling, TheElementAtAnArgmaxKeepsTheSignOfItsZero) {
+  const Tensor x = tensor({{-1.0F, -0.0F, 0.0F, -2.0F}, {0.0F, -0.0F, -1.0F, -0.0F}});
+  const Tensor peaks = take_along_axis(x, argmax(x, 1, keep_dims), 1);
+  EXPECT_TRUE(holds(bitcast(peaks, i32), {2, 1}, {INT32_MIN, 0}));
+}
+
 TEST_P(Unrolling, InterleavesAndSeparatesColours) {
   for (const DType dtype : widths()) {
     EXPECT_TRUE(matches_reference([](const Tensors& in) { return Tensors{swapaxes(in[0], 1, 2)}; },

@@ -1,4 +1,5 @@
 #include <arrow/array/array_nested.h>
+#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
