@@ -4,8 +4,9 @@ target_link_libraries(bench_serving
   PUBLIC sinter_gpt2 sinter::sinter sinter_warnings nlohmann_json::nlohmann_json)
 sinter_join_by_folder(bench_serving)
 
-add_executable(bench program/kernels.cpp program/main.cpp program/models.cpp program/operations.cpp)
-target_link_libraries(bench PRIVATE bench_serving)
+add_executable(bench program/kernels.cpp program/library.cpp program/main.cpp program/models.cpp
+                     program/networks.cpp program/operations.cpp)
+target_link_libraries(bench PRIVATE bench_serving fmt::fmt ${CMAKE_DL_LIBS})
 sinter_join_by_folder(bench)
 
 if(SINTER_BUILD_TESTS)
@@ -13,7 +14,7 @@ if(SINTER_BUILD_TESTS)
   target_link_libraries(op_table PRIVATE bench_serving sinter_op_rows)
 endif()
 
-add_executable(ahead_of_time program/ahead_of_time.cpp program/data.cpp)
+add_executable(ahead_of_time program/ahead_of_time.cpp program/data.cpp program/library.cpp)
 target_link_libraries(ahead_of_time
   PRIVATE sinter_gpt2 sinter::sinter sinter_warnings fmt::fmt ${CMAKE_DL_LIBS})
 

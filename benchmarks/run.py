@@ -11,7 +11,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from driver import cliffs, op_table, operations, report, workloads
+from driver import architectures, cliffs, op_table, operations, report, workloads
 from driver.chart import chart
 from driver.check_gpt2 import check_gpt2
 from driver.engine import PEER_MODULES, Launcher, find_llama
@@ -21,7 +21,12 @@ from driver.processes import Method, Processes
 from driver.survey import Survey
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
-SURVEYS = {"operations": operations.run, "op_table": op_table.run, "cliffs": cliffs.run}
+SURVEYS = {
+    "architectures": architectures.run,
+    "operations": operations.run,
+    "op_table": op_table.run,
+    "cliffs": cliffs.run,
+}
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -33,6 +38,12 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     survey = parser.add_mutually_exclusive_group().add_argument
+    survey(
+        "--architectures",
+        nargs="*",
+        choices=architectures.USES,
+        help="time many kinds of network from ONNX files; default: both uses",
+    )
     survey(
         "--operations",
         action="store_true",
@@ -52,6 +63,15 @@ def make_parser() -> argparse.ArgumentParser:
         "graph files, or else in the kernels, operations and models",
     )
     add("--device", choices=["cpu", "cuda", "vulkan"], default="cpu", help="vulkan: only for those")
+    add("--batches", nargs="+", type=int, metavar="N", help="for --architectures")
+    add("--roads", nargs="+", default=[], choices=architectures.ROADS, help="for --architectures")
+    add(
+        "--at-once",
+        type=int,
+        default=1,
+        metavar="N",
+        help="for --architectures: load and compile N cases side by side; implies --quick",
+    )
     add("--dim", action="append", default=[], metavar="NAME=SIZE", help="for --cliffs; default: 1")
     add("--seed", type=int, default=0, help="for --op-table: chooses the sizes and layouts")
     add("--layouts", nargs="+", choices=op_table.LAYOUTS, help="for --op-table; default: seeded")
@@ -131,11 +151,11 @@ def parse_options() -> argparse.Namespace:
         if not file.is_file():
             parser.error(f"--cliffs: there is no file {file}")
     if options.device == "vulkan" and not options.survey:
-        parser.error("--device vulkan needs --operations, --op-table or --cliffs; see --vulkan")
+        parser.error("--device vulkan needs --architectures, --operations, --op-table or --cliffs")
     if options.seconds is None and not options.survey:
         options.seconds = 1.0 if on_cpu else 0.25
-    if options.threads < 1:
-        parser.error("--threads must be 1 or more")
+    if min(options.threads, options.at_once, *(options.batches or [])) < 1:
+        parser.error("--threads, --at-once and --batches must be 1 or more")
     if options.tune is not None and not options.tune > 0:
         parser.error("--tune must be above 0")
     if not options.program.is_file():

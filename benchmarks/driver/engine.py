@@ -28,6 +28,7 @@ PEER_MODULES = {
     "jax": ["peers.jax_peer"],
     "numpy": ["peers.numpy_peer"],
     "onnxruntime": ["peers.onnxruntime_peer"],
+    "openvino": ["peers.openvino_peer"],
     "llama": ["peers.llama_peer"],
 }
 TITLES = {
@@ -35,11 +36,13 @@ TITLES = {
     "tuned": "Sinter, tuned",
     "lazy": "Sinter, lazy",
     "symbolic": "Sinter, symbolic",
+    "library": "Sinter, from C",
     "eager": "PyTorch",
     "compile": "torch.compile",
     "jax": "JAX",
     "numpy": "NumPy",
     "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
     "llama": "llama.cpp",
 }
 

@@ -18,11 +18,17 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+def writer_of(case: Case) -> str:
+    if case.files in WHOLE_MODELS:
+        return "whole_models"
+    return "architectures" if case.files.endswith(("-inference", "-training")) else "export"
+
+
 def recipe_of(case: Case) -> str:
     """Of the sources that decide its weights."""
-    sources = ["arrays", "gpt2_files"] if case.files in ("", "gpt2") else ["export", "networks"]
-    if case.files in WHOLE_MODELS:
-        sources = ["arrays", "whole_models"]
+    sources = [writer_of(case), "arrays" if case.files in WHOLE_MODELS else "networks"]
+    if case.files in ("", "gpt2"):
+        sources = ["arrays", "gpt2_files"]
     return digest(b"".join((BENCHMARKS / "peers" / f"{name}.py").read_bytes() for name in sources))
 
 
@@ -39,8 +45,7 @@ class Files:
             print(f"Exporting {folder}, once.", file=sys.stderr, flush=True)
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
-            module = "whole_models" if case.files in WHOLE_MODELS else "export"
-            command = [sys.executable, "-m", f"peers.{module}", str(folder)]
+            command = [sys.executable, "-m", f"peers.{writer_of(case)}", str(folder)]
             done = subprocess.run(
                 command, env=environ | python_settings(), capture_output=True, text=True
             )

@@ -1,9 +1,10 @@
 """Decides which process answers a case, and with what in its cache."""
 
+import os
 import statistics
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
@@ -18,6 +19,8 @@ from driver.workloads import QUANTIZED_BITS, Case
 EXTRA_STARTS = {"sinter": 2, "onnxruntime": 2}
 # So that a round has several calls of most models.
 MODEL_SECONDS_FACTOR = 5
+
+Loaded = dict[str, tuple[Engine, Answer]]
 
 
 @dataclass(frozen=True)
@@ -134,20 +137,41 @@ class Processes:
             for worker in [pool.submit(work_through) for _ in cases[: self._launcher.threads]]:
                 worker.result()
 
+    def _time(self, loaded: Loaded, is_model: bool) -> dict[str, Answer]:
+        times: dict[str, list[float]] = {name: [] for name in loaded}
+        share = MODEL_SECONDS_FACTOR if is_model else 1
+        seconds = share * self._method.seconds / self._method.rounds
+        for _ in range(self._method.rounds):
+            for name, (engine, answer) in loaded.items():
+                if "error" in answer:
+                    continue
+                time.sleep(self._method.pause_seconds)
+                answer.update(engine.ask({"time_seconds": seconds}))
+                if "error" not in answer:
+                    times[name].append(answer["median_us"])
+                    answer["median_us"] = statistics.median(times[name])
+        return {name: answer for name, (_, answer) in loaded.items()}
+
     def ask(self, cases: dict[str, Case]) -> dict[str, Answer]:
         """Gives each named engine its case. An answer has "median_us" or "error"."""
         with ExitStack() as stack:
             loaded = {name: self._load(stack, name, case) for name, case in cases.items()}
-            times: dict[str, list[float]] = {name: [] for name in cases}
-            share = MODEL_SECONDS_FACTOR if any(case.is_model for case in cases.values()) else 1
-            seconds = share * self._method.seconds / self._method.rounds
-            for _ in range(self._method.rounds):
-                for name, (engine, answer) in loaded.items():
-                    if "error" in answer:
-                        continue
-                    time.sleep(self._method.pause_seconds)
-                    answer.update(engine.ask({"time_seconds": seconds}))
-                    if "error" not in answer:
-                        times[name].append(answer["median_us"])
-                        answer["median_us"] = statistics.median(times[name])
-        return {name: answer for name, (_, answer) in loaded.items()}
+            return self._time(loaded, any(case.is_model for case in cases.values()))
+
+    def ask_each(self, models: list[dict[str, Case]], at_once: int) -> Iterator[dict[str, Answer]]:
+        """That many models are exported and compiled side by side, and then timed one at a time."""
+        if at_once == 1:
+            yield from map(self.ask, models)
+            return
+        distinct = {cases["sinter"].files: cases["sinter"] for cases in models}
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            list(pool.map(lambda case: self._files.folder_for(case, "sinter"), distinct.values()))
+        for first in range(0, len(models), at_once):
+            with ExitStack() as stack:
+                with ThreadPoolExecutor(at_once * len(TITLES)) as pool:
+                    pending = [
+                        {name: pool.submit(self._load, stack, name, c) for name, c in cases.items()}
+                        for cases in models[first : first + at_once]
+                    ]
+                for engines in pending:
+                    yield self._time({name: each.result() for name, each in engines.items()}, True)

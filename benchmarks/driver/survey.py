@@ -1,4 +1,4 @@
-"""What --operations, --op-table and --cliffs share: many short cases, and floors for any size."""
+"""What --architectures, --operations, --op-table and --cliffs share: many cases, and floors."""
 
 import argparse
 import bisect
@@ -70,7 +70,12 @@ class Survey:
         return [name for name in names if self.options.peers is None or name in self.options.peers]
 
     def start(
-        self, seconds: float, rounds: int, profiles: bool, program: str | None = None
+        self,
+        seconds: float,
+        rounds: int,
+        profiles: bool,
+        program: str | None = None,
+        is_quick: bool = True,
     ) -> closing[Processes]:
         """`program` is one beside the usual."""
         launcher = self.launcher
@@ -78,7 +83,7 @@ class Survey:
             launcher = replace(launcher, program=launcher.program.with_name(program))
         seconds = self.options.seconds or seconds
         # A profile takes its fastest call, so it minds less that another engine's threads spin.
-        method = Method(seconds, True, profiles, None, rounds, 0.005 if profiles else 0.03)
+        method = Method(seconds, is_quick, profiles, None, rounds, 0.005 if profiles else 0.03)
         return closing(Processes(launcher, self._files, method))
 
     def floors(self, dtype: str = "f32") -> Floors:

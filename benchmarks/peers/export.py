@@ -29,7 +29,7 @@ def export_network(folder: Path) -> None:
 
     name, dtype_name, batch = folder.name.split("-")
     dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[dtype_name]
-    network = networks.seeded(name).to(dtype)
+    network = networks.seeded(networks.factory(name)).to(dtype)
     tensors = {key: tensor.contiguous() for key, tensor in networks.save(network).items()}
     safetensors.torch.save_file(tensors, folder / "model.safetensors")
     if name == "minilm":

@@ -31,16 +31,16 @@ def factory(name: str) -> Callable[[], Any]:
     return Encoder
 
 
-def seeded(name: str) -> Any:
+def seeded(build: Callable[[], Any]) -> Any:
     """With weights that keep the signal's size from layer to layer, and no bias of zero."""
     torch.manual_seed(0)
-    network = factory(name)().eval().requires_grad_(False)
+    network = build().eval().requires_grad_(False)
     for layer in network.modules():
         if isinstance(layer, torch.nn.Conv2d):
             torch.nn.init.kaiming_uniform_(layer.weight)
         if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.LayerNorm):
             layer.weight.uniform_(0.75, 1.0)
-        if getattr(layer, "bias", None) is not None:
+        if isinstance(getattr(layer, "bias", None), torch.Tensor):
             layer.bias.uniform_(-0.1, 0.1)
     return network
 

@@ -11,15 +11,17 @@ from peers.arrays import describe, inputs_of
 from peers.serve import Message, Work, measure, serve
 
 
-def open_session(file: Path) -> Any:
+def open_session(file: Path, dims: dict[str, int] | None = None) -> Any:
     options = onnxruntime.SessionOptions()
+    for name, size in (dims or {}).items():
+        options.add_free_dimension_override_by_name(name, size)
     options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
 
 
-def run_once(file: Path, feeds: dict[str, Any]) -> Work:
-    session = open_session(file)
+def run_once(file: Path, feeds: dict[str, Any], dims: dict[str, int] | None = None) -> Work:
+    session = open_session(file, dims)
     return Work(lambda: session.run(None, feeds))
 
 
@@ -69,7 +71,7 @@ def answer(request: Message) -> Message:
         if request["name"] == "gpt2_forward":
             positions = np.arange(inputs[0].shape[1], dtype=np.int32)[None]
             return run_once(folder / "forward.onnx", {"tokens": inputs[0], "positions": positions})
-        return run_once(folder / "model.onnx", {"x": inputs[0]})
+        return run_once(folder / "model.onnx", {"x": inputs[0]}, request.get("dims"))
 
     return measure(load, describe, request)
 

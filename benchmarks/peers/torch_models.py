@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from peers import networks
 from peers.arrays import seeded_weight
-from peers.serve import Work
+from peers.serve import Message, Work
 
 Compiler = Callable[[Any], Any] | None
 
@@ -21,16 +21,45 @@ def compiled(function: Any, compiler: Compiler) -> Any:
     return compiler(function) if compiler else function
 
 
-def network_work(build: Any, folder: Path, compiler: Compiler, x: Tensor) -> Work:
-    tensors = safetensors.torch.load_file(folder / "model.safetensors", device=str(x.device))
-    network = networks.restore(build, tensors)
-    if x.dim() == 4:
-        if not compiler:
-            network = torch.fx.experimental.optimization.fuse(network, inplace=True)
-        network = network.to(memory_format=torch.channels_last)
-        x = x.contiguous(memory_format=torch.channels_last)
+def in_fastest_layout(network: Any, x: Tensor) -> tuple[Any, Tensor]:
+    if x.dim() != 4:
+        return network, x
+    layout = torch.channels_last
+    return network.to(memory_format=layout), x.contiguous(memory_format=layout)
+
+
+def inference(network: Any, compiler: Compiler, x: Tensor) -> Work:
+    if not compiler and any(isinstance(each, torch.nn.BatchNorm2d) for each in network.modules()):
+        network = torch.fx.experimental.optimization.fuse(network, inplace=True)
+    network, x = in_fastest_layout(network, x)
     forward = compiled(network, compiler)
     return Work(lambda: [forward(x)])
+
+
+def training(network: Any, dtype: Any, compiler: Compiler, x: Tensor) -> Work:
+    """In a narrow `dtype`, the weights stay f32."""
+    network, x = in_fastest_layout(network, x)
+    optimizer = torch.optim.SGD(network.parameters(), 1e-4, momentum=0.9, fused=True)
+
+    def loss_of(x: Tensor) -> Any:
+        with torch.autocast(x.device.type, dtype, enabled=dtype != torch.float32):
+            return network(x).float().square().mean()
+
+    forward = compiled(loss_of, compiler)
+
+    def step() -> list[Tensor]:
+        optimizer.zero_grad()
+        loss = forward(x)
+        loss.backward()
+        optimizer.step()
+        return [loss.detach()]
+
+    return Work(step)
+
+
+def network_work(build: Any, folder: Path, compiler: Compiler, x: Tensor) -> Work:
+    tensors = safetensors.torch.load_file(folder / "model.safetensors", device=str(x.device))
+    return inference(networks.restore(build, tensors), compiler, x)
 
 
 def gpt2_forward(model: Any, compiler: Compiler, tokens: Tensor) -> Work:
@@ -127,23 +156,31 @@ GPT2: dict[str, Callable[..., Work]] = {
 
 
 def loader(
-    name: str, folder: Path, dtype: Any, is_compiled: bool, inputs: list[Tensor]
+    request: Message, dtype: Any, is_compiled: bool, inputs: list[Tensor]
 ) -> Callable[[], Work]:
     """Does the imports, and gives what loads the model. Only that is timed."""
-    device = inputs[0].device
+    name, folder, device = request["name"], Path(request["folder"]), inputs[0].device
+    is_trained = name in ("gpt2_backward", "mlp_step") or request.get("use") == "training"
     compiler: Compiler = None
     if is_compiled:
         importlib.import_module("torch._inductor.compile_fx")
         # Freezing folds and packs the weights, so it is for inference only.
-        torch._inductor.config.freezing = name not in ("gpt2_backward", "mlp_step")
+        torch._inductor.config.freezing = not is_trained
         mode = "reduce-overhead" if device.type == "cuda" else "default"
         compiler = torch.compile(mode=mode, dynamic=False)
 
     if name == "mlp_step":
         importlib.import_module("torch._dynamo")
         return lambda: mlp_step(compiler, *inputs)
+    importlib.import_module("torch.fx.experimental.optimization")
+    if "use" in request:
+        from peers.architectures import network_of
+
+        network = network_of(name, is_trained).to(device)
+        if is_trained:
+            return lambda: training(network, dtype, compiler, *inputs)
+        return lambda: inference(network.to(dtype), compiler, *inputs)
     if name not in GPT2:
-        importlib.import_module("torch.fx.experimental.optimization")
         build = networks.factory(folder.name.split("-")[0])
         return lambda: network_work(build, folder, compiler, *inputs)
 

@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -112,7 +111,7 @@ def answer(request: Message) -> Message:
         # Imported here, so that the kernels do not wait for it, and before the clock starts.
         from peers.torch_models import loader
 
-        build = loader(request["name"], Path(request["folder"]), dtype, IS_COMPILED, inputs)
+        build = loader(request, dtype, IS_COMPILED, inputs)
     elif "size" in request:
         build = functools.partial(operation_work, request["name"], inputs)
     elif "is_backward" in request:
@@ -129,6 +128,7 @@ def answer(request: Message) -> Message:
 
     name = request["name"]
     trains = name in ("gpt2_backward", "mlp_step") or "_bwd_" in name
+    trains = trains or request.get("use") == "training"
     trains = trains or name.endswith(("_gradient", "_sgd")) or request.get("is_backward", False)
     MODE.enter_context(torch.inference_mode(not trains))
     result = measure(load, describe, request)

@@ -4,6 +4,7 @@
 #include "examples/gpt2/decoder.h"
 #include "kernels.h"
 #include "models.h"
+#include "networks.h"
 #include "operations.h"
 #include "serve.h"
 
@@ -13,6 +14,7 @@ namespace {
 Work work_for(const Json& request, const Inputs& inputs) {
   const std::string name = request.at("name");
   if (request.contains("path")) return load_file(request.at("path"), request.at("dims"));
+  if (request.contains("use")) return load_network(request, inputs.tensors.at(0));
   if (request.at("is_model")) {
     return load_model(
         {name, request.at("variant"), request.at("folder").get<std::string>(), dtype_of(request)},

@@ -39,6 +39,7 @@ def export(model: str, target: Path) -> None:
         published("model", target)
         return
     import torch
+
     from peers import networks
 
     example = (torch.zeros(1, 3, 224, 224),)
