@@ -98,9 +98,13 @@ bool has_effect(Op op, const Attributes& attributes) {
 }
 
 void hash_attributes(Hasher& hasher, const Attributes& attributes) {
-  // An algorithm's body is large, and lazy evaluation meets the same one at every call.
-  const auto* composite = std::get_if<CompositeAttributes>(&attributes);
-  const bool keeps_hash = composite != nullptr && is_algorithm(*composite->parameters);
+  // Lazy evaluation meets the same body at every call. Those that are left out may be among the
+  // nodes that prepare weights, whose digests must not change.
+  const bool is_call = std::holds_alternative<CompositeAttributes>(attributes) ||
+                       std::holds_alternative<CheckpointAttributes>(attributes);
+  const bool keeps_hash = is_call && parameters_if<AttentionParameters>(attributes) == nullptr &&
+                          parameters_if<ConvolutionParameters>(attributes) == nullptr &&
+                          parameters_if<GeluParameters>(attributes) == nullptr;
   for_each_field(attributes,
                  Overloaded{[&](const char*, const Body& body) {
                               if (!keeps_hash) return hasher.add(*body);

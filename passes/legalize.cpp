@@ -1,7 +1,14 @@
 #include "passes/legalize.h"
 
+#include <cmath>
+#include <numbers>
+
+#include "graph/infer_type.h"
 #include "graph/types/dtype.h"
+#include "graph/types/symbolic.h"
 #include "graph/words.h"
+#include "passes/constants.h"
+#include "passes/order/formula.h"
 #include "passes/quantized/terms.h"
 #include "passes/rewriter.h"
 
@@ -29,6 +36,40 @@ NodeId multiply_and_sum(Builder& builder, const ir::TensorType& result, NodeId l
   const NodeId first = spread(left, left_shape);
   const NodeId products = multiply_terms(builder, first, spread(right, right_shape));
   return builder.cast(builder.reduce(ir::Reduction::sum, products, {rank - 1}), result.dtype);
+}
+
+/// Whether there are many products, each of which would leave most of a template's tile empty.
+bool has_tiny_matrices(const Shape& result, const Dim& depth) {
+  constexpr std::int64_t many_terms = 1 << 14;
+  const Dim& rows = result[result.size() - 2];
+  const Dim& columns = result[result.size() - 1];
+  constexpr std::int64_t most_terms = 256;
+  constexpr std::int64_t most_elements = 32;
+  return ir::estimate(result.elements() * depth) >= many_terms && ir::known_at_most(depth, 16) &&
+         (ir::known_at_most(rows * columns * depth, most_terms) ||
+          ir::known_at_most(rows * depth, most_elements) ||
+          ir::known_at_most(columns * depth, most_elements));
+}
+
+/// 2^y for f32 or f64. Two factors reach both the subnormals and infinity.
+Formula power_of_two(const Formula& y) {
+  const bool is_single = y.dtype() == f32;
+  const int bias = is_single ? 127 : 1023;
+  const int fraction_bits = is_single ? 23 : 52;
+  const bool is_whole = y.builder().graph()[y.id()].op == Op::round;
+  const Formula finite = y.at_least(2 - 2 * bias).at_most(2 * bias);
+  const Formula whole = is_whole ? finite : finite.apply(Op::round);
+  // The sum has the exponent in its low bits.
+  const Formula offset = y.like(ir::Scalar::of(std::ldexp(1.5, fraction_bits)));
+  const DType integer = is_single ? i32 : i64;
+  const Formula exponent = (whole + offset).bitcast(integer) - offset.bitcast(integer);
+  const auto factor = [&](const Formula& part) {
+    return ((part + bias) << fraction_bits).bitcast(y.dtype());
+  };
+  const Formula rest = finite - whole;
+  const Formula fraction =
+      is_whole ? rest + 1 : (rest * ir::Scalar::of(std::numbers::ln2)).apply(Op::exp);
+  return fraction * factor(exponent >> 1) * factor(exponent - (exponent >> 1));
 }
 
 /// For bytes that do not lie side by side.
@@ -98,13 +139,18 @@ ir::Graph legalize(const ir::Graph& graph) {
     if (node.op == Op::pack_bytes &&
         node.get<ir::AxisAttributes>().axis != node.type.shape.rank() - 1)
       return shift_into_words(builder, node, operands[0]);
+    if (node.op == Op::power && (node.type.dtype == f32 || node.type.dtype == f64) &&
+        constant_of(graph, node.operands[0]) == 2)
+      return power_of_two({builder, operands[1]}).id();
     if (node.op != Op::matmul) return ir::no_node;
     const Shape& shape = node.type.shape;
     const int rank = shape.rank();
     const bool has_vector = shape[rank - 2] == 1 || shape[rank - 1] == 1;
     const bool has_template = is_floating(node.type.dtype) ||
                               ir::are_words(builder.dtype(operands[0]), builder.dtype(operands[1]));
-    if (!has_template || builder.shape(operands[0])[rank - 1] == 1 || has_vector) {
+    const Dim depth = builder.shape(operands[0])[rank - 1];
+    if (!has_template || depth == 1 || has_vector ||
+        (is_floating(node.type.dtype) && rank < ir::max_rank && has_tiny_matrices(shape, depth))) {
       return multiply_and_sum(builder, node.type, operands[0], operands[1]);
     }
     return ir::no_node;

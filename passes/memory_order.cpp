@@ -6,8 +6,10 @@
 
 #include "graph/infer_type.h"
 #include "graph/types/dtype.h"
+#include "passes/axis_order.h"
 #include "passes/fusion/views.h"
 #include "passes/layout/permuted.h"
+#include "passes/order/formula.h"
 
 namespace sinter::passes {
 namespace {
@@ -40,7 +42,8 @@ class OrderFinder {
     if (node.op == Op::reshape || node.op == Op::permute || node.op == Op::slice)
       return search(node.operands[0], viewed(space_, graph_, node, position));
     if (ir::is_view(node.op)) return {};
-    if (!ir::is_elementwise(node.op)) return by_strides(space_.flatten(position, node.type.shape));
+    if (!ir::is_elementwise(node.op) || node.op == Op::keep)
+      return by_strides(space_.flatten(position, node.type.shape));
     for (const NodeId operand : node.operands) {
       if (std::vector<int> order = search(operand, position); !order.empty()) return order;
     }
@@ -91,6 +94,12 @@ std::optional<OrderedReduction> reordered(const ir::Graph& graph, const ir::Node
   const auto& [kind, axes] = node.get<ir::ReduceAttributes>();
   const Shape& shape = graph[node.operands[0]].type.shape;
   OrderedReduction ordered{.order = memory_order_of(graph, node.operands[0])};
+  // What has no order of its own yet will be stored in that of its axes.
+  if (ordered.order.empty() && !ir::known_at_most(shape.elements(), worth_ordering)) {
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] != 1) ordered.order.push_back(axis);
+    }
+  }
   std::int64_t run = 1;
   std::int64_t runs = 1;
   const auto count = static_cast<int>(ordered.order.size());
@@ -103,8 +112,7 @@ std::optional<OrderedReduction> reordered(const ir::Graph& graph, const ir::Node
     (is_along ? run : runs) *= ir::estimate(shape[axis]);
   }
   // A few terms in all, such as those of a pool, are unrolled.
-  if (ir::gives_position(kind) || runs < many_runs || run > short_run || run * runs <= 64)
-    return std::nullopt;
+  if (runs < many_runs || run > short_run || run * runs <= 64) return std::nullopt;
   Dim width = 1;
   for (int place = ordered.across.back() + 1; place < count; ++place)
     width = width * shape[ordered.order[place]];
@@ -112,22 +120,15 @@ std::optional<OrderedReduction> reordered(const ir::Graph& graph, const ir::Node
       ir::known_at_most(width, narrow_width) &&
       !ir::known_at_most(shape[ordered.order[ordered.across.back()]], long_column) &&
       count < ir::max_rank;
+  // Each of those that lie side by side must have a term.
+  if (ir::gives_position(kind) &&
+      !(ordered.is_narrow && ir::known_at_most(long_column, shape[axes[0]])))
+    return std::nullopt;
   if (!ordered.along.empty() || ordered.is_narrow) return ordered;
   const bool is_hidden = axes.back() == std::ranges::max(ordered.order);
   return is_hidden && parts_for({ir::estimate(node.type.shape.elements()), runs, true}) > 1
              ? std::optional(ordered)
              : std::nullopt;
-}
-
-/// The position of each of `values` once they are sorted.
-std::vector<int> ranks_of(const std::vector<int>& values) {
-  std::vector<int> ranks;
-  ranks.reserve(values.size());
-  for (const int value : values) {
-    ranks.push_back(
-        static_cast<int>(std::ranges::count_if(values, [&](int other) { return other < value; })));
-  }
-  return ranks;
 }
 
 /// Cuts `axis` into a few equal parts, and reduces them onto each other, which is elementwise work.
@@ -144,6 +145,27 @@ NodeId folded_along(Builder& builder, ir::Reduction kind, NodeId terms, int axis
       kind, builder.reshape(builder.add(Op::pad, {terms, identity}, widths), shape), {axis});
 }
 
+/// Finds the extreme among every so many terms, side by side, and then the first of the best.
+Formula position_along(const Formula& terms, ir::Reduction kind, int axis) {
+  constexpr int together = 64;
+  const ir::Reduction extreme =
+      kind == ir::Reduction::argmax ? ir::Reduction::max : ir::Reduction::min;
+  const Dim extent = terms.shape()[axis];
+  const Dim steps = extent / together;
+  const Formula divided = terms.slice(axis, 0, steps * together).divide_axis(axis, steps, together);
+  const Formula rest = terms.slice(axis, steps * together, extent - steps * together);
+  const Formula found = divided.reduce(kind, axis);
+  const auto joined = [&](const Formula& a, const Formula& b) {
+    return a.then(Op::concatenate, {b}, ir::AxisAttributes{axis});
+  };
+  const Formula values = joined(divided.reduce(extreme, axis), rest);
+  const Formula positions =
+      joined(found * together + found.positions(axis), rest.positions(axis) + steps * together);
+  const Formula best = values.reduce(extreme, axis).reshape(with_extent(values.shape(), axis, 1));
+  return positions.unless(~values.equals(best) & values.equals(values), extent)
+      .reduce(ir::Reduction::min, axis);
+}
+
 NodeId reduce_as(Builder& builder, const ir::Node& node, NodeId operand, OrderedReduction ordered) {
   const auto& [kind, axes] = node.get<ir::ReduceAttributes>();
   Shape long_axes;
@@ -152,8 +174,13 @@ NodeId reduce_as(Builder& builder, const ir::Node& node, NodeId operand, Ordered
   }
   const NodeId wide = builder.cast(operand, ir::compute_dtype(builder.dtype(operand)));
   NodeId terms = builder.permute(builder.reshape(wide, long_axes), ranks_of(ordered.order));
-  if (ordered.is_narrow) terms = folded_along(builder, kind, terms, ordered.across.back());
-  NodeId result = builder.reduce(kind, terms, ordered.across);
+  NodeId result = ir::no_node;
+  if (ir::gives_position(kind)) {
+    result = position_along({builder, terms}, kind, ordered.across.back()).id();
+  } else {
+    if (ordered.is_narrow) terms = folded_along(builder, kind, terms, ordered.across.back());
+    result = builder.reduce(kind, terms, ordered.across);
+  }
   for (int& place : ordered.along) place -= static_cast<int>(ordered.across.size());
   if (!ordered.along.empty()) result = builder.reduce(kind, result, ordered.along);
 

@@ -4,10 +4,12 @@
 #include <limits>
 
 #include "graph/liveness.h"
+#include "passes/bf16/operands.h"
 #include "passes/claims/algorithms.h"
 #include "passes/fixed_values.h"
 #include "passes/inline_composites.h"
 #include "passes/layout/channels_last.h"
+#include "passes/layout/convolution.h"
 #include "passes/named/gelu.h"
 #include "passes/raise.h"
 #include "passes/remove_dead_code.h"
@@ -28,6 +30,15 @@ std::int64_t room_for(const ir::Node& node, const Fixed& fixed) {
                                                 : fixed.largest_weight;
 }
 
+/// Whether it converts what a layout has asked to be kept in another dtype.
+bool widens_kept(const ir::Graph& graph, const ir::Node& node) {
+  if (node.op != Op::cast) return false;
+  NodeId source = node.operands[0];
+  while (graph[source].op == Op::reshape || graph[source].op == Op::permute)
+    source = graph[source].operands[0];
+  return graph[source].op == Op::keep && graph[source].type.dtype == bf16 && node.type.dtype == f32;
+}
+
 /// The nodes to prepare: the last ones on each path from a weight that are worth storing.
 std::vector<NodeId> choose_prepared(const ir::Graph& graph) {
   const std::vector<Fixed> fixed = find_fixed(graph);
@@ -39,8 +50,8 @@ std::vector<NodeId> choose_prepared(const ir::Graph& graph) {
     if (ir::has_effect(node.op, node.attributes) && !ir::prints(node.op, node.attributes))
       is_needed[id] = true;
     if (!is_needed[id] || node.op == Op::input) continue;
-    const bool is_free =
-        (ir::is_view(node.op) && node.op != Op::concatenate) || node.op == Op::pack_bytes;
+    const bool is_free = (ir::is_view(node.op) && node.op != Op::concatenate) ||
+                         node.op == Op::pack_bytes || widens_kept(graph, node);
     if (fixed[id].is_fixed && !is_free && fixed[id].largest_weight > 0 &&
         node.type.bytes().value() <= room_for(node, fixed[id])) {
       prepared.push_back(id);
@@ -80,24 +91,22 @@ bool keeps_bytes(const ir::Graph& graph, const ir::Node& node) {
          node.type.shape.elements() == graph[node.operands[0]].type.shape.elements();
 }
 
-/// Phases multiply each weight with padding, so one that is not finite would spread too far.
-Transposed choose_transposed(ir::Graph graph, const WeightCheck& holds) {
+StoredWeights check_weights(ir::Graph graph, const WeightCheck& holds) {
   const std::vector<Fixed> fixed = find_fixed(graph);
   Builder builder(graph, {});
   std::vector<NodeId> checks;
   for (NodeId id = 0; id < std::ssize(fixed); ++id) {
-    const auto* how = ir::parameters_if<ir::ConvolutionParameters>(graph[id].attributes);
-    if (how == nullptr || how->part != ir::ConvolutionParameters::Part::transposed) continue;
+    if (!gains_from_finite_weights(graph, graph[id])) continue;
     const NodeId weights = graph[id].operands[1];
     const ir::TensorType type = builder.type(weights);
-    if (!fixed[weights].is_fixed || !is_floating(type.dtype)) continue;
+    if (!fixed[weights].is_fixed) continue;
     const NodeId sizes = builder.add(Op::abs, {builder.reshape(weights, {type.shape.elements()})});
     checks.push_back(builder.add(
         Op::less, {builder.reduce(ir::Reduction::max, sizes, {0}),
                    builder.full({type.dtype, {}}, std::numeric_limits<double>::infinity())}));
   }
-  return !checks.empty() && holds(extract(std::move(graph), checks)) ? Transposed::by_phases
-                                                                     : Transposed::by_columns;
+  return !checks.empty() && holds(extract(std::move(graph), checks)) ? StoredWeights::finite
+                                                                     : StoredWeights::unknown;
 }
 
 bool has_weights(const ir::Graph& graph) {
@@ -139,21 +148,26 @@ std::optional<PreparedGraph> split(ir::Graph rest) {
 
 }  // namespace
 
-std::optional<PreparedGraph> split_preparation(const ir::Graph& graph, Layout layout,
+std::optional<PreparedGraph> split_preparation(const ir::Graph& graph, const WeightForms& forms,
                                                const WeightCheck& holds) {
   if (!has_weights(graph)) return std::nullopt;
   ir::Graph named = raised(graph);
-  const Transposed transposed =
+  const Layout layout = layout_with(forms.products, forms.layout, named);
+  const StoredWeights stored =
       moves_channels_itself(layout) &&
               std::ranges::count(named.nodes, Op::composite, &ir::Node::op) > 0
-          ? choose_transposed(named, holds)
-          : Transposed::by_columns;
-  return split(inline_calls(lay_out(std::move(named), layout, transposed)));
+          ? check_weights(named, holds)
+          : StoredWeights::unknown;
+  return split(
+      pair_weights(inline_calls(lay_out(std::move(named), layout, stored)), forms.products));
 }
 
-std::optional<PreparedGraph> split_for_library(const ir::Graph& graph, Layout layout) {
-  return has_weights(graph) ? split(lay_out(without_fixed_algorithms(raised(graph)), layout))
-                            : std::nullopt;
+std::optional<PreparedGraph> split_for_library(const ir::Graph& graph, const WeightForms& forms) {
+  if (!has_weights(graph)) return std::nullopt;
+  ir::Graph named = without_fixed_algorithms(raised(graph));
+  const Layout layout = layout_with(forms.products, forms.layout, named);
+  return split(pair_weights(
+      lay_out(std::move(named), layout, StoredWeights::unknown, forms.arranged), forms.products));
 }
 
 Hash digest_of(ir::Graph preparation) {

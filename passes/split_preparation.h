@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "passes/bf16/products.h"
 #include "passes/layout/channels_last.h"
 
 namespace sinter::passes {
@@ -19,18 +20,25 @@ struct PreparedGraph {
   ir::Graph rest;
 };
 
+/// How stored weights are to lie.
+struct WeightForms {
+  Layout layout = Layout::as_recorded;
+  Bf16Products products = Bf16Products::none;
+  Arranged arranged = Arranged::freely;
+};
+
 /// Runs a preparation, and tells whether all its outputs are true.
 using WeightCheck = std::function<bool(const PreparedGraph&)>;
 
 /// Moves the arithmetic that depends only on stored weights out of `graph`, inlining composites to
 /// reach it. Views stay, as does whatever would take more memory than the weights that it comes
-/// from. Rearranging weights for `layout` counts. Gives nothing if there is no such arithmetic.
-std::optional<PreparedGraph> split_preparation(const ir::Graph& graph, Layout layout,
+/// from. Rearranging weights for `forms` counts. Gives nothing if there is no such arithmetic.
+std::optional<PreparedGraph> split_preparation(const ir::Graph& graph, const WeightForms& forms,
                                                const WeightCheck& holds);
 
 /// The same as version 1 of a library's weights file has it. Summaries, which the layout puts in
 /// checkpoints, are computed at each call, and transposed convolutions have no phases.
-std::optional<PreparedGraph> split_for_library(const ir::Graph& graph, Layout layout);
+std::optional<PreparedGraph> split_for_library(const ir::Graph& graph, const WeightForms& forms);
 
 /// What a file of prepared weights is known by.
 Hash digest_of(ir::Graph preparation);

@@ -1,6 +1,7 @@
 #include "passes/split_reductions.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 #include "graph/infer_type.h"
@@ -25,16 +26,21 @@ bool contains(const std::vector<int>& axes, int axis) {
 }
 
 /// Whether a value might be computed from memory that lies in another order than its axes.
-bool may_be_permuted(const ir::Graph& graph, NodeId id, int reach = 6) {
-  const ir::Node& node = graph[id];
-  if (!ir::is_elementwise(node.op) && !ir::is_view(node.op)) return false;
-  // What is repeated is small, and comes from the caches in any order.
-  if (node.op == Op::broadcast &&
-      graph[node.operands[0]].type.shape.elements() != node.type.shape.elements())
-    return false;
-  return node.op == Op::permute || reach == 0 ||
-         std::any_of(node.operands.begin(), node.operands.end(),
-                     [&](NodeId operand) { return may_be_permuted(graph, operand, reach - 1); });
+bool may_be_permuted(const ir::Graph& graph, NodeId value) {
+  int nodes_left = 96;
+  for (std::set pending{value}; !pending.empty();) {
+    const ir::Node& node = graph[pending.extract(std::prev(pending.end())).value()];
+    if ((!ir::is_elementwise(node.op) && !ir::is_view(node.op)) || node.op == Op::keep) continue;
+    // What is repeated is small, and comes from the caches in any order.
+    if (node.op == Op::broadcast &&
+        graph[node.operands[0]].type.shape.elements() != node.type.shape.elements())
+      continue;
+    if (node.op == Op::permute) return true;
+    // What lies further back is surely stored on the way.
+    if (--nodes_left == 0) break;
+    pending.insert(node.operands.begin(), node.operands.end());
+  }
+  return false;
 }
 
 class Splitter {

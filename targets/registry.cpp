@@ -111,9 +111,10 @@ Device best_device() {
   return Device::cpu();
 }
 
-passes::Layout layout_for(Device device) {
-  return ir::traits_of(device).has_plans ? schedulers::rules_for(describe(device))->layout()
-                                         : passes::Layout::as_recorded;
+passes::WeightForms weight_forms_for(Device device) {
+  if (!ir::traits_of(device).has_plans) return {};
+  const schedulers::DeviceDescription description = describe(device);
+  return {schedulers::rules_for(description)->layout(), description.bf16_products};
 }
 
 ir::StoragePtr transfer(const ir::StoragePtr& storage, Device device) {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "passes/layout/channels_last.h"
+#include "passes/split_preparation.h"
 #include "targets/run/device_family.h"
 
 /// The registry of devices. All that lies above their folders reaches them through it.
@@ -17,8 +17,7 @@ bool is_available(Device device);
 schedulers::DeviceDescription describe(Device device);
 /// Whether it computes on anything but the host's processors.
 bool is_accelerator(Device device);
-/// How it likes the weights of convolutions.
-passes::Layout layout_for(Device device);
+passes::WeightForms weight_forms_for(Device device);
 
 /// With one of each kind that has none, so that there is a place to say why.
 std::vector<Device> all_devices();

@@ -49,7 +49,8 @@ std::string_view broken_rule_of_targets(const std::string& file, const std::stri
   if (is_inside && target_layer_of(own) == target_layers.size())
     return "each folder of targets/ has a place in their order";
   if (own == "runtime") {
-    static const std::set<std::string> freestanding{"stdint.h", "cpuid.h"};
+    static const std::set<std::string> freestanding{"stdint.h", "cpuid.h",
+                                                    "schedulers/rules/dots.h"};
     // These serve only GPUs, whose runtimes are compiled for the host.
     static const std::set<std::string> for_gpus{"stdlib.h",
                                                 "new",

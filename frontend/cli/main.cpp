@@ -274,6 +274,8 @@ class CommandLine {
                     "The most that one call can use; as many as here if not given")
         ->type_name("N")
         ->check(CLI::Range(1, max_threads).description(""));
+    command.add_flag("--bf16-products", library.bf16_products,
+                     "Round the f32 operands of products to bf16, for x86-64 that multiplies it");
     command.footer(
         "MODEL becomes NAME_run. Every symbolic dimension needs an upper bound.\n"
         "Example: sinter compile model.json -o out --name digits --dim batch=1..64");

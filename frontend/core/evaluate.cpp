@@ -46,13 +46,19 @@ void upload_literal(const NodePtr& node) {
   publish(node, storage, dropped);
 }
 
-/// A loop gives all its results in one run, so those that are still in use are kept from it.
+/// A loop gives all its results in one run, so those that are still in use are kept from it. A
+/// checkpoint is inlined, so those that the walk uses are like any other intermediate.
 void add_live_results(const Walk& walk, std::vector<Tensor>& roots) {
+  const auto is_visited = [&](const NodePtr& node) {
+    return node->slot < walk.size() && *walk[node->slot].pointer == node;
+  };
   for (const Visit& visit : walk.visits()) {
-    if (visit.node().results == nullptr) continue;
-    for (const std::weak_ptr<LazyNode>& each : *visit.node().results) {
+    const LazyNode& call = visit.node();
+    if (call.results == nullptr) continue;
+    const bool is_inlined = call.op == ir::Op::checkpoint && call.exchange == 0;
+    for (const std::weak_ptr<LazyNode>& each : *call.results) {
       NodePtr result = each.lock();
-      if (result != nullptr && !result->is_evaluated())
+      if (result != nullptr && !result->is_evaluated() && !(is_inlined && is_visited(result)))
         roots.push_back(TensorAccess::make(std::move(result)));
     }
   }
@@ -76,7 +82,9 @@ class Evaluation {
       current.emplace(roots, descend);
     }
     const Walk& walk = *current;
-    const std::vector<Kept> retention = choose_kept(walk, roots, keep_bytes);
+    Retained retained = choose_kept(walk, roots, keep_bytes);
+    earlier_ = std::move(retained.earlier);
+    if (!earlier_.empty()) return;
     graph_ = walk.to_graph();
     arguments_.resize(graph_.inputs.size());
     for (std::size_t i = 0; i < arguments_.size(); ++i) {
@@ -89,7 +97,7 @@ class Evaluation {
         if (!leaf.is_placed()) unplaced_.push_back(i);
       }
     }
-    for (const Kept& kept : retention) {
+    for (const Kept& kept : retained.kept) {
       if (ir::is_control(
               graph_[kept.node].op)) {  // It has no value, and is a root since it prints.
         prints_ = true;
@@ -101,7 +109,7 @@ class Evaluation {
       const int input = graph_[kept.base].get<ir::InputAttributes>().index;
       graph_.inputs[input].kind = ir::InputKind::state;
       graph_.outputs.back().replaces = input;
-      loans_.push_back({*walk[kept.base].pointer, input});
+      loans_.push_back({*walk[kept.base].pointer, input, kept.spoils_base});
     }
     // Last, because nothing may throw between here and the destructor that undoes it.
     for (const Loan& loan : loans_) {
@@ -125,13 +133,16 @@ class Evaluation {
     notify_storage_returned();
   }
 
+  /// If there are any, there is nothing to run until they are evaluated.
+  const std::vector<Tensor>& earlier() const { return earlier_; }
+
   void run() {
     if (outputs_.empty() && !prints_) return;
     for (const std::size_t i : unplaced_) {
       arguments_[i].storage = targets::transfer(arguments_[i].storage, device_);
     }
     std::vector<std::vector<Tensor>> dropped(outputs_.size());
-    std::vector<ir::StoragePtr> results = debug::run(device_, graph_, arguments_, {});
+    std::vector<ir::StoragePtr> results = run_graph();
     const auto lock = lock_graph();
     for (std::size_t i = 0; i < outputs_.size(); ++i) publish(outputs_[i], results[i], dropped[i]);
   }
@@ -140,7 +151,19 @@ class Evaluation {
   struct Loan {
     NodePtr base;
     int input;
+    bool is_spoilt_by_failure;
   };
+
+  std::vector<ir::StoragePtr> run_graph() try {
+    return debug::run(device_, graph_, arguments_, {});
+  } catch (...) {
+    for (const Loan& loan : loans_) {
+      targets::Argument& lent = arguments_[loan.input];
+      if (loan.is_spoilt_by_failure && lent.is_overwritten)
+        lent.storage = targets::lost_state(std::current_exception());
+    }
+    throw;
+  }
 
   Device device_;
   ir::Graph graph_;
@@ -148,8 +171,17 @@ class Evaluation {
   std::vector<std::size_t> unplaced_;
   std::vector<NodePtr> outputs_;
   std::vector<Loan> loans_;
+  std::vector<Tensor> earlier_;
   bool prints_ = false;
 };
+
+void run_pending(std::span<const Tensor> roots, Device device, std::size_t keep_bytes) {
+  while (true) {
+    Evaluation evaluation(roots, device, keep_bytes);
+    if (evaluation.earlier().empty()) return evaluation.run();
+    run_pending(evaluation.earlier(), device, keep_bytes);
+  }
+}
 
 }  // namespace
 
@@ -185,7 +217,7 @@ void evaluate(std::span<const Tensor> tensors, std::size_t keep_bytes) try {
         roots.push_back(tensor);
       }
     }
-    Evaluation(roots, node.device, keep_bytes).run();
+    run_pending(roots, node.device, keep_bytes);
   }
 } catch (const std::bad_alloc&) {
   fail_out_of_memory();
@@ -203,7 +235,7 @@ void keep_in_step(std::span<const Tensor> recorded, std::span<const Tensor> othe
     } else if (ir::prints(node.op, node.attributes)) {
       evaluate(std::exchange(roots, {}));
       check_readable(node);
-      Evaluation({&tensor, 1}, node.device, 0).run();
+      run_pending({&tensor, 1}, node.device, 0);
     }
   }
   if (roots.empty()) return;

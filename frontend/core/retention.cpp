@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/core/evaluate.h"
+#include "frontend/core/row_updates.h"
 
 namespace sinter::frontend {
 namespace {
@@ -12,6 +13,8 @@ using ir::Op;
 
 /// Values as small as a step count cost nothing to keep.
 constexpr std::size_t trivial_bytes = 64;
+/// To copy less than this takes no longer than to find its rows.
+constexpr std::int64_t least_table_bytes = 1 << 18;
 
 /// Who, outside the walk, refers to a node.
 enum class Holder : std::uint8_t { none, other_graph, user };
@@ -24,6 +27,7 @@ struct Role {
   bool stays_visible = false;    ///< It can still be reached once the evaluation is over.
   NodeId updater = ir::no_node;  ///< An update that has it as its base.
   NodeId base = ir::no_node;
+  bool updates_rows = false;  ///< It is arithmetic on its base, and no update itself.
 };
 
 bool is_update(Op op) {
@@ -88,10 +92,44 @@ class Retention {
     for (NodeId id = 0; id < walk_.size(); ++id) {
       if (roles_[id].updater != ir::no_node && is_private_leaf(id)) offer_base(id, fallible);
     }
+    offer_tables();
     find_visible();
     for (Role& role : roles_) {
       if (role.base != ir::no_node && roles_[role.base].stays_visible) role.base = ir::no_node;
     }
+  }
+
+  /// A bad index leaves a table with rows that no second run could undo. So all that is kept from
+  /// a table must depend on every check in the run, and have no value if one fails. Gives the nodes
+  /// to evaluate first, where others would bring further checks, as the next step's loss does.
+  std::vector<Tensor> guard_tables() {
+    const auto overwrites = [](const Role& role) {
+      return role.updates_rows && role.base != ir::no_node;
+    };
+    if (std::ranges::none_of(roles_, overwrites)) return {};
+    const std::optional<std::vector<Checks>> checks = find_checks(walk_);
+    std::vector<bool> must_survive(walk_.size(), !checks);
+    if (checks) {
+      Checks all;
+      Checks of_tables;
+      for (NodeId id = 0; id < walk_.size(); ++id) {
+        all |= (*checks)[id];
+        if (overwrites(roles_[id])) of_tables |= (*checks)[id];
+      }
+      const auto is_ordered = [](const LazyNode& node) { return node.exchange != 0; };
+      if (of_tables != all && count_pending(is_ordered) == 0)
+        return kept_where([&](NodeId id) { return ((*checks)[id] & ~of_tables).none(); });
+      for (NodeId id = walk_.size(); id-- > 0;) {
+        if (roles_[id].is_kept && (*checks)[id] != all) must_survive[id] = true;
+        if (walk_[id].is_leaf || !must_survive[id]) continue;
+        for (const Tensor& operand : walk_[id].node().operands)
+          must_survive[Walk::id_of(operand)] = true;
+      }
+    }
+    for (Role& role : roles_) {
+      if (overwrites(role) && must_survive[role.base]) role.base = ir::no_node;
+    }
+    return {};
   }
 
   std::vector<Kept> finish() const {
@@ -100,7 +138,7 @@ class Retention {
     for (NodeId id = 0; id < walk_.size(); ++id) {
       LazyNode& node = walk_[id].node();
       if (roles_[id].is_kept) {
-        kept.push_back({id, roles_[id].base});
+        kept.push_back({id, roles_[id].base, roles_[id].updates_rows});
       } else if (!walk_[id].is_leaf && is_computation(node.op)) {
         node.computed_at = evaluation;
       }
@@ -156,6 +194,29 @@ class Retention {
     roles_[last].base = base;
   }
 
+  void offer_tables() {
+    const std::vector<NodeId> updated = find_row_updates(walk_);
+    for (NodeId id = 0; id < walk_.size(); ++id) {
+      NodeId base = updated[id];
+      if (base == ir::no_node || !roles_[id].is_kept) continue;
+      while (updated[base] != ir::no_node && !roles_[base].is_kept) base = updated[base];
+      if (!is_private_leaf(base) || roles_[base].updater != ir::no_node ||
+          walk_[base].node().type.bytes().value() < least_table_bytes)
+        continue;
+      roles_[base].updater = id;
+      roles_[id].base = base;
+      roles_[id].updates_rows = true;
+    }
+  }
+
+  std::vector<Tensor> kept_where(const auto& matches) const {
+    std::vector<Tensor> tensors;
+    for (NodeId id = 0; id < walk_.size(); ++id) {
+      if (roles_[id].is_kept && matches(id)) tensors.push_back(walk_[id].tensor());
+    }
+    return tensors;
+  }
+
   void find_visible() {
     for (NodeId id = walk_.size(); id-- > 0;) {
       const Visit& visit = walk_[id];
@@ -177,12 +238,13 @@ class Retention {
 
 }  // namespace
 
-std::vector<Kept> choose_kept(const Walk& walk, std::span<const Tensor> roots,
-                              std::size_t keep_bytes) {
+Retained choose_kept(const Walk& walk, std::span<const Tensor> roots, std::size_t keep_bytes) {
   Retention retention(walk, roots);
   retention.keep_held(keep_bytes);
   retention.update_in_place();
-  return retention.finish();
+  if (std::vector<Tensor> earlier = retention.guard_tables(); !earlier.empty())
+    return {.earlier = std::move(earlier)};
+  return {.kept = retention.finish()};
 }
 
 }  // namespace sinter::frontend

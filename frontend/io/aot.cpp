@@ -104,7 +104,8 @@ LibraryFiles write_library(const std::vector<EntryPoint>& entry_points,
                                        .platform = platform_of(options),
                                        .header = files.header,
                                        .archive = files.archive,
-                                       .weights = files.weights.value_or("")};
+                                       .weights = files.weights.value_or(""),
+                                       .rounds_products = options.bf16_products};
   for (const EntryPoint& entry : entry_points) {
     request.graphs.push_back({entry.name, &frontend::GraphAccess::get(entry.graph)});
   }

@@ -31,12 +31,17 @@ Tensor folded_into(const Tensor& positions, const Dim& extent, PadMode mode) {
 Tensor padded_with_slices(const Tensor& x, int axis, const PadWidth& width, PadMode mode) {
   const Dim extent = x.shape(axis);
   const int skipped = mode == PadMode::reflect ? 1 : 0;
-  if (mode == PadMode::edge || !ir::known_at_most(max(width.before, width.after) + skipped, extent))
-    return {};
+  const Dim needed = mode == PadMode::edge ? 1 : max(width.before, width.after) + skipped;
+  if (!ir::known_at_most(needed, extent)) return {};
   const auto first = [&](const Dim& count) { return slice_along(x, axis, skipped, count); };
   const auto last = [&](const Dim& count) {
     return slice_along(x, axis, extent - skipped - count, count);
   };
+  if (mode == PadMode::edge) {
+    return concatenate({broadcast(first(1), with_extent(x.shape(), axis, width.before)), x,
+                        broadcast(last(1), with_extent(x.shape(), axis, width.after))},
+                       axis);
+  }
   if (mode == PadMode::wrap) return concatenate({last(width.before), x, first(width.after)}, axis);
   return concatenate({flip(first(width.before), axis), x, flip(last(width.after), axis)}, axis);
 }

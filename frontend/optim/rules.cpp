@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/ops/support/primitives.h"
 #include "frontend/optim/settings.h"
 
 namespace sinter::optim {
@@ -144,7 +145,9 @@ void Adagrad::apply(Update& update) const {
   const Tensor gradient = with_decay(update, weight_decay);
   update.slots[0] += gradient * gradient;
   const Tensor rate = update.rate / (1 + (update.count - 1) * learning_rate_decay);
-  update.parameter -= rate * gradient / (sqrt(update.slots[0]) + epsilon);
+  // Only a plan that knows it to be above 0 can leave out the rows without a gradient.
+  const Tensor least = frontend::fixed_literal(epsilon, gradient.dtype());
+  update.parameter -= rate * gradient / (sqrt(update.slots[0]) + least);
 }
 
 std::vector<Slot> RMSprop::slots(const Shape& /*shape*/) const {

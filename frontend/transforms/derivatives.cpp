@@ -7,7 +7,7 @@
 #include "frontend/core/walk.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/transforms/module_access.h"
-#include "frontend/transforms/splice.h"
+#include "frontend/transforms/recorded_derivatives.h"
 #include "frontend/transforms/trees.h"
 #include "graph/support/fail.h"
 #include "passes/autodiff/autodiff.h"
@@ -49,6 +49,8 @@ class OpenTape {
       dropped = frontend::take_operands(*node);
     }
   }
+
+  bool is_outermost() const { return own_ != nullptr; }
 
  private:
   std::shared_ptr<frontend::Tape> own_;
@@ -110,8 +112,6 @@ struct Originals {
   }
   const std::vector<TreeView>& trees;
 };
-
-using Pass = ir::Graph (*)(const ir::Graph&, std::span<const int>);
 
 }  // namespace
 
@@ -189,22 +189,12 @@ class Differentiation::Run {
 
   /// Runs `pass` on what lies between the markers and `outputs`, and records the derivatives, each
   /// on the device of its entry in `forms`.
-  std::vector<Tensor> apply(Pass pass, const std::vector<Tensor>& outputs,
+  std::vector<Tensor> apply(frontend::DerivativePass pass, const std::vector<Tensor>& outputs,
                             const std::vector<Tensor>& seeds,
                             const std::vector<Tensor>& forms) const {
     const frontend::OpCall call(function_, SourceLocation{});
-    std::vector<Tensor> forward;
-    const ir::Graph graph = flatten(outputs, forward);
-    std::vector<Tensor> inputs;
-    inputs.reserve(graph.inputs.size() + seeds.size());
-    for (const ir::Input& input : graph.inputs) inputs.push_back(forward[input.node]);
-    inputs.insert(inputs.end(), seeds.begin(), seeds.end());
-    std::vector<int> chosen(markers_.size());
-    for (std::size_t i = 0; i < chosen.size(); ++i) chosen[i] = static_cast<int>(i);
-
-    frontend::Splicer splicer;
-    splicer.offer(graph, forward);
-    std::vector<Tensor> derivatives = splicer.splice(pass(graph, chosen), inputs, outputs.size());
+    std::vector<Tensor> derivatives =
+        frontend::record_derivatives(pass, flatten(outputs), seeds, open_.is_outermost());
     for (std::size_t i = 0; i < derivatives.size(); ++i) {
       if (node_of(forms[i]).is_placed() && !node_of(derivatives[i]).is_placed()) {
         derivatives[i] = frontend::place(derivatives[i], forms[i].device());
@@ -214,8 +204,8 @@ class Differentiation::Run {
   }
 
  private:
-  /// The markers are the first inputs. `tensors` gets the tensor behind each node.
-  ir::Graph flatten(const std::vector<Tensor>& outputs, std::vector<Tensor>& tensors) const {
+  /// The markers are the first inputs.
+  frontend::Recorded flatten(const std::vector<Tensor>& outputs) const {
     std::vector<Tensor> roots = markers_;
     for (const Tensor& output : outputs) {
       frontend::check_in_scope(node_of(output));
@@ -227,11 +217,11 @@ class Differentiation::Run {
       if (node.op == ir::Op::literal) return node.is_fixed || context.trace != nullptr;
       return node.op == ir::Op::broadcast && !node.is_evaluated();
     });
-    ir::Graph graph = walk.to_graph();
-    for (const Tensor& output : outputs) graph.add_output("", Walk::id_of(output));
-    tensors.reserve(walk.size());
-    for (const frontend::Visit& visit : walk.visits()) tensors.push_back(visit.tensor());
-    return graph;
+    frontend::Recorded recorded{.graph = walk.to_graph(), .primals = markers_.size()};
+    for (const Tensor& output : outputs) recorded.graph.add_output("", Walk::id_of(output));
+    recorded.tensors.reserve(walk.size());
+    for (const frontend::Visit& visit : walk.visits()) recorded.tensors.push_back(visit.tensor());
+    return recorded;
   }
 
   const char* function_;

@@ -83,7 +83,7 @@ void Program::prepare(std::span<const Tensor> stored) {
         });
   };
   std::optional<passes::PreparedGraph> split =
-      passes::split_preparation(*graph_, targets::layout_for(device_), holds);
+      passes::split_preparation(*graph_, targets::weight_forms_for(device_), holds);
   if (!split) return;
   std::vector<Hash> weights;
   weights.reserve(split->weights.size());

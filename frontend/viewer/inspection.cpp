@@ -89,7 +89,7 @@ Inspection::Inspection(const Graph& inspected, const ExplainOptions& options)
     : device(device_to_plan_for(options.device)), bindings(bind_symbols(inspected, options.dims)) {
   const ir::Graph& traced = frontend::GraphAccess::get(inspected);
   const std::optional<passes::PreparedGraph> split =
-      passes::split_preparation(traced, targets::layout_for(device),
+      passes::split_preparation(traced, targets::weight_forms_for(device),
                                 [](const passes::PreparedGraph& /*check*/) { return true; });
   const ir::Graph& rest = split ? split->rest : traced;
   std::vector<ir::StoragePtr> stored;

@@ -116,7 +116,7 @@ struct Key {
   }
 };
 
-constexpr std::array<Key, 21> keys{{
+constexpr std::array<Key, 22> keys{{
     {"device", set_device},
     {"threads", set_threads},
     {"cpu", set_cpu},
@@ -138,6 +138,7 @@ constexpr std::array<Key, 21> keys{{
     {"log_file", &Settings::log_file},
     {"tuning_file", &Settings::tuning_file},
     {"algorithm_libraries", &Settings::algorithm_libraries},
+    {"bf16_products", &Settings::bf16_products},
 }};
 
 const Key& key_named(std::string_view name, const std::string& source) {
@@ -230,7 +231,7 @@ Settings read_settings(const std::function<const char*(const char*)>& variable,
   for (const Key& key : keys) {
     std::string name = "SINTER_";
     for (const char each : key.name)
-      name += each == '_' ? each : static_cast<char>(each - 'a' + 'A');
+      name += each < 'a' || each > 'z' ? each : static_cast<char>(each - 'a' + 'A');
     if (const auto value = value_of(name); !value.empty()) key.set(result, value, name);
   }
   return result;
@@ -264,13 +265,14 @@ void replace_settings(Settings wanted) {
   settings();
   const std::lock_guard lock(versions().mutex);
   const Settings& old = *present;
-  const char* changed = wanted.threads != old.threads         ? "threads"
-                        : wanted.cpu != old.cpu               ? "cpu"
-                        : wanted.cache_dir != old.cache_dir   ? "cache_dir"
-                        : wanted.cache_pack != old.cache_pack ? "cache_pack"
-                        : wanted.cublas != old.cublas         ? "cublas"
-                        : wanted.cudnn != old.cudnn           ? "cudnn"
-                        : wanted.winograd != old.winograd     ? "winograd"
+  const char* changed = wanted.threads != old.threads               ? "threads"
+                        : wanted.cpu != old.cpu                     ? "cpu"
+                        : wanted.cache_dir != old.cache_dir         ? "cache_dir"
+                        : wanted.cache_pack != old.cache_pack       ? "cache_pack"
+                        : wanted.cublas != old.cublas               ? "cublas"
+                        : wanted.cudnn != old.cudnn                 ? "cudnn"
+                        : wanted.winograd != old.winograd           ? "winograd"
+                        : wanted.bf16_products != old.bf16_products ? "bf16_products"
                         : wanted.algorithm_libraries != old.algorithm_libraries
                             ? "algorithm_libraries"
                             : nullptr;

@@ -60,6 +60,9 @@ struct LibraryOptions {
   std::optional<int> threads = std::nullopt;
   WeightsMode weights = WeightsMode::embed;
   Os os = Os::gnu_linux;
+  /// As the setting of that name, for `x86_64` and `avx512`. The operands are then rounded on every
+  /// processor, but only those that multiply bf16 gain by it.
+  bool bf16_products = false;
 };
 
 struct LibraryFiles {

@@ -64,6 +64,10 @@ struct Settings {
   /// installed. It cannot change once a device has been used.
   bool algorithm_libraries = true;
 
+  /// Lets a CPU that multiplies bf16 round the f32 operands of products and convolutions to that
+  /// type's 8 bits. It cannot change once a device has been used.
+  bool bf16_products = false;
+
   friend bool operator==(const Settings&, const Settings&) = default;
 };
 

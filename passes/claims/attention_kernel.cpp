@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "graph/types/symbolic.h"
 #include "passes/claims/attention.h"
 
 namespace sinter::passes::claims {
@@ -71,7 +72,15 @@ class Stages {
                                Op::add,    Op::subtract,    Op::multiply,   Op::cast};
     const Shape& shape = node.type.shape;
     return shape.rank() >= 2 && shape[shape.size() - 2] == sizes_.queries &&
-           shape[shape.size() - 1] == sizes_.keys && std::ranges::count(cheap, node.op) > 0;
+           shape[shape.size() - 1] == sizes_.keys && std::ranges::count(cheap, node.op) > 0 &&
+           !is_small(shape);
+  }
+
+  /// Such a mask stays in the caches, and is better made once.
+  static bool is_small(const Shape& mask) {
+    constexpr std::int64_t most_scores = 64 * 64;
+    return ir::known_at_most(mask[mask.size() - 2] * mask[mask.size() - 1], most_scores) &&
+           ir::known_at_most(2, Shape(std::vector(mask.begin(), mask.end() - 2)).elements());
   }
 
   const ir::Graph& graph_;

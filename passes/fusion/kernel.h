@@ -40,7 +40,8 @@ struct Instruction {
     scalar,
     /// The value of `address`.
     index,
-    /// Operand 0 over scalar `argument`, rounded down, and what is left of it.
+    /// Operand 0 over scalar `argument`, rounded down, and what is left of it. If that is a power
+    /// of two, operand 1 is its logarithm.
     quotient,
     remainder,
     /// Whether 0 <= operand 0 < scalar `argument`.

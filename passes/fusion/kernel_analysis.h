@@ -120,7 +120,8 @@ inline int cost_of(const Instruction& instruction) {
   switch (instruction.kind) {
     case Instruction::Kind::scalar: return 0;
     case Instruction::Kind::quotient:
-    case Instruction::Kind::remainder: return ir::info(ir::Op::fmod).cost;
+    case Instruction::Kind::remainder:
+      return instruction.operands.size() > 1 ? 1 : ir::info(ir::Op::fmod).cost;
     case Instruction::Kind::elementwise: return ir::info(instruction.op).cost;
     default: return 1;
   }
@@ -148,6 +149,14 @@ inline ValueId find_dot(const Kernel& kernel) {
   return found == kernel.instructions.end()
              ? none
              : static_cast<ValueId>(found - kernel.instructions.begin());
+}
+
+/// Whether it is a product of u32 that each hold two bf16 terms, the first in the low half. Only
+/// the CPU's rules make such a kernel.
+inline bool multiplies_pairs(const Kernel& kernel) {
+  const ValueId dot = find_dot(kernel);
+  return dot != none && kernel[kernel[dot].operands[0]].dtype == u32 &&
+         kernel[kernel[dot].operands[1]].dtype == u32;
 }
 
 /// Whether it has words, or a product whose left operand is quantized like a weight.

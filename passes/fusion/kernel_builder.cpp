@@ -1,6 +1,7 @@
 #include "passes/fusion/kernel_builder.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "graph/support/overloaded.h"
 #include "passes/fusion/kernel_analysis.h"
@@ -43,7 +44,11 @@ void KernelBuilder::compute_variables(const Index& position) {
     if (variable.kind != Variable::Kind::value) {
       const Kind kind =
           variable.kind == Variable::Kind::quotient ? Kind::quotient : Kind::remainder;
-      value = add({{.kind = kind, .operands = {index(variable.dividend)}}, {}, variable.divisor});
+      std::vector operands{index(variable.dividend)};
+      if (const Dim& divisor = variable.divisor;
+          divisor.is_constant() && std::has_single_bit<std::uint64_t>(divisor.value()))
+        operands.push_back(scalar(Dim(std::countr_zero<std::uint64_t>(divisor.value())), i64));
+      value = add({{.kind = kind, .operands = std::move(operands)}, {}, variable.divisor});
     }
     variable_values_[term.variable] = value;
   }

@@ -56,7 +56,7 @@ class Lowering {
     } else if (has_own_loops(node)) {
       position = nest_.outer_position();
       value = node.op == Op::matmul ? matmul(node) : overlap_add(node);
-    } else if (place(node, position, level)) {
+    } else if (follows_product(root.node, position) || place(node, position, level)) {
       value = compute(node, position, none);
     }
     if (value == none) return;
@@ -132,6 +132,43 @@ class Lowering {
 
   void refuse(std::string reason) {
     if (!refusal_) refusal_ = Refusal{std::move(reason)};
+  }
+
+  /// Where `id` has the element that the product is at, if it is made from that element alone.
+  std::optional<Position> position_after_product(NodeId id, int& nodes_left) {
+    const Node& node = graph_[id];
+    if (id == anchor_) return nest_.outer_position();
+    const bool keeps_elements =
+        ir::is_elementwise(node.op) || node.op == Op::reshape || node.op == Op::permute;
+    if (!keeps_elements || --nodes_left < 0) return std::nullopt;
+    for (const NodeId operand : node.operands) {
+      if (is_root_[operand] && !members_.contains(operand)) continue;
+      std::optional<Position> found = position_after_product(operand, nodes_left);
+      if (!found) continue;
+      if (node.op == Op::reshape)
+        return space().reshape(*found, graph_[operand].type.shape, node.type.shape);
+      if (node.op != Op::permute) return found;
+      Position permuted;
+      for (const int axis : node.get<ir::PermuteAttributes>().axes)
+        permuted.push_back((*found)[axis]);
+      return permuted;
+    }
+    return std::nullopt;
+  }
+
+  /// An epilogue may store the rows of a product in any order, as long as its columns stay
+  /// together.
+  bool follows_product(NodeId id, Position& position) {
+    if (!rules_.splits_products() || graph_[anchor_].op != Op::matmul ||
+        !members_.contains(anchor_))
+      return false;
+    int nodes_left = 64;
+    std::optional<Position> found = position_after_product(id, nodes_left);
+    const int column_loop = nest_.outer_position().back().terms.back().variable;
+    if (!found || address_of(*found, graph_[id].type.shape).coefficient(column_loop) != 1)
+      return false;
+    position = std::move(*found);
+    return true;
   }
 
   /// Lays an elementwise root over the loops in row-major order.

@@ -271,7 +271,7 @@ class RootChooser {
       }));
     }
     expressions_[id] = combine(id);
-    // Only `store_short_repeats` leaves a `keep` in a simplified graph.
+    // Only the passes after the last simplification leave a `keep`.
     if (has_own_loops(node) || node.op == Op::keep ||
         (is_too_costly_to_repeat(id) && !store_bytes_behind(id)))
       mark(id);
@@ -293,6 +293,7 @@ class RootChooser {
       all_fit = false;
       const NodeId left = graph_[id].operands[0];
       const NodeId right = graph_[id].operands[1];
+      if (accepted_after_copying_halves(id)) continue;
       if (!accepted_after_copying(id, left) && !accepted_after_copying(id, right)) {
         mark(left);
         mark(right);
@@ -300,6 +301,23 @@ class RootChooser {
       }
     }
     return all_fit;
+  }
+
+  /// Where both operands are widened from bf16, they are copied before that.
+  bool accepted_after_copying_halves(NodeId product) {
+    std::vector<NodeId> halves;
+    for (const NodeId operand : graph_[product].operands) {
+      const Node& node = graph_[operand];
+      if (is_loaded(operand) || node.op != Op::cast || graph_[node.operands[0]].type.dtype != bf16)
+        return false;
+      halves.push_back(node.operands[0]);
+    }
+    if (accepted_after_copying(product, halves[0]) || accepted_after_copying(product, halves[1]))
+      return true;
+    if (is_loaded(halves[0])) return false;
+    is_root_[halves[0]] = true;
+    is_root_[halves[0]] = accepted_after_copying(product, halves[1]);
+    return is_root_[halves[0]];
   }
 
   bool accepted_after_copying(NodeId product, NodeId operand) {

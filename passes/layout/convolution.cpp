@@ -7,6 +7,7 @@
 #include "graph/infer_type.h"
 #include "graph/liveness.h"
 #include "graph/types/dtype.h"
+#include "graph/types/symbolic.h"
 #include "graph/words.h"
 #include "passes/claims/convolution.h"
 #include "passes/fixed_values.h"
@@ -17,6 +18,7 @@ namespace sinter::passes {
 namespace {
 
 using ir::NodeId;
+using ir::Op;
 using ConvolutionPart = ir::ConvolutionParameters::Part;
 
 Hash windows_over(NodeId image, const ir::Windows& windows) {
@@ -38,24 +40,77 @@ std::unordered_set<Hash> windows_of_gradients(const ir::Graph& graph) {
   return found;
 }
 
-/// Splitting the channels by group takes one more axis.
-bool can_be_rearranged(const ir::Graph& graph, const ConvolutionNodes& nodes) {
-  const ir::TensorType& type = graph[nodes.product].type;
-  const bool has_words =
-      ir::are_words(graph[nodes.weights].type.dtype, graph[nodes.image].type.dtype);
-  return (is_floating(type.dtype) || has_words) && type.shape.elements() != 0 &&
-         graph[nodes.windows].type.shape.rank() < ir::max_rank;
-}
-
-NodeId add_forward(Builder& builder, const ir::ConvolutionParameters& how, const Nodes& operands,
-                   OpenedConvolutions& opened) {
+/// Adds the primitives, and notes their product if it can be computed another way.
+NodeId add_opened(Builder& builder, const ir::ConvolutionParameters& how, const Nodes& operands,
+                  OpenedConvolutions& opened) {
   const ConvolutionNodes nodes = write_convolution(builder, how, operands);
-  if (!can_be_rearranged(builder.graph(), nodes)) return nodes.result;
   const ir::ConvolutionSizes sizes(how, builder.shape(operands[0]), builder.shape(operands[1]));
+  const bool has_words = how.part == ConvolutionPart::forward &&
+                         ir::are_words(builder.dtype(operands[0]), builder.dtype(operands[1]));
+  // Splitting the channels by group takes one more axis than the windows have.
+  if ((!is_floating(builder.dtype(nodes.product)) && !has_words) ||
+      sizes.result().elements() == 0 || builder.shape(nodes.product).elements() == 0 ||
+      sizes.batch.rank() + 2 * sizes.sizes.rank() + 1 >= ir::max_rank)
+    return nodes.result;
   opened.products[nodes.product] = {
       nodes.weights, nodes.image,   nodes.windows, sizes.batch, sizes.groups,
-      sizes.inputs,  sizes.outputs, sizes.counts,  sizes.sizes, sweeps_of(how.windows, sizes)};
+      sizes.inputs,  sizes.outputs, sizes.counts,  sizes.sizes, sweeps_of(how.windows, sizes),
+      how.part,      nodes.results};
   return nodes.result;
+}
+
+/// The first of the taps along `axis` that ever meet the image, and their number.
+std::pair<std::int64_t, std::int64_t> live_taps(const ir::Windows& windows,
+                                                const ir::ConvolutionSizes& sizes, int axis) {
+  const auto start = [&](std::int64_t tap) {
+    return tap * windows.dilations[axis] - windows.before[axis];
+  };
+  const Dim sweep = (sizes.counts[axis] - 1) * windows.strides[axis];
+  std::int64_t first = 0;
+  std::int64_t last = windows.sizes[axis] - 1;
+  while (first < last && ir::known_at_most(start(first) + sweep, -1)) ++first;
+  while (first < last && ir::known_at_most(sizes.extents[axis], start(last))) --last;
+  return {first, last - first + 1};
+}
+
+/// Gives `how` without the other taps, and takes them out of `weights`.
+ir::ConvolutionParameters with_live_taps(Builder& builder, ir::ConvolutionParameters how,
+                                         const Shape& image, NodeId& weights) {
+  const ir::ConvolutionSizes sizes(how, image, builder.shape(weights));
+  ir::Windows& windows = how.windows;
+  for (int axis = 0; axis < windows.axes(); ++axis) {
+    const auto [first, count] = live_taps(windows, sizes, axis);
+    const std::int64_t dropped = std::exchange(windows.sizes[axis], count) - count;
+    if (dropped == 0) continue;
+    windows.before[axis] = windows.before[axis] - first * windows.dilations[axis];
+    windows.after[axis] = windows.after[axis] - (dropped - first) * windows.dilations[axis];
+    weights = builder.add(Op::slice, {weights},
+                          slice_along(builder.shape(weights), 2 + axis, first, count));
+  }
+  return how;
+}
+
+/// A transposed convolution without strides is a plain one, with the taps reversed. It multiplies
+/// weights with padding, as the convolution does whose gradient it is.
+NodeId add_reversed(Builder& builder, const ir::ConvolutionParameters& how, Nodes operands,
+                    OpenedConvolutions& opened) {
+  const ir::ConvolutionSizes sizes(how, builder.shape(operands[0]), builder.shape(operands[1]));
+  ir::ConvolutionParameters plain{ConvolutionPart::forward, how.windows, how.groups, {}};
+  for (int axis = 0; axis < how.windows.axes(); ++axis) {
+    const Dim reach = (how.windows.sizes[axis] - 1) * how.windows.dilations[axis];
+    plain.windows.before[axis] = reach - how.windows.before[axis];
+    plain.windows.after[axis] = reach - how.windows.after[axis];
+  }
+  const Shape apart{sizes.groups, sizes.outputs, sizes.inputs, sizes.sizes.elements()};
+  ir::SliceAttributes reversed = slice_along(apart, 3, apart[3] - 1, apart[3]);
+  reversed.steps[3] = -1;
+  NodeId weights = builder.reshape(operands[1], apart);
+  if (apart[3] != 1) weights = builder.add(Op::slice, {weights}, reversed);
+  Shape shape = sizes.weights();
+  shape[0] = sizes.groups * sizes.inputs;
+  shape[1] = sizes.outputs;
+  operands[1] = builder.reshape(builder.permute(weights, {0, 2, 1, 3}), shape);
+  return add_opened(builder, plain, operands, opened);
 }
 
 /// `no_node` if its phases are uneven.
@@ -67,7 +122,7 @@ NodeId add_by_phases(Builder& builder, const ir::ConvolutionParameters& how, con
   const Nodes plain{builder.cast(operands[0], wide),
                     phases.weights(builder, builder.cast(operands[1], wide))};
   const NodeId sums =
-      phases.interleaved(builder, add_forward(builder, phases.convolution(), plain, opened));
+      phases.interleaved(builder, add_opened(builder, phases.convolution(), plain, opened));
   std::vector<int> order(builder.shape(sums).size());
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.end() - how.windows.axes() - 1, order.end() - 1, order.end());
@@ -78,8 +133,22 @@ NodeId add_by_phases(Builder& builder, const ir::ConvolutionParameters& how, con
 
 }  // namespace
 
-OpenedConvolutions open_convolutions(const ir::Graph& graph, bool has_cudnn,
-                                     Transposed transposed) {
+bool gains_from_finite_weights(const ir::Graph& graph, const ir::Node& node) {
+  const auto* how = ir::parameters_if<ir::ConvolutionParameters>(node.attributes);
+  if (how == nullptr || !is_floating(graph[node.operands[1]].type.dtype)) return false;
+  if (how->part != ConvolutionPart::forward) return how->part == ConvolutionPart::transposed;
+  const ir::ConvolutionSizes sizes(*how, graph[node.operands[0]].type.shape,
+                                   graph[node.operands[1]].type.shape);
+  for (int axis = 0; axis < how->windows.axes(); ++axis) {
+    if (live_taps(how->windows, sizes, axis).second < how->windows.sizes[axis]) return true;
+  }
+  return false;
+}
+
+OpenedConvolutions open_convolutions(const ir::Graph& graph, Layout layout, StoredWeights stored,
+                                     Arranged arranged) {
+  const bool has_cudnn = layout == Layout::for_cudnn;
+  const bool opens_gradients = moves_channels_itself(layout) && arranged == Arranged::freely;
   const std::unordered_set<Hash> shared = windows_of_gradients(graph);
   const std::vector<Fixed> fixed = find_fixed(graph);
   OpenedConvolutions opened;
@@ -87,18 +156,29 @@ OpenedConvolutions open_convolutions(const ir::Graph& graph, bool has_cudnn,
                                     std::span<const NodeId> given) {
     const auto* how = ir::parameters_if<ir::ConvolutionParameters>(node.attributes);
     if (how == nullptr) return ir::no_node;
-    const Nodes operands(given.begin(), given.end());
+    Nodes operands(given.begin(), given.end());
     const NodeId claimed = has_cudnn && is_floating(node.type.dtype)
                                ? claim_convolution(builder, *how, operands)
                                : ir::no_node;
     if (claimed != ir::no_node) return claimed;
+    const bool is_finite = stored == StoredWeights::finite && fixed[node.operands[1]].is_fixed &&
+                           gains_from_finite_weights(graph, node);
+    if (how->part == ConvolutionPart::forward && is_finite) {
+      const ir::ConvolutionParameters live =
+          with_live_taps(builder, *how, builder.shape(operands[0]), operands[1]);
+      return add_opened(builder, live, operands, opened);
+    }
     if (how->part == ConvolutionPart::forward &&
         !shared.contains(windows_over(node.operands[0], how->windows)))
-      return add_forward(builder, *how, operands, opened);
-    const bool has_phases = how->part == ConvolutionPart::transposed &&
-                            transposed == Transposed::by_phases && fixed[node.operands[1]].is_fixed;
-    const NodeId image = has_phases ? add_by_phases(builder, *how, operands, opened) : ir::no_node;
-    return image != ir::no_node ? image : write_convolution(builder, *how, operands).result;
+      return add_opened(builder, *how, operands, opened);
+    const bool is_transposed = how->part == ConvolutionPart::transposed;
+    const NodeId image = is_finite ? add_by_phases(builder, *how, operands, opened) : ir::no_node;
+    if (image != ir::no_node) return image;
+    if (!opens_gradients) return write_convolution(builder, *how, operands).result;
+    const bool is_reversed = is_transposed && node.origin.is_backward &&
+                             std::ranges::count(how->windows.strides, 1) == how->windows.axes();
+    return (is_reversed ? add_reversed(builder, *how, operands, opened)
+                        : add_opened(builder, *how, operands, opened));
   });
   return opened;
 }

@@ -20,49 +20,10 @@ constexpr std::int64_t least_elements = 1 << 16;
 /// Padding the columns costs a copy of the result.
 constexpr std::int64_t least_padded_side = 512;
 
-/// The input of which `id` is the matrix, or a batch of copies.
-std::optional<PackedWeight> find_matrix(const ir::Graph& graph, NodeId id) {
-  const Shape& shape = graph[id].type.shape;
-  const Dim depth = shape[shape.rank() - 2];
-  const Dim columns = shape[shape.rank() - 1];
-  bool is_transposed = false;
-  for (; graph[id].op != Op::input; id = graph[id].operands[0]) {
-    const ir::Node& node = graph[id];
-    const int last = node.type.shape.rank() - 1;
-    if (node.op == Op::permute) {
-      const std::vector<int>& axes = node.get<ir::PermuteAttributes>().axes;
-      if (std::min(axes[last - 1], axes[last]) != last - 1) return std::nullopt;
-      is_transposed = is_transposed != (axes[last] != last);
-      continue;
-    }
-    if (node.op != Op::reshape && node.op != Op::broadcast) return std::nullopt;
-    const Shape& from = graph[node.operands[0]].type.shape;
-    if (from.rank() < 2 || from[from.rank() - 1] != node.type.shape[last] ||
-        from[from.rank() - 2] != node.type.shape[last - 1])
-      return std::nullopt;
-  }
-  if (graph[id].type.shape.rank() != 2 || !graph[id].type.shape.is_constant()) return std::nullopt;
-  return PackedWeight{graph[id].get<ir::InputAttributes>().index, depth.value(), columns.value(),
-                      is_transposed};
-}
-
 bool is_worth_packing(const ir::Node& product, const PackedWeight& weight) {
   return product.type.dtype == f32 && weight.depth * weight.columns >= least_elements &&
          (weight.columns % panel_columns == 0 ||
           std::min(weight.depth, weight.columns) >= least_padded_side);
-}
-
-NodeId multiply_by_panels(Builder& builder, NodeId left, NodeId panels, const Dim& columns) {
-  Shape shape = builder.shape(left);
-  const int last = shape.rank() - 1;
-  shape[last - 1] = shape[last];
-  shape[last] = builder.shape(panels)[0] * panel_columns;
-  Shape single = shape;
-  for (int axis = 0; axis < last - 1; ++axis) single[axis] = 1;
-  const NodeId right = builder.reshape(builder.permute(panels, {1, 0, 2}), single);
-  const NodeId product = builder.add(Op::matmul, {left, builder.broadcast(right, shape)});
-  if (shape[last] == columns) return product;
-  return builder.add(Op::slice, {product}, slice_along(builder.shape(product), last, 0, columns));
 }
 
 /// The weight as it was, as a view of its panels.
@@ -107,6 +68,44 @@ std::vector<std::optional<PackedWeight>> choose_packed(const ir::Graph& graph) {
 }
 
 }  // namespace
+
+std::optional<PackedWeight> find_matrix(const ir::Graph& graph, NodeId id) {
+  const Shape& shape = graph[id].type.shape;
+  const Dim depth = shape[shape.rank() - 2];
+  const Dim columns = shape[shape.rank() - 1];
+  bool is_transposed = false;
+  for (; graph[id].op != Op::input; id = graph[id].operands[0]) {
+    const ir::Node& node = graph[id];
+    const int last = node.type.shape.rank() - 1;
+    if (node.op == Op::permute) {
+      const std::vector<int>& axes = node.get<ir::PermuteAttributes>().axes;
+      if (std::min(axes[last - 1], axes[last]) != last - 1) return std::nullopt;
+      is_transposed = is_transposed != (axes[last] != last);
+      continue;
+    }
+    if (node.op != Op::reshape && node.op != Op::broadcast) return std::nullopt;
+    const Shape& from = graph[node.operands[0]].type.shape;
+    if (from.rank() < 2 || from[from.rank() - 1] != node.type.shape[last] ||
+        from[from.rank() - 2] != node.type.shape[last - 1])
+      return std::nullopt;
+  }
+  if (graph[id].type.shape.rank() != 2 || !graph[id].type.shape.is_constant()) return std::nullopt;
+  return PackedWeight{graph[id].get<ir::InputAttributes>().index, depth.value(), columns.value(),
+                      is_transposed};
+}
+
+NodeId multiply_by_panels(Builder& builder, NodeId left, NodeId panels, const Dim& columns) {
+  Shape shape = builder.shape(left);
+  const int last = shape.rank() - 1;
+  shape[last - 1] = shape[last];
+  shape[last] = builder.shape(panels)[0] * panel_columns;
+  Shape single = shape;
+  for (int axis = 0; axis < last - 1; ++axis) single[axis] = 1;
+  const NodeId right = builder.reshape(builder.permute(panels, {1, 0, 2}), single);
+  const NodeId product = builder.add(Op::matmul, {left, builder.broadcast(right, shape)});
+  if (shape[last] == columns) return product;
+  return builder.add(Op::slice, {product}, slice_along(builder.shape(product), last, 0, columns));
+}
 
 std::optional<PackedGraph> use_packed_weights(const ir::Graph& graph,
                                               const std::function<bool(int)>& may_pack) {

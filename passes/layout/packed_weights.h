@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "passes/rewriter.h"
 
 namespace sinter::passes {
 
@@ -28,5 +29,12 @@ struct PackedGraph {
 /// and nothing then reads. `graph` has no composites. Gives nothing if there is no such product.
 std::optional<PackedGraph> use_packed_weights(const ir::Graph& graph,
                                               const std::function<bool(int input)>& may_pack);
+
+/// The input of which `id` is the matrix, or a batch of copies.
+std::optional<PackedWeight> find_matrix(const ir::Graph& graph, ir::NodeId id);
+
+/// `left` times a matrix of `columns`, which lies as [panels, depth, `panel_columns`].
+ir::NodeId multiply_by_panels(Builder& builder, ir::NodeId left, ir::NodeId panels,
+                              const Dim& columns);
 
 }  // namespace sinter::passes

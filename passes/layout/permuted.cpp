@@ -1,6 +1,9 @@
 #include "passes/layout/permuted.h"
+#include "passes/axis_order.h"
+#include "passes/simplify/simplifier.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace sinter::passes {
 namespace {
@@ -42,6 +45,22 @@ bool adapt(Op op, ir::Attributes& attributes, std::vector<int>& axes) {
       axes.push_back(static_cast<int>(axes.size()));
       return true;
     }
+    case Op::overlap_add: {
+      int& axis = std::get<ir::WindowAttributes>(attributes).axis;
+      axis = axes[axis];
+      axes.pop_back();
+      return true;
+    }
+    case Op::scatter: {
+      int& axis = std::get<ir::ScatterAttributes>(attributes).axis;
+      axis = axes[axis];
+      return true;
+    }
+    case Op::broadcast: {
+      Shape& shape = std::get<ir::ShapeAttributes>(attributes).shape;
+      shape = moved(shape, axes);
+      return true;
+    }
     case Op::reduce: {
       std::vector<int>& reduced = std::get<ir::ReduceAttributes>(attributes).axes;
       for (int& axis : reduced) axis = axes[axis];
@@ -53,6 +72,32 @@ bool adapt(Op op, ir::Attributes& attributes, std::vector<int>& axes) {
     }
     default: return ir::is_elementwise(op);
   }
+}
+
+/// The places of whole axes, each of which lies where its finest part does.
+std::vector<int> whole_axes(const AxisOrder& order, bool has_last_innermost) {
+  std::vector<int> finest;
+  for (const std::vector<int>& parts : order.parts) finest.push_back(parts.back());
+  if (has_last_innermost) finest.back() = order.inner.rank();
+  return ranks_of(finest);
+}
+
+/// Elementwise ops and reductions can take each part as an axis.
+std::optional<Permuted> compute_by_parts(Builder& builder, ir::Node node,
+                                         std::span<const NodeId> operands, const AxisOrder& order) {
+  const Permuted like{.axes = order.permutation()};
+  Shape apart;
+  for (const int place : like.axes) apart.push_back(order.inner[place]);
+  std::vector<NodeId> divided(operands.begin(), operands.end());
+  for (NodeId& operand : divided) operand = builder.reshape(operand, apart);
+  if (auto* reduce = std::get_if<ir::ReduceAttributes>(&node.attributes)) {
+    for (const int axis : std::exchange(reduce->axes, {})) {
+      for (const int place : order.parts[axis])
+        reduce->axes.push_back(
+            static_cast<int>(std::ranges::find(like.axes, place) - like.axes.begin()));
+    }
+  }
+  return compute_permuted(builder, node, divided, like);
 }
 
 }  // namespace
@@ -79,6 +124,32 @@ std::optional<Permuted> compute_permuted(Builder& builder, const ir::Node& node,
   }
   result.inner = builder.add(node.op, std::move(inner), std::move(attributes));
   return result;
+}
+
+std::optional<Permuted> compute_reshaped(Builder& builder, const ir::Node& node,
+                                         std::span<const NodeId> operands, std::size_t number,
+                                         const Permuted& like) {
+  const Shape given = builder.shape(operands[number]);
+  const Shape shape = node.op == Op::broadcast ? with_rank(given, node.type.shape.rank()) : given;
+  std::optional<AxisOrder> order = order_of_axes(builder.shape(like.inner), like.axes, shape);
+  if (!order || shape.empty()) return std::nullopt;
+  if (node.op == Op::permute) {
+    order = order->permuted(node.get<ir::PermuteAttributes>().axes);
+    return Permuted{builder.reshape(like.inner, order->inner), order->permutation()};
+  }
+  const bool sums =
+      node.op == Op::reduce && !ir::gives_position(node.get<ir::ReduceAttributes>().kind);
+  if (sums || ir::is_elementwise(node.op)) return compute_by_parts(builder, node, operands, *order);
+  std::vector<NodeId> ranked(operands.begin(), operands.end());
+  ranked[number] = builder.reshape(ranked[number], shape);
+  return compute_permuted(builder, node, ranked,
+                          {.axes = whole_axes(*order, node.op == Op::overlap_add)});
+}
+
+bool lies_innermost(const Builder& builder, const Permuted& value, const Shape& shape, int axis) {
+  const std::optional<AxisOrder> order =
+      order_of_axes(builder.shape(value.inner), value.axes, shape);
+  return order && order->parts[axis].back() + 1 == order->inner.rank();
 }
 
 }  // namespace sinter::passes

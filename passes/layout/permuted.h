@@ -21,4 +21,12 @@ std::optional<Permuted> compute_permuted(Builder& builder, const ir::Node& node,
                                          std::span<const ir::NodeId> operands,
                                          const Permuted& like);
 
+/// The same for any `like` that is the operand of that number, however it has been reshaped.
+std::optional<Permuted> compute_reshaped(Builder& builder, const ir::Node& node,
+                                         std::span<const ir::NodeId> operands, std::size_t number,
+                                         const Permuted& like);
+
+/// Whether the finest part of `axis` lies innermost, in a value of `shape`.
+bool lies_innermost(const Builder& builder, const Permuted& value, const Shape& shape, int axis);
+
 }  // namespace sinter::passes

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "passes/layout/convolution.h"
+#include "passes/layout/permuted.h"
 #include "passes/rewriter.h"
 
 /// Ways to compute a convolution as [batch.., counts.., groups * outputs].
@@ -17,5 +18,13 @@ ir::NodeId multiply_windows(Builder& builder, const Convolution& convolution,
 
 /// As a sum over each window, where each group has one input.
 ir::NodeId sum_by_channel(Builder& builder, const Convolution& convolution);
+
+/// The terms of a transposed convolution, [batch.., groups, inputs * taps, positions], with the
+/// inputs innermost.
+Permuted spread_to_windows(Builder& builder, const Convolution& convolution);
+
+/// The gradient of the weights, [groups, outputs, inputs * taps]. It reads the windows where they
+/// lie.
+ir::NodeId correlate_windows(Builder& builder, const Convolution& convolution);
 
 }  // namespace sinter::passes

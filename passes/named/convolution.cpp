@@ -50,8 +50,9 @@ class ConvolutionWriter {
     return builder_.reshape(wide(1), {sizes_.groups, sizes_.outputs, sizes_.depth()});
   }
 
-  NodeId results() const {
-    return builder_.reshape(wide(0), matrices(sizes_.outputs, sizes_.counts.elements()));
+  NodeId results() {
+    nodes_.results = wide(0);
+    return builder_.reshape(nodes_.results, matrices(sizes_.outputs, sizes_.counts.elements()));
   }
 
   /// Adds the padding, or with a sign of -1 takes it off.
@@ -97,15 +98,17 @@ class ConvolutionWriter {
     return builder_.reshape(nodes_.product, sizes_.result());
   }
 
-  NodeId spread() const {
-    const NodeId turned = builder_.broadcast(builder_.transposed(filters()),
+  NodeId spread() {
+    nodes_.weights = filters();
+    const NodeId turned = builder_.broadcast(builder_.transposed(nodes_.weights),
                                              matrices(sizes_.depth(), sizes_.outputs));
     Shape terms = sizes_.batch;
     terms.push_back(sizes_.groups * sizes_.inputs);
     for (const Shape* run : {&sizes_.sizes, &sizes_.counts}) {
       for (const Dim& extent : *run) terms.push_back(extent);
     }
-    NodeId image = swapped(builder_.reshape(builder_.add(Op::matmul, {turned, results()}), terms));
+    nodes_.product = builder_.add(Op::matmul, {turned, results()});
+    NodeId image = swapped(builder_.reshape(nodes_.product, terms));
     for (const ir::WindowAttributes& sweep : std::views::reverse(sweeps_))
       image = builder_.add(Op::overlap_add, {image}, sweep);
     return padded_or_cut(image, -1);
@@ -117,7 +120,8 @@ class ConvolutionWriter {
     for (int axis = 0; axis < sizes_.batch.rank(); ++axis) {
       if (sizes_.batch[axis] != 1) samples.push_back(axis);
     }
-    return builder_.reshape(builder_.reduce(ir::Reduction::sum, each, samples), sizes_.weights());
+    nodes_.product = builder_.reduce(ir::Reduction::sum, each, samples);
+    return builder_.reshape(nodes_.product, sizes_.weights());
   }
 
   Builder& builder_;

@@ -12,14 +12,15 @@ ir::CompositeAttributes define_convolution(const ir::ConvolutionParameters& how,
 ir::NodeId add_convolution(Builder& builder, const ir::ConvolutionParameters& how,
                            const Nodes& operands);
 
-/// The primitives of a convolution. All but the result are in the dtype that it computes in, and
-/// only a forward one has them.
+/// The primitives of a convolution. All but the result are in the dtype that it computes in.
+/// Each part lacks those of the factor that it gives.
 struct ConvolutionNodes {
   ir::NodeId result = ir::no_node;
   ir::NodeId weights = ir::no_node;  ///< Not repeated for a batch.
   ir::NodeId image = ir::no_node;    ///< With its padding.
   ir::NodeId windows = ir::no_node;  ///< [batch.., channels, counts.., sizes..]
-  ir::NodeId product = ir::no_node;
+  ir::NodeId results = ir::no_node;
+  ir::NodeId product = ir::no_node;  ///< For the weights' gradient, summed over the batch.
 };
 /// Adds what the body of `define_convolution` holds.
 ConvolutionNodes write_convolution(Builder& builder, const ir::ConvolutionParameters& how,

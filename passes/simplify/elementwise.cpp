@@ -47,8 +47,12 @@ bool is_commutative(Op op) {
 NodeId drop_identity(Simplifier& graph, const ir::Node& node) {
   const NodeId first = node.operands[0];
   switch (node.op) {
-    case Op::stop_gradient:
-    case Op::keep: return first;
+    case Op::stop_gradient: return first;
+    // Weights that change are rearranged at each call, once for all that read them.
+    case Op::keep: {
+      const NodeId shown = graph[first].op == Op::reshape ? graph[first].operands[0] : first;
+      return graph[shown].op == Op::permute ? ir::no_node : first;
+    }
     case Op::bitcast:
       if (graph[first].op == Op::bitcast) {
         return graph.add(Op::bitcast, graph[first].operands, node.attributes);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "passes/axis_order.h"
 #include "passes/simplify/simplifier.h"
 
 /// Views of one kind join. A broadcast moves past the other views where it can, so that the
@@ -74,6 +75,14 @@ NodeId permute(Simplifier& graph, const ir::Node& node, const ir::Node& source) 
   if (source.op == Op::broadcast) {
     const NodeId smaller = graph.reshape(source.operands[0], source_shape(graph, source));
     return graph.broadcast(graph.add(Op::permute, {smaller}, node.attributes), node.type.shape);
+  }
+  if (source.op == Op::reshape && graph[source.operands[0]].op == Op::permute) {
+    const ir::Node& first = graph[source.operands[0]];
+    const std::optional<AxisOrder> order =
+        order_of_axes(graph[first.operands[0]].type.shape, first.get<ir::PermuteAttributes>().axes,
+                      source.type.shape);
+    if (order && order->permuted(axes).is_plain())
+      return graph.reshape(first.operands[0], node.type.shape);
   }
   std::erase_if(axes, [&](int axis) { return source.type.shape[axis] == 1; });
   const bool keeps_order = std::is_sorted(axes.begin(), axes.end());

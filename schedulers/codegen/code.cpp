@@ -172,7 +172,7 @@ Expr Code::pointer_to(const Memory& memory, Type element, const Value& index) {
                             memory_at(address_of(memory) + index * element.bytes()).name);
 }
 
-void Code::prefetch(const Memory& memory, Type element, const Value& index) {
+void Code::prefetch(const Memory& memory, Type element, const Value& index, bool is_needed_soon) {
   if (dialect_ == Dialect::spirv) return;
   if (dialect_ == Dialect::ptx) {
     const Value address = address_of(memory) + index * element.bytes();
@@ -181,11 +181,11 @@ void Code::prefetch(const Memory& memory, Type element, const Value& index) {
   }
   // Halide's own prefetch asks that the line pass by the outer caches, where we want it to stay.
   constexpr int read = 0;
-  constexpr int all_caches = 3;
+  const int locality = is_needed_soon ? 3 : 2;
   constexpr int data = 1;
   const Expr pointer = pointer_to(memory, element, index);
   emit(hi::Evaluate::make(hi::Call::make(Halide::Int(32), "llvm.prefetch.p0",
-                                         {pointer, read, all_caches, data}, hi::Call::Extern)));
+                                         {pointer, read, locality, data}, hi::Call::Extern)));
 }
 
 Value Code::atomic(Atomic kind, const Memory& memory, bool is_shared, const Value& index,

@@ -9,6 +9,8 @@
 #include <variant>
 #include <vector>
 
+#include "schedulers/rules/dots.h"
+
 /// Schedules are written straight in Halide's loop IR, through the thin layer in this file.
 namespace sinter::codegen {
 
@@ -72,14 +74,12 @@ class Code {
   /// Whether the C library's sine and cosine are right for any angle. MinGW's are not.
   bool has_library_sines() const { return has_library_sines_; }
   void shun_library_sines() { has_library_sines_ = false; }
+  schedulers::Dots dots() const { return dots_; }
+  void use_dots(schedulers::Dots dots) { dots_ = dots; }
   /// On a CPU: whether one instruction adds four products of bytes.
-  bool has_byte_dots() const { return has_byte_dots_; }
+  bool has_byte_dots() const { return dots_ != schedulers::Dots::none; }
   /// Whether that takes two signed words, and not one of each kind.
-  bool has_signed_byte_dots() const { return has_signed_byte_dots_; }
-  void use_byte_dots(bool are_signed) {
-    has_byte_dots_ = true;
-    has_signed_byte_dots_ = are_signed;
-  }
+  bool has_signed_byte_dots() const { return dots_ == schedulers::Dots::neon; }
   Value let(const Expr& expr);
   /// An i64 constant, the type of all indices.
   Value index(std::int64_t value) {
@@ -115,8 +115,9 @@ class Code {
   void store_aligned(const Memory& memory, const Value& index, const Value& value);
   /// On x86-64: stores whole, aligned cache lines without reading them first or keeping them.
   void stream(const Memory& memory, const Value& index, const Value& value);
-  /// Asks for the cache line of an element, which need not exist.
-  void prefetch(const Memory& memory, Type element, const Value& index);
+  /// Asks for the cache line of an element, which need not exist. On a CPU, one that is not needed
+  /// soon stays out of the first cache.
+  void prefetch(const Memory& memory, Type element, const Value& index, bool is_needed_soon = true);
   enum class Atomic : std::uint8_t { add, max, min };
   /// In SPIR-V it is a call of this name, with the load of the element, the value and the `Atomic`.
   static constexpr const char* atomic_name = "atomic";
@@ -150,8 +151,7 @@ class Code {
   Dialect dialect_;
   int capability_;
   bool has_library_sines_ = true;
-  bool has_byte_dots_ = false;
-  bool has_signed_byte_dots_ = false;
+  schedulers::Dots dots_ = schedulers::Dots::none;
   std::vector<Block> blocks_;
   /// In an expression: what each cell holds.
   std::map<std::string, Expr> cells_;

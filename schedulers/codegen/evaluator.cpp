@@ -65,6 +65,18 @@ void Evaluator::keep_divisions(const Evaluator& earlier, int axis) {
   }
 }
 
+void Evaluator::start_divisions(int axis) {
+  const std::vector<passes::AxisSet> varying = passes::varying_axes(context_->kernel);
+  for (ValueId id = 0; id < std::ssize(values_); ++id) {
+    const Instruction& step = context_->kernel[id];
+    if (step.kind != Kind::quotient && step.kind != Kind::remainder) continue;
+    const Instruction& dividend = context_->kernel[step.operands[0]];
+    if ((varying[id] & passes::axis_bit(axis)) == 0 && dividend.kind == Kind::index &&
+        !dividend.address.is_computed())
+      value(id);
+  }
+}
+
 Value Evaluator::value(ValueId id) {
   if (!values_[id].is_defined()) values_[id] = compute(context_->kernel[id]);
   return values_[id];
@@ -116,7 +128,15 @@ Value Evaluator::compute(const Instruction& instruction) {
       // A divisor is 0 only if the tensor is empty.
       const Value divisor = max(size(), size().constant(1));
       const Value dividend = value(instruction.operands[0]);
-      const Value quotient = select(dividend < 0, dividend - divisor + 1, dividend) / divisor;
+      const bool is_compiled_in = Halide::Internal::is_const(size().expr());
+      if (instruction.operands.size() > 1 && !is_compiled_in) {
+        return instruction.kind == Kind::quotient ? dividend >> value(instruction.operands[1])
+                                                  : dividend & (size() - 1);
+      }
+      const Value lowered = select(dividend < 0, dividend - divisor + 1, dividend);
+      const Value quotient = !is_compiled_in && divides_faster_as_floats(lowered, divisor)
+                                 ? quotient_through_floats(lowered, divisor)
+                                 : lowered / divisor;
       return instruction.kind == Kind::quotient ? quotient : dividend - quotient * divisor;
     }
     case Kind::elementwise: {
@@ -286,6 +306,9 @@ void Evaluator::prefetch_stores() {
 }
 
 void Evaluator::prefetch_source(ValueId id) {
+  // The two halves of a word may lie far apart.
+  const Instruction& step = context_->kernel[id];
+  if (step.op == ir::Op::bitwise_or) prefetch_source(step.operands[1]);
   const Instruction& load = passes::source_of(context_->kernel, id);
   if (!load.is_plain_load()) return;
   context_->code.prefetch(context_->buffers[load.argument], memory_type(load.dtype),

@@ -68,6 +68,8 @@ class Evaluator {
   /// Takes the divisions that `earlier` has emitted and that do not vary along `axis`, the only one
   /// on which the two points differ. A compiler does not move them out of a loop by itself.
   void keep_divisions(const Evaluator& earlier, int axis);
+  /// Emits such divisions, if they are of the loop axes alone.
+  void start_divisions(int axis);
   Value value(ValueId id);
   /// The value in every lane.
   Value vector(ValueId id) { return spread(value(id), point_.lanes); }

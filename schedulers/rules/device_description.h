@@ -5,6 +5,8 @@
 #include <span>
 
 #include "graph/support/hash.h"
+#include "passes/bf16/products.h"
+#include "schedulers/rules/dots.h"
 
 namespace sinter::schedulers {
 
@@ -22,15 +24,13 @@ enum class Architecture : std::uint8_t {
 /// Whose conventions for calls and for object files a processor's code follows.
 enum class System : std::uint8_t { gnu_linux, windows, macos };
 
-/// A processor's instruction for sums of products of bytes. On x86, Halide offers the wide one only
-/// with all the other instructions of a whole family.
-enum class ByteDots : std::uint8_t { none, avx_vnni, zen4, sapphire_rapids, neon };
-inline constexpr std::array all_byte_dots{ByteDots::avx_vnni, ByteDots::zen4,
-                                          ByteDots::sapphire_rapids, ByteDots::neon};
+inline constexpr std::array all_dots{Dots::avx_vnni, Dots::zen4, Dots::sapphire_rapids, Dots::amx,
+                                     Dots::neon};
+static_assert(all_dots.size() + 1 == dots_count);
 
-constexpr Architecture architecture_with(ByteDots dots) {
-  if (dots == ByteDots::neon) return Architecture::aarch64;
-  return dots == ByteDots::avx_vnni ? Architecture::x86_64_avx2 : Architecture::x86_64_avx512;
+constexpr Architecture architecture_with(Dots dots) {
+  if (dots == Dots::neon) return Architecture::aarch64;
+  return dots == Dots::avx_vnni ? Architecture::x86_64_avx2 : Architecture::x86_64_avx512;
 }
 
 class AlgorithmLibrary;
@@ -64,7 +64,8 @@ struct DeviceDescription {
   /// On CUDA: whom to ask whether a library takes an operation. Where the GPU is not known it is
   /// null, and they are taken to.
   const Libraries* libraries = nullptr;
-  ByteDots byte_dots = ByteDots::none;
+  Dots dots = Dots::none;
+  passes::Bf16Products bf16_products = passes::Bf16Products::none;
   /// Those that may take algorithms. A plan's key holds what they take of its graph, and not these.
   std::span<const AlgorithmLibrary* const> algorithm_libraries = {};
 

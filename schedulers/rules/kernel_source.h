@@ -69,14 +69,14 @@ struct KernelSource {
   StagedCode stages = {};
   /// For a CPU.
   System system = System::gnu_linux;
-  ByteDots byte_dots = ByteDots::none;
+  Dots dots = Dots::none;
 };
 
 inline void hash_into(Hasher& hasher, const KernelSource& source) {
   hasher.add_all(source.architecture, source.kernel, source.schedule,
                  std::string_view(source.symbol), source.user.code, source.user.arguments,
                  source.user.ranks, source.user.operands, source.stages.digest, source.system,
-                 source.byte_dots);
+                 source.dots);
 }
 
 }  // namespace sinter::schedulers

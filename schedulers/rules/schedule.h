@@ -31,6 +31,7 @@ using Schedule = std::variant<UserWritten,         //
                               cpu::FarRows,        //
                               cpu::Matmul,         //
                               cpu::CodedMatmul,    //
+                              cpu::TileMatmul,     //
                               cpu::Sliding,        //
                               cpu::Unpacking,      //
                               cpu::Attention,      //

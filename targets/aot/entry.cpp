@@ -48,8 +48,8 @@ void list_outputs(Entry& entry) {
   }
 }
 
-void prepare_weights(Entry& entry, passes::Layout layout) {
-  std::optional<passes::PreparedGraph> split = passes::split_for_library(entry.graph, layout);
+void prepare_weights(Entry& entry, const passes::WeightForms& forms) {
+  std::optional<passes::PreparedGraph> split = passes::split_for_library(entry.graph, forms);
   if (!split) return;
   std::vector<Argument> weights;
   weights.reserve(split->weights.size());
@@ -91,7 +91,8 @@ int Entry::parameters() const {
                           std::ranges::count(outputs, true, &Output::has_found_extents));
 }
 
-std::vector<Entry> make_entries(const std::vector<NamedGraph>& graphs, passes::Layout layout) {
+std::vector<Entry> make_entries(const std::vector<NamedGraph>& graphs,
+                                const passes::WeightForms& forms) {
   std::set<std::string> state_names;
   for (const NamedGraph& named : graphs) {
     for (const ir::Input& input : named.graph->inputs) {
@@ -113,7 +114,7 @@ std::vector<Entry> make_entries(const std::vector<NamedGraph>& graphs, passes::L
       if (copy == nullptr) copy = transfer(input.value, Device::cpu());
       input.value = copy;
     }
-    prepare_weights(entry, layout);
+    prepare_weights(entry, forms);
   }
   return entries;
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graph/found_sizes.h"
-#include "passes/layout/channels_last.h"
+#include "passes/split_preparation.h"
 
 namespace sinter::targets::aot {
 
@@ -55,7 +55,8 @@ struct NamedGraph {
 
 /// Checks that the graphs can be compiled ahead of time, and prepares their weights. A parameter
 /// that has the name of another graph's state becomes a reader of that state.
-std::vector<Entry> make_entries(const std::vector<NamedGraph>& graphs, passes::Layout layout);
+std::vector<Entry> make_entries(const std::vector<NamedGraph>& graphs,
+                                const passes::WeightForms& forms);
 
 /// Lays out the weights of products as a process does on the CPU, so that both sum in one order.
 void pack_weights(std::vector<Entry>& entries);

@@ -19,7 +19,8 @@
 namespace sinter::targets::aot {
 namespace {
 
-using schedulers::ByteDots;
+using passes::Bf16Products;
+using schedulers::Dots;
 using schedulers::KernelSource;
 
 /// A program's code and data must lie within 2 GiB of each other.
@@ -52,12 +53,32 @@ passes::Layout layout_on(schedulers::Architecture architecture) {
       ->layout();
 }
 
+Bf16Products bf16_products_for(const LibraryRequest& request) {
+  const bool may_have_dots = request.platform.architectures.back() == Architecture::x86_64_avx512;
+  if (request.rounds_products && !may_have_dots)
+    fail("bf16 products need a library for the cpu, and for the processor x86-64 or avx512");
+  return passes::choose_bf16_products(may_have_dots, request.rounds_products);
+}
+
 std::vector<Entry> entries_for(const LibraryRequest& request) {
-  std::vector<Entry> entries =
-      make_entries(request.graphs, layout_on(request.platform.architectures.at(0)));
-  // Version 1 of the weights file has plain matrices.
-  if (request.weights.empty() && !request.platform.is_gpu()) pack_weights(entries);
+  // Version 1 of the weights file has plain matrices. A library that rounds them has none of that
+  // version.
+  const bool may_pack = request.weights.empty() && !request.platform.is_gpu();
+  passes::WeightForms forms{layout_on(request.platform.architectures.at(0)),
+                            bf16_products_for(request)};
+  if (!request.weights.empty() && !request.rounds_products)
+    forms = {.layout = forms.layout, .arranged = passes::Arranged::as_in_files};
+  std::vector<Entry> entries = make_entries(request.graphs, forms);
+  if (may_pack) pack_weights(entries);
   return entries;
+}
+
+/// Whether the kernel, or what takes its place, would use the instructions of any `Dots`.
+bool gains_from_dots(const KernelSource& source) {
+  const passes::Kernel& kernel = source.kernel;
+  const passes::ValueId dot = passes::find_dot(kernel);
+  return passes::multiplies_bytes(kernel) || passes::multiplies_pairs(kernel) ||
+         (dot != passes::none && passes::source_of(kernel, kernel[dot].operands[0]).dtype == bf16);
 }
 
 class LibraryWriter {
@@ -99,25 +120,31 @@ class LibraryWriter {
     const int first_index_status = index_statuses(library_, entry);
     std::vector<Dim> arenas;
     for (const Architecture architecture : platform_.architectures) {
-      schedulers::DeviceDescription device{
-          .architecture = architecture, .workers = platform_.workers, .allocates = false};
+      schedulers::DeviceDescription device{.architecture = architecture,
+                                           .workers = platform_.workers,
+                                           .allocates = false,
+                                           .bf16_products = bf16_products_for(request_)};
       if (platform_.is_cuda()) device.shared_bytes = schedulers::cuda_shared_bytes;
       // A library is planned for no GPU in particular.
       const Workers match = device.is_gpu() ? Workers::any : Workers::same;
-      const BuiltPlan built =
-          build_plan(entry.graph, device, {.winners = stored_winners(device, match)});
-      const auto write = [&](ByteDots dots) {
-        return entry_program(library_, entry, built.plan, add_kernels(built, dots),
-                             first_index_status);
+      const auto plan_with = [&](Dots dots) {
+        device.dots = dots;
+        return build_plan(entry.graph, device, {.winners = stored_winners(device, match)});
       };
-      EntryProgram written = write(ByteDots::none);
-      function.programs.push_back(std::move(written.program));
-      arenas.push_back(written.arena_bytes);
-      if (std::ranges::none_of(built.sources, passes::multiplies_bytes, &KernelSource::kernel))
-        continue;
-      for (const ByteDots dots : schedulers::all_byte_dots) {
-        if (architecture_with(dots) == architecture)
-          function.with_byte_dots.emplace(dots, write(dots).program);
+      const auto write = [&](const BuiltPlan& built) {
+        EntryProgram written =
+            entry_program(library_, entry, built.plan, add_kernels(built), first_index_status);
+        arenas.push_back(written.arena_bytes);
+        return std::move(written.program);
+      };
+      const BuiltPlan plain = plan_with(Dots::none);
+      function.programs.push_back(write(plain));
+      if (std::ranges::none_of(plain.sources, gains_from_dots)) continue;
+      for (const Dots dots : schedulers::all_dots) {
+        // Only on Linux does the runtime ask for tiles.
+        if (architecture_with(dots) == architecture &&
+            (dots != Dots::amx || platform_.system == System::gnu_linux))
+          function.with_dots.emplace(dots, write(plan_with(dots)));
       }
     }
     library_.functions.push_back({.name = arena_function_of(entry.name),
@@ -128,10 +155,9 @@ class LibraryWriter {
   }
 
   /// The number that each of the plan's kernels has in the library.
-  std::vector<int> add_kernels(const BuiltPlan& built, ByteDots dots) {
+  std::vector<int> add_kernels(const BuiltPlan& built) {
     std::vector<int> numbers;
     for (KernelSource variant : built.sources) {
-      if (passes::multiplies_bytes(variant.kernel)) variant.byte_dots = dots;
       const Hash hash = hash_of(variant);
       const auto [found, is_new] = kernel_numbers_.try_emplace(hash, sources_.size());
       numbers.push_back(found->second);

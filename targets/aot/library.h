@@ -18,6 +18,7 @@ struct LibraryRequest {
   std::filesystem::path archive;
   /// Empty to embed the weights.
   std::filesystem::path weights;
+  bool rounds_products = false;
 };
 
 struct LibrarySizes {

@@ -1,5 +1,7 @@
 #include "targets/aot/library_data.h"
 
+#include <algorithm>
+
 #include "targets/aot/data_object.h"
 
 namespace sinter::targets::aot {
@@ -61,19 +63,23 @@ Pieces library_data(const LibraryParts& library) {
     for (std::size_t level = 0; level < platform.architectures.size(); ++level) {
       const StoredProgram plain = own[std::min(level, own.size() - 1)];
       programs.push_back(plain);
-      for (const schedulers::ByteDots dots : schedulers::all_byte_dots) {
-        const auto found = function.with_byte_dots.find(dots);
-        const bool has_own = found != function.with_byte_dots.end() &&
+      for (const schedulers::Dots dots : schedulers::all_dots) {
+        const auto found = function.with_dots.find(dots);
+        const bool has_own = found != function.with_dots.end() &&
                              architecture_with(dots) == platform.architectures[level];
         programs.push_back(has_own ? data.add_program(found->second) : plain);
       }
     }
   }
+  const bool uses_tiles = std::ranges::any_of(library.functions, [](const Function& function) {
+    return function.with_dots.contains(schedulers::Dots::amx);
+  });
   Description description{
       .programs = data.add(programs),
       .first_level = static_cast<std::uint32_t>(level_of(platform.architectures[0])),
       .levels = static_cast<std::uint32_t>(platform.architectures.size()),
       .workers = static_cast<std::uint64_t>(platform.workers),
+      .uses_tiles = uses_tiles ? 1U : 0U,
       .mark_state_lost = data.add_program(library.mark_state_lost)};
   if (platform.is_gpu()) {
     std::vector<StoredKernel> kernels;

@@ -33,8 +33,8 @@ struct Function {
   int sizes = 0;
   /// One for each architecture of the platform, or one for all.
   std::vector<LibraryProgram> programs;
-  /// If it multiplies bytes: those for processors with an instruction for that.
-  std::map<schedulers::ByteDots, LibraryProgram> with_byte_dots = {};
+  /// If it multiplies bytes or bf16: those for processors with instructions for that.
+  std::map<schedulers::Dots, LibraryProgram> with_dots = {};
 };
 
 struct Kernel {

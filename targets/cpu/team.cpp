@@ -18,8 +18,8 @@
 namespace sinter::targets {
 namespace {
 
-/// Long enough to sit out the small kernels between two large ones.
-constexpr std::chrono::microseconds patience{200};
+/// Long enough to sit out the small kernels between two large ones, and the time between two runs.
+constexpr std::chrono::microseconds patience{1000};
 /// An invitation holds memory until a thread answers it, and the program may keep them all busy.
 constexpr int max_unanswered_for_a_thread = 256;
 
@@ -40,34 +40,49 @@ Threads& threads() {
   return instance;
 }
 
-/// Spins at first, then lets other threads have the core, in case we are waiting for one of them.
+/// Spins, but now and then lets other threads have the core, in case we are waiting for one of
+/// them.
 class Backoff {
  public:
-  void wait() {
-    if (is_spinning()) {
-      ++spins_;
-      pause_briefly();
-    } else {
-      std::this_thread::yield();
-    }
+  /// True if it has just done so.
+  bool wait() {
+    pause_briefly();
+    if (++spins_ % spins_between_yields != 0) return false;
+    std::this_thread::yield();
+    return true;
   }
-  bool is_spinning() const { return spins_ < max_spins; }
 
  private:
-  static constexpr int max_spins = 256;
-  int spins_ = 0;
+  static constexpr unsigned spins_between_yields = 256;
+  unsigned spins_ = 0;
 };
 
 }  // namespace
 
-/// Outlives the Team if a helper arrives late.
+/// Outlives the Team, and its helpers wait a while for the next one.
 ///
-/// `epoch_` is odd while a job is open. A helper counts itself in `inside_` and then checks that
-/// the job is still open; the caller closes the job and then waits for `inside_` to reach 0. These
-/// operations are sequentially consistent, so one of the two always sees the other.
+/// `epoch_` is odd while a job is open. A helper marks its seat as busy and then checks that the
+/// job is still open; the caller closes the job and then waits for each busy seat. These operations
+/// are sequentially consistent, so one of the two always sees the other. No two helpers write to
+/// one cache line, unless one takes over tasks of the other's.
 class Team::Shared : public std::enable_shared_from_this<Shared> {
  public:
   explicit Shared(int workers) : seats_(workers) {}
+
+  /// That of the last run, if no other has taken it. Its threads are awake, and each one's cache
+  /// holds the weights of its seat.
+  static std::shared_ptr<Shared> take(int workers) {
+    const std::unique_ptr<std::shared_ptr<Shared>> last(spare_.exchange(nullptr));
+    if (last != nullptr && has_pooled_threads() && std::ssize((*last)->seats_) == workers)
+      return *last;
+    if (last != nullptr) (*last)->dismiss();
+    return std::make_shared<Shared>(workers);
+  }
+  void leave() {
+    const std::unique_ptr<std::shared_ptr<Shared>> other(
+        spare_.exchange(new (std::nothrow) std::shared_ptr(shared_from_this())));
+    if (other != nullptr) (*other)->dismiss();
+  }
 
   int run(const Job& job, int workers) {
     job_ = job;
@@ -76,16 +91,19 @@ class Team::Shared : public std::enable_shared_from_this<Shared> {
     for (int worker = 1; worker < workers; ++worker) invite(worker);
     work(0);
     ++epoch_;
-    for (Backoff backoff; inside_ != 0;) backoff.wait();
-    return failure_.load(std::memory_order_relaxed);
+    for (const Seat& seat : seats_) {
+      for (Backoff backoff; seat.is_busy;) backoff.wait();
+    }
+    return failure_.load(std::memory_order_relaxed) == 0 ? 0 : failure_.exchange(0);
   }
 
-  void dismiss() { is_dismissed_.store(true, std::memory_order_relaxed); }
-
  private:
-  struct alignas(64) Seat : runtime::TaskRange {
+  struct alignas(128) Seat : runtime::TaskRange {
     std::atomic<bool> is_taken = false;
+    std::atomic<bool> is_busy = false;
   };
+
+  void dismiss() { is_dismissed_.store(true, std::memory_order_relaxed); }
 
   void invite(int worker) {
     std::atomic<bool>& is_taken = seats_[worker].is_taken;
@@ -111,9 +129,9 @@ class Team::Shared : public std::enable_shared_from_this<Shared> {
     const DefaultFloatMode float_mode;
     std::uint64_t finished = 0;
     while (const std::uint64_t epoch = wait_for_job(worker, finished)) {
-      ++inside_;
+      seats_[worker].is_busy = true;
       if (epoch_ == epoch && worker < tasks_.workers()) work(worker);
-      --inside_;
+      seats_[worker].is_busy.store(false, std::memory_order_release);
       finished = epoch;
     }
   }
@@ -125,10 +143,9 @@ class Team::Shared : public std::enable_shared_from_this<Shared> {
       return epoch % 2 == 1 && epoch != finished ? epoch : 0;
     };
     const auto deadline = std::chrono::steady_clock::now() + patience;
-    for (Backoff backoff; backoff.is_spinning() || std::chrono::steady_clock::now() < deadline;) {
+    for (Backoff backoff; !backoff.wait() || std::chrono::steady_clock::now() < deadline;) {
       if (const std::uint64_t epoch = open_job()) return epoch;
       if (is_dismissed_.load(std::memory_order_relaxed)) return 0;
-      backoff.wait();
     }
     // The caller may have opened a job just now, and seen this seat as taken.
     seats_[worker].is_taken = false;
@@ -145,19 +162,22 @@ class Team::Shared : public std::enable_shared_from_this<Shared> {
     fence_stores();
   }
 
-  Job job_;
-  runtime::SharedTasks<Seat> tasks_;
+  static inline std::atomic<std::shared_ptr<Shared>*> spare_ = nullptr;
+
   std::vector<Seat> seats_;
   std::atomic<int> failure_ = 0;
-  alignas(64) std::atomic<std::uint64_t> epoch_ = 0;
+  alignas(128) Job job_;
+  runtime::SharedTasks<Seat> tasks_;
+  alignas(128) std::atomic<std::uint64_t> epoch_ = 0;
   std::atomic<bool> is_dismissed_ = false;
-  alignas(64) std::atomic<int> inside_ = 0;
 };
 
 int Team::share(const Job& job) {
-  workers_ = std::min(workers_, threads().count);
-  if (workers_ == 1) return job.kernel(job.arguments, job.scratch, 0, job.tasks);
-  if (!shared_) shared_ = std::make_shared<Shared>(workers_);
+  if (!shared_) {
+    workers_ = std::min(workers_, threads().count);
+    if (workers_ == 1) return job.kernel(job.arguments, job.scratch, 0, job.tasks);
+    shared_ = Shared::take(workers_);
+  }
   return shared_->run(job,
                       static_cast<int>(std::min<std::int64_t>(workers_, job.tasks / job.grain)));
 }
@@ -188,8 +208,8 @@ void Team::for_each(std::int64_t tasks, std::int64_t grain, std::int64_t scratch
   if (call.failure) std::rethrow_exception(call.failure);
 }
 
-void Team::dismiss() {
-  shared_->dismiss();
+void Team::leave() {
+  shared_->leave();
 }
 
 }  // namespace sinter::targets

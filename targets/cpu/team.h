@@ -22,8 +22,8 @@ struct Job {
 
 /// The threads that share the kernels of one run: the caller, and helpers borrowed from oneTBB.
 ///
-/// Waking a thread takes as long as many kernels do, so a helper stays for the next launch, and
-/// leaves when the run ends or has had nothing for it for a while. The caller never waits for a
+/// Waking a thread takes as long as many kernels do, so a helper stays for the next launch, of
+/// this run or the next, until there has been none for a while. The caller never waits for a
 /// helper to arrive: what no one else has begun, it does itself.
 class Team {
  public:
@@ -32,7 +32,7 @@ class Team {
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team() {
-    if (shared_) dismiss();
+    if (shared_) leave();
   }
 
   /// Does each task once. Returns 0, or the code of a call of the kernel that failed.
@@ -54,7 +54,7 @@ class Team {
  private:
   class Shared;
   int share(const Job& job);
-  void dismiss();
+  void leave();
 
   int workers_;
   std::shared_ptr<Shared> shared_;

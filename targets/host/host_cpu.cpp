@@ -7,7 +7,7 @@
 
 #include "graph/support/settings.h"
 #include "targets/host/container_limits.h"
-#include "targets/runtime/byte_dots.h"
+#include "targets/runtime/detect_dots.h"
 
 namespace sinter::targets {
 namespace {
@@ -45,12 +45,15 @@ int usable_processors(const ContainerLimits& limits) {
 
 schedulers::DeviceDescription describe_host() {
   static const CpuLevel level = std::min(runtime::detect_cpu_level(), allowed_level());
+  static const runtime::Dots dots = runtime::detect_dots(level, /*wants_tiles=*/true);
   static const schedulers::DeviceDescription description{
       .architecture = architecture_of(level),
       .workers = fixed_settings().threads.value_or(usable_processors(container_limits())),
       .cache_bytes = last_cache_bytes(),
       .winograd = fixed_settings().winograd,
-      .byte_dots = static_cast<schedulers::ByteDots>(runtime::detect_byte_dots(level))};
+      .dots = dots,
+      .bf16_products =
+          passes::choose_bf16_products(has_bf16(dots), fixed_settings().bf16_products)};
   return description;
 }
 

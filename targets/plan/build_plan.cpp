@@ -186,7 +186,8 @@ KernelLaunch Planner::launch_of(passes::Kernel kernel, const ScheduledKernel& sc
 }
 
 KernelLaunch Planner::launch_of(schedulers::KernelSource source, const ScheduledKernel& scheduled) {
-  if (passes::multiplies_bytes(source.kernel)) source.byte_dots = device.byte_dots;
+  if (passes::multiplies_bytes(source.kernel) || passes::multiplies_pairs(source.kernel))
+    source.dots = device.dots;
   const auto [entry, is_new] =
       kernel_numbers_.try_emplace(hash_of(source), static_cast<int>(built_.sources.size()));
   if (is_new) built_.sources.push_back(std::move(source));

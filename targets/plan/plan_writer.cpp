@@ -105,7 +105,10 @@ Plan PlanWriter::finish() {
   for (const passes::SlotCopy& copy : memory_.final_copies) add_copy(copy);
   for (const int block : releases_.back()) plan_.steps.emplace_back(Release{block});
   for (const int slot : memory_.outputs) plan_.outputs.push_back(places_[slot]);
-  // All kernels use the same scratch, at the arena's end, so that it stays in the cache.
+  // All kernels use the same scratch, at the arena's end, and each worker the same part of it,
+  // so that it stays in that worker's cache.
+  for (const std::size_t step : steps_with_scratch_)
+    std::get<KernelLaunch>(plan_.steps[step]).scratch_bytes = scratch_bytes_;
   plan_.arena_bytes = memory_.arena_bytes + scratch_bytes_ * planner_.device.workers;
   return std::move(plan_);
 }
@@ -144,6 +147,7 @@ void PlanWriter::place_scratch(KernelLaunch& launch) {
     return;
   }
   launch.scratch = {Buffer::Allocation::arena, 0, memory_.arena_bytes};
+  steps_with_scratch_.push_back(plan_.steps.size());
   if (scratch_sizes_.insert(hash_of(*room)).second) scratch_bytes_ = max(scratch_bytes_, *room);
 }
 

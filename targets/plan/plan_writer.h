@@ -43,6 +43,7 @@ class PlanWriter {
   std::vector<std::vector<int>> releases_;
   std::unordered_set<Hash> scratch_sizes_;
   Dim scratch_bytes_;
+  std::vector<std::size_t> steps_with_scratch_;
   /// For each collective that is under way, the group that it must end before.
   std::vector<int> ends_;
   int group_ = 0;

@@ -5,13 +5,17 @@
 
 #include "graph/bad_index.h"
 #include "graph/liveness.h"
+#include "passes/bf16/operands.h"
 #include "passes/claims/algorithms.h"
 #include "passes/claims/attention.h"
 #include "passes/complex/pairs.h"
+#include "passes/factor_sums.h"
 #include "passes/fusion/exchanges.h"
+#include "passes/grow_concatenations.h"
 #include "passes/inline_composites.h"
 #include "passes/layout/aligned_products.h"
 #include "passes/legalize.h"
+#include "passes/loop_products.h"
 #include "passes/memory_order.h"
 #include "passes/named/gelu.h"
 #include "passes/order/ranks.h"
@@ -33,6 +37,9 @@ ir::Graph run_passes(ir::Graph graph, const schedulers::DeviceDescription& devic
     graph = std::move(result);
     if (options.after_pass) options.after_pass(pass, graph);
   };
+  const auto is_backward_sum = [](const ir::Node& node) {
+    return node.op == ir::Op::reduce && node.origin.is_backward;
+  };
   after("inline", passes::inline_calls(graph));
   after("complex_to_pairs", passes::complex_to_pairs(std::exchange(graph, {})));
   // The other ranks expect each exchange, even if this one's constants make its result useless. So
@@ -46,7 +53,9 @@ ir::Graph run_passes(ir::Graph graph, const schedulers::DeviceDescription& devic
     after("offer_algorithms", offer_algorithms(std::exchange(graph, {}), device, options));
   after("raise", passes::raise(std::exchange(graph, {}), options.when_nearly_raised));
   after("inline_gelus", passes::inline_gelus(std::exchange(graph, {})));
-  after("lay_out", passes::lay_out(std::exchange(graph, {}), rules->layout()));
+  after("hoist_products", passes::hoist_products(std::exchange(graph, {})));
+  const passes::Layout layout = passes::layout_with(device.bf16_products, rules->layout(), graph);
+  after("lay_out", passes::lay_out(std::exchange(graph, {}), layout));
   passes::AttentionTakers takers{.library = rules->layout() == passes::Layout::for_cudnn,
                                  .kernel = [&](const ir::AttentionSizes& sizes) {
                                    return options.fuses && rules->attention().takes(sizes);
@@ -58,6 +67,7 @@ ir::Graph run_passes(ir::Graph graph, const schedulers::DeviceDescription& devic
       after("simplify", passes::simplify(graph));
     }
     after("update_sparsely", passes::update_sparsely(std::exchange(graph, {}), rules->costs()));
+    after("grow_concatenations", passes::grow_concatenations(std::exchange(graph, {})));
     after("legalize", passes::legalize(graph));
     after("share_scatters",
           passes::share_scatters(std::exchange(graph, {}), {device.is_gpu(), device.workers}));
@@ -69,6 +79,10 @@ ir::Graph run_passes(ir::Graph graph, const schedulers::DeviceDescription& devic
           passes::reduce_in_memory_order(
               std::exchange(graph, {}), rules->short_run(),
               std::bind_front(&schedulers::DeviceRules::reduction_parts, rules.get())));
+    if (std::ranges::any_of(graph.nodes, is_backward_sum)) {
+      after("simplify", passes::simplify(graph));
+      after("factor_sums", passes::factor_sums(graph));
+    }
     after("split_reductions",
           passes::split_reductions(graph, [&](const passes::ReductionSize& size) {
             return rules->reduction_parts(size);
@@ -82,6 +96,9 @@ ir::Graph run_passes(ir::Graph graph, const schedulers::DeviceDescription& devic
     after("inline_declined_claims", std::move(*inlined));
     takers.library = false;
   }
+  if (device.bf16_products != passes::Bf16Products::none)
+    after("narrow_operands",
+          passes::narrow_operands(std::exchange(graph, {}), device.bf16_products));
   after("store_short_repeats", passes::store_short_repeats(std::exchange(graph, {})));
   if (options.fuses && options.chains_stencils) {
     after("claim_chains", passes::stages::claim_chains(std::exchange(graph, {}), *rules,

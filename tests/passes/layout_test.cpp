@@ -198,5 +198,104 @@ TEST_P(Layout, GradientWithRespectToTheImage) {
   expect_right(network, {small_integers({2, 3, 9, 8})}, weights_of({{16, 3, 3, 3}, {5, 16, 3, 3}}));
 }
 
+/// The gradients of a seeded sum of the network's result, for the image and each weight.
+Network gradients_of(const std::function<Tensor(const Tensor&, const Tensors&)>& network) {
+  return [network](const Tensor& x, const Tensors& w) {
+    Tensors all = w;
+    all.push_back(x);
+    const auto total = [&](const Tensors& given) {
+      const Tensor y = network(given.back(), given);
+      return sum(y * (reshape(arange(y.shape().elements(), y.dtype()), y.shape()) % 3 - 1));
+    };
+    return grad(total)(all);
+  };
+}
+
+TEST_P(Layout, GradientsOfEachKindOfConvolution) {
+  const auto network = [](const Tensor& x, const Tensors& w) {
+    Tensor y = clip(conv2d(x, w[0], {}, {.stride = 2, .padding = 1}), -3.5, 3.5);
+    y = clip(conv2d(y, w[1], {}, {.padding = 1, .groups = 16}), -3.5, 3.5);
+    y = clip(conv2d(y, w[2], {}, {.padding = 2, .dilation = 2, .groups = 2}), -3.5, 3.5);
+    y = clip(conv2d(y, w[3], {}, {.stride = 2, .padding = 1, .groups = 32}), -3.5, 3.5);
+    return conv2d(y, w[4]);
+  };
+  expect_right(
+      gradients_of(network), {small_integers({2, 3, 13, 10})},
+      weights_of({{16, 3, 3, 3}, {16, 1, 3, 3}, {32, 8, 3, 3}, {32, 1, 3, 3}, {5, 32, 1, 1}}));
+}
+
+TEST_P(Layout, ChannelsStayLastThroughGroupsAndShuffles) {
+  const auto network = [](const Tensor& x, const Tensors& w) {
+    const Tensor groups = reshape(conv2d(x, w[0], {}, {.padding = 1}), {2, 4, -1});
+    const Tensor centred = reshape(groups - max(groups, 2, keep_dims), {2, 4, 4, 6, 5});
+    return conv2d(reshape(swapaxes(centred, 1, 2), {2, 16, 6, 5}), w[1]);
+  };
+  expect_right([&](const Tensor& x, const Tensors& w) { return Tensors{network(x, w)}; },
+               {small_integers({2, 3, 6, 5})}, weights_of({{16, 3, 3, 3}, {7, 16, 1, 1}}));
+}
+
+TEST_P(Layout, TapsThatMeetOnlyPaddingStillSpreadAnInfiniteWeight) {
+  const Network network = [](const Tensor& x, const Tensors& w) {
+    return Tensors{conv2d(x, w[0], {}, {.padding = 6, .dilation = 6})};
+  };
+  const Tensors weights = weights_of({{16, 8, 3, 3}});
+  expect_right(network, {small_integers({1, 8, 4, 9})}, weights);
+  const Tensor infinite = with_element(weights[0], {2, 1, 0, 0}, endless);
+  eval({infinite});
+  expect_right(network, {small_integers({1, 8, 4, 9})}, {infinite});
+}
+
+TEST_P(Layout, ConcatenationsThatExtendEachOther) {
+  const auto network = [](const Tensor& x, const Tensors& w) {
+    Tensors features{conv2d(x, w[0])};
+    for (int layer = 1; layer < 5; ++layer)
+      features.push_back(clip(conv2d(relu(concatenate(features, 1)), w[layer]), -3.5, 3.5));
+    return concatenate(features, 1);
+  };
+  const Tensors weights =
+      weights_of({{8, 3, 1, 1}, {4, 8, 1, 1}, {4, 12, 1, 1}, {4, 16, 1, 1}, {4, 20, 1, 1}});
+  const Tensor x = small_integers({2, 3, 7, 9});
+  expect_right([&](const Tensor& image, const Tensors& w) { return Tensors{network(image, w)}; },
+               {x}, weights);
+  expect_right(gradients_of(network), {x}, weights);
+}
+
+TEST_P(Layout, GradientOfANormOverTheChannels) {
+  const auto f = [](const Tensors& given) {
+    const auto total = [](const Tensors& t) {
+      const Tensor y = conv2d(t[0], t[1]);
+      const Tensor centred = y - mean(y, {0, 2, 3}, keep_dims);
+      return sum(sin(centred * rsqrt(mean(square(centred), {0, 2, 3}, keep_dims) + 1) * t[2]));
+    };
+    return grad(total)(given);
+  };
+  EXPECT_TRUE(matches_reference(
+      f, {small_integers({3, 4, 9, 11}), small_integers({24, 4, 1, 1}), small_integers({24, 1, 1})},
+      {.relative = 1e-4, .absolute = 1e-3}));
+}
+
+TEST_P(Layout, ProductsOfARecurrenceAndTheirGradients) {
+  const auto network = [](const Tensor& x, const Tensors& w) {
+    const auto step = [&](const Tensor& state, const Tensor& input) {
+      const Tensor next = clip(linear(input, w[0]) + linear(state, w[1]), -0.5, 0.5);
+      return std::pair(next, next);
+    };
+    return scan(step, zeros({3, 272}, x.device()), x).second;
+  };
+  const Tensors weights = weights_of({{272, 256}, {272, 272}});
+  const Tensor x = small_integers({4, 3, 256});
+  expect_right([&](const Tensor& inputs, const Tensors& w) { return Tensors{network(inputs, w)}; },
+               {x}, weights);
+  expect_right(gradients_of(network), {x}, weights);
+}
+
+TEST_P(Layout, AProductStoresItsRowsInAnotherOrder) {
+  const Network network = [](const Tensor& x, const Tensors& w) {
+    const Tensor windows = reshape(linear(x, w[0]) + 1, {2, 3, 4, 5, 80});
+    return Tensors{swapaxes(windows, 1, 2), swapaxes(linear(reshape(x, {3, 40, 96}), w[0]), 0, 1)};
+  };
+  expect_right(network, {small_integers({120, 96})}, weights_of({{80, 96}}));
+}
+
 }  // namespace
 }  // namespace sinter::tests

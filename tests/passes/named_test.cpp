@@ -250,8 +250,10 @@ TEST(NamedOnTheCpu, AWeightsFileOfVersion1StillFits) {
     };
     const Graph graph = traced_on(network, {batch, 3, 12, 12});
     const Graph given = is_inlined ? in_primitives(graph) : graph;
-    std::vector<targets::aot::Entry> entries = targets::aot::make_entries(
-        {{"run", &frontend::GraphAccess::get(given)}}, passes::Layout::channels_last_with_winograd);
+    std::vector<targets::aot::Entry> entries =
+        targets::aot::make_entries({{"run", &frontend::GraphAccess::get(given)}},
+                                   {.layout = passes::Layout::channels_last_with_winograd,
+                                    .arranged = passes::Arranged::as_in_files});
     return to_string(targets::aot::lay_out_stored_tensors(entries).header.layout);
   };
   for (const bool is_inlined : {false, true}) {

@@ -316,6 +316,25 @@ TEST_P(InOrder, SgdAndAdagradTouchOnlyTheRowsThatWereRead) {
   if (!is_software(device())) expect_sparse_steps(optim::Adagrad{.learning_rate = 0.1});
 }
 
+TEST_P(InOrder, ALazyStepChangesRowsInPlaceUnlessTheOldTableIsHeld) {
+  const int rows = device() == Device::cpu() ? 8191 : 262143;
+  Tensor table = ones({rows, 41}) + 0;
+  const auto step = [&](const Tensor& indices) {
+    table -= 0.25 * grad([&](const Tensor& x) { return sum(take(x, indices, 0)); })(table);
+    eval({table});
+  };
+  const Tensor indices = tensor({2, -1, 2});
+  step(indices);
+  Profiler profiler;
+  step(indices);
+  for (const KernelTime& kernel : profiler.stop().kernels) EXPECT_LT(kernel.bytes, rows);
+  const Tensor held = table;
+  step(indices);
+  EXPECT_TRUE(holds(transpose(take(held, indices, 0))[0], {3}, {0, 0.5, 0}));
+  EXPECT_TRUE(holds(transpose(take(table, indices, 0))[0], {3}, {-0.5, 0.25, -0.5}));
+  EXPECT_EQ(sum(table != 1).item<int>(), 2 * 41);
+}
+
 TEST_P(InOrder, ASparseStepThatIsNotFiniteReachesEveryRow) {
   const int rows = device() == Device::cpu() ? 8191 : 262143;
   Tensor table = ones({rows, 41});

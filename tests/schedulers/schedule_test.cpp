@@ -70,7 +70,7 @@ TEST(Schedules, AReportShowsTheFieldsWithTheValuesOfArguments) {
   const targets::BuiltPlan built = targets::build_plan(frontend::GraphAccess::get(graph), {});
   EXPECT_THAT(built.report.groups.at(0).parameters,
               testing::ElementsAre(Pair("outer_loops", "[10000]"), Pair("inner_loops", "[]"),
-                                   Pair("tasks", "3"), Pair("vector_axis", "0"), Pair("lanes", "4"),
+                                   Pair("tasks", "3"), Pair("vector_axis", "0"), Pair("lanes", "8"),
                                    Pair("strip_length", "4096")));
   EXPECT_THAT(plan_for_gpu(graph).report.groups.at(0).parameters,
               testing::Contains(Pair("vectors", "{axis 0, lanes 4, is_packed true}")));

@@ -6,3 +6,6 @@ foreach(device cpu cuda vulkan)
   set_tests_properties(math_accuracy_${device} PROPERTIES
     ENVIRONMENT SINTER_CACHE_DIR=${PROJECT_BINARY_DIR}/cache SKIP_RETURN_CODE 77)
 endforeach()
+
+add_test(NAME with_bf16_products COMMAND sinter_tests --gtest_filter=Bf16Products.*)
+set_tests_properties(with_bf16_products PROPERTIES ENVIRONMENT SINTER_BF16_PRODUCTS=1)

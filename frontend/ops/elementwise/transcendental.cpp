@@ -27,25 +27,36 @@ Tensor analytic_function(const char* name, Parts (*complex_form)(const Parts&), 
                                : real_function(name, body, x);
 }
 
-/// Exact at the powers of `base`.
-Tensor logarithm(const Tensor& x, double base) {
-  const Tensor rough = log(x) * (1 / std::log(base));
+/// A plan that knows the base needs no logarithm of it.
+Tensor two_to_the(const Tensor& x) {
+  return is_weak(x) ? pow(2, x) : pow(fixed_literal(2, x.dtype()), x);
+}
+
+/// Exact at the powers of 2.
+Tensor binary_logarithm(const Tensor& x) {
+  const Tensor rough = log(x) * std::numbers::log2e;
   const Tensor whole = round(rough);
-  const Tensor power = pow(base, whole);
+  const Tensor power = two_to_the(whole);
   // Where subnormals are flushed, they all equal each other.
-  const Tensor is_power = (power == x) & (power != 0);
-  // A subnormal is too coarse to stand for a power of 10: the nearest to 1e-45 is 1.4e-45.
-  const double least_normal = x.dtype() == f64 ? 0x1p-1022 : 0x1p-126;
-  return corrected(rough,
-                   where(base == 2 ? is_power : is_power & (x >= least_normal), whole, rough));
+  return corrected(rough, where((power == x) & (power != 0), whole, rough));
+}
+
+/// With a power of 2 taken out, the errors are too small to show at the powers of 10.
+Tensor decimal_logarithm(const Tensor& x) {
+  // log10(2) in two parts, the first short enough that its product with an exponent is exact.
+  constexpr double high = 0x1.344p-2;
+  constexpr double low = 0x1.3509f79fef312p-18;
+  const double most = x.dtype() == f64 ? 1022 : 126;
+  const Tensor shift = round(clip(log(abs(stop_gradient(x))) * -std::numbers::log2e, -most, most));
+  return (log(x * two_to_the(shift)) * std::numbers::log10e - shift * low) - shift * high;
 }
 
 Tensor cube_root(const Tensor& x) {
-  const Tensor rough = pow(x, 1.0 / 3);
-  // A third is not exact in binary; one step of Newton's method makes up for that.
   const Tensor is_ordinary = (x > 0) & (x < infinity);
-  return corrected(rough, where(is_ordinary, rough - (rough - x / (rough * rough)) / 3,
-                                where(x == 0, x, rough)));
+  const Tensor inner = where(is_ordinary, x, 1);
+  // The logarithm's error grows with it; one step of Newton's method makes up for that.
+  const Tensor rough = exp(log(inner) * (1.0 / 3));
+  return where(is_ordinary, rough - (rough - inner / (rough * rough)) * (1.0 / 3), sqrt(x));
 }
 
 Tensor other_leg(const Tensor& x) {
@@ -81,21 +92,48 @@ Tensor complement(const Tensor& x) {
   return where(is_tail, 2 * step / pi * far * exp(-square) * terms - pole, 1 - erf(x));
 }
 
+/// Coefficients start with the constant one.
+Tensor power_series(const Tensor& x, const std::vector<double>& coefficients) {
+  Tensor sum = x * coefficients.back();
+  for (std::size_t i = coefficients.size() - 2; i > 0; --i) sum = (sum + coefficients[i]) * x;
+  return sum + coefficients[0];
+}
+
+/// Minimax fits of `erfinv(x) / x` for f32, weighted for relative error.
+Tensor fitted_erfinv(const Tensor& x) {
+  const Tensor spread = -log((1 - x) * (1 + x));
+  const Tensor is_tail = spread > 4;
+  const Tensor centre =
+      power_series(spread, {0.886226892, 0.232014224, 0.0115455817, -0.00232557044, -0.000139653668,
+                            5.39705688e-05, -2.41130266e-07, -8.79731147e-07, 6.84998369e-08});
+  // 4 < spread <= 16
+  const Tensor tail = power_series(
+      sqrt(where(is_tail, spread, 9)) - 3,
+      {2.83297682, 1.00167477, 0.00944603607, -0.0076344097, 0.00568070915, -0.00360652991,
+       0.00150223146, -5.05370081e-05, -0.000324359426, 0.000119039425});
+  return x * where(is_tail, tail, centre);
+}
+
 /// Winitzki's estimate, good to two parts in a thousand, and then Halley's method.
-Tensor positive_erfinv(const Tensor& x) {
+Tensor iterated_erfinv(const Tensor& x) {
   constexpr double a = 0.147;
-  const Tensor inner = where(x < 1, x, 0);
-  const Tensor fixed = stop_gradient(inner);
+  const Tensor fixed = stop_gradient(x);
   const Tensor spread = -(log1p(-fixed) + log1p(fixed));
   const Tensor middle = 2 / (pi * a) - spread / 2;
   Tensor y = where(fixed < 0.01, fixed / (2 * inv_sqrtpi),
                    sqrt(sqrt(middle * middle + spread / a) - middle));
-  for (int step = 0; step < (x.dtype() == f64 ? 3 : 2); ++step) {
-    const Tensor excess = where(fixed > 0.8, (1 - inner) - complement(y), erf(y) - inner);
+  for (int step = 0; step < 3; ++step) {
+    const Tensor excess = where(fixed > 0.8, (1 - x) - complement(y), erf(y) - x);
     const Tensor newton = excess * exp(y * y) / (2 * inv_sqrtpi);
     y = y - newton / (1 + y * newton);
   }
-  return where(x < 1, y, where(x == 1, infinity, full_like(x, not_a_number)));
+  return y;
+}
+
+Tensor positive_erfinv(const Tensor& x) {
+  const Tensor inner = where(x < 1, x, 0);
+  return where(x < 1, x.dtype() == f64 ? iterated_erfinv(inner) : fitted_erfinv(inner),
+               where(x == 1, infinity, full_like(x, not_a_number)));
 }
 
 }  // namespace
@@ -105,18 +143,15 @@ Tensor cbrt(const Operand& x) {
 }
 
 Tensor exp2(const Operand& x) {
-  return analytic_function(
-      "exp2", complex_math::exp2, [](const Tensor& v) { return pow(2, v); }, x);
+  return analytic_function("exp2", complex_math::exp2, two_to_the, x);
 }
 
 Tensor log2(const Operand& x) {
-  return analytic_function(
-      "log2", complex_math::log2, [](const Tensor& v) { return logarithm(v, 2); }, x);
+  return analytic_function("log2", complex_math::log2, binary_logarithm, x);
 }
 
 Tensor log10(const Operand& x) {
-  return analytic_function(
-      "log10", complex_math::log10, [](const Tensor& v) { return logarithm(v, 10); }, x);
+  return analytic_function("log10", complex_math::log10, decimal_logarithm, x);
 }
 
 Tensor tan(const Operand& x) {

@@ -16,15 +16,15 @@ using namespace frontend;
 
 Tensor softmax_like(const Tensor& x, const Axes& axes, bool is_log) {
   const ir::SoftmaxParameters how{resolve_axes(axes, x.shape()), is_log};
-  return composite(is_log ? "log_softmax" : "softmax", {strong(x)}, how,
-                   [&](const std::vector<Tensor>& inputs) {
-                     const Tensor wide = widened(inputs[0]);
-                     const Tensor shifted = wide - exponent_shift(wide, how.axes);
-                     const Tensor weights = exp(shifted);
-                     const Tensor total = sum(weights, how.axes, keep_dims);
-                     return as_dtype(is_log ? shifted - log(total) : weights / total,
-                                     floating_result_dtype(inputs));
-                   });
+  return described_composite(is_log ? "log_softmax" : "softmax", {strong(x)}, how,
+                             [&](const std::vector<Tensor>& inputs) {
+                               const Tensor wide = widened(inputs[0]);
+                               const Tensor shifted = wide - exponent_shift(wide, how.axes);
+                               const Tensor weights = exp(shifted);
+                               const Tensor total = sum(weights, how.axes, keep_dims);
+                               return as_dtype(is_log ? shifted - log(total) : weights / total,
+                                               floating_result_dtype(inputs));
+                             });
 }
 
 }  // namespace

@@ -97,7 +97,7 @@ Tensor means_of_bins(const Tensor& x, const Shape& extents) {
 Tensor frontend::averaged_to(const Tensor& x, const Shape& extents) {
   const ir::PoolingParameters how{.mode = ir::PoolingParameters::Mode::average,
                                   .extents = {extents.begin(), extents.end()}};
-  return composite_if_traced(
+  return described_composite(
       text("adaptive_avg_pool{}d", extents.rank()), {x}, how,
       [&](const std::vector<Tensor>& in) { return means_of_bins(in[0], extents); });
 }

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <limits>
 
-#include "frontend/core/lazy_node.h"
 #include "frontend/core/record.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
@@ -78,18 +77,11 @@ std::array<Tensor, 3> with_common_axes(std::array<Tensor, 3> factors, bool has_g
   return factors;
 }
 
-/// A literal that stays one in a lazy graph too, as those inside a named operation do.
-Tensor setting(double value, DType dtype) {
-  Tensor number = literal(ir::Scalar::of(value, dtype));
-  node_of(number).is_fixed = true;
-  return number;
-}
-
 Tensor scale_for(const Dim& depth, const AttentionOptions& options, DType dtype) {
   const double cap = options.softcap.value_or(1);
-  if (options.scale) return setting(*options.scale / cap, dtype);
+  if (options.scale) return fixed_literal(*options.scale / cap, dtype);
   if (!depth.is_constant()) return as_dtype(rsqrt(max(depth, 1)) / cap, dtype);
-  return setting(1 / std::sqrt(static_cast<double>(max(depth, 1).value())) / cap, dtype);
+  return fixed_literal(1 / std::sqrt(static_cast<double>(max(depth, 1).value())) / cap, dtype);
 }
 
 }  // namespace
@@ -115,18 +107,18 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
   };
 
   at(Role::scale) = scale_for(query.shape(-1), options, wide);
-  if (options.softcap) at(Role::cap) = setting(*options.softcap, wide);
+  if (options.softcap) at(Role::cap) = fixed_literal(*options.softcap, wide);
   if (options.bias.is_defined()) at(Role::bias) = checked(options.bias, "a bias");
   if (options.mask.is_defined() && options.mask.dtype() == boolean) {
     at(Role::mask) = checked(options.mask, "a mask");
-    at(Role::fill) = setting(-std::numeric_limits<double>::infinity(), f32);
+    at(Role::fill) = fixed_literal(-std::numeric_limits<double>::infinity(), f32);
   } else if (options.mask.is_defined()) {
     const Tensor more = checked(options.mask, "a mask");
     Tensor& bias = at(Role::bias);
     bias = bias.is_defined() ? as_dtype(bias, wide) + as_dtype(more, wide) : more;
   }
   if (options.dropout > 0)
-    at(Role::kept) = dropout(broadcast(setting(1, wide), scores), options.dropout);
+    at(Role::kept) = dropout(broadcast(fixed_literal(1, wide), scores), options.dropout);
 
   ir::AttentionParameters how{.has_cap = at(Role::cap).is_defined(),
                               .has_bias = at(Role::bias).is_defined(),

@@ -60,7 +60,7 @@ void check_channels(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 /// `group_norm`, with groups of `run` channels.
 Tensor normalized_in_groups(const char* name, const std::vector<Tensor>& operands,
                             const Dim& groups, const Dim& run, const ir::NormParameters& how) {
-  return composite(name, operands, how, [&](const std::vector<Tensor>& inputs) {
+  return described_composite(name, operands, how, [&](const std::vector<Tensor>& inputs) {
     const Tensor& x = inputs[0];
     const Dim spatial = axes_between(x.shape(), 2, x.rank()).elements();
     const Tensor normal =
@@ -98,8 +98,8 @@ Tensor layer_normalized(const Tensor& x, const std::vector<int>& axes, const Ten
     const Tensor normal = standardized(inputs[0], axes, epsilon).values;
     return as_dtype(scaled_and_shifted(normal, inputs[1], inputs[2]), inputs[0].dtype());
   };
-  return composite("layer_norm", {x, weight, bias},
-                   norm_of(NormMode::layer, weight, bias, epsilon, axes), body);
+  return described_composite("layer_norm", {x, weight, bias},
+                             norm_of(NormMode::layer, weight, bias, epsilon, axes), body);
 }
 
 Tensor rms_normalized(const Tensor& x, const std::vector<int>& axes, const Tensor& weight,
@@ -109,8 +109,8 @@ Tensor rms_normalized(const Tensor& x, const std::vector<int>& axes, const Tenso
     const Tensor normal = wide * rsqrt(mean(wide * wide, axes, keep_dims) + epsilon);
     return as_dtype(scaled_and_shifted(normal, inputs[1], {}), inputs[0].dtype());
   };
-  return composite("rms_norm", {x, weight}, norm_of(NormMode::rms, weight, {}, epsilon, axes),
-                   body);
+  return described_composite("rms_norm", {x, weight},
+                             norm_of(NormMode::rms, weight, {}, epsilon, axes), body);
 }
 
 Tensor p_norm(const Tensor& x, const Axes& axes, double p) {
@@ -168,8 +168,8 @@ Tensor batch_norm(const Operand& x, const Operand& mean, const Operand& variance
     return as_dtype(scaled_by_channel(wide - per_channel(inputs[1], wide), scale, inputs[4]),
                     inputs[0].dtype());
   };
-  return composite("batch_norm", {x, mean, variance, weight, bias},
-                   norm_of(NormMode::batch, weight, bias, epsilon), body);
+  return described_composite("batch_norm", {x, mean, variance, weight, bias},
+                             norm_of(NormMode::batch, weight, bias, epsilon), body);
 }
 
 BatchNormalized batch_norm_training(const Operand& x, const Tensor& weight, const Tensor& bias,

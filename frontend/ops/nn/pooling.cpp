@@ -87,7 +87,7 @@ Sweep rounded_up(Sweep sweep) {
 
 Tensor max_pooled(const Tensor& x, const Sweep& sweep, Ties ties) {
   const Pooling how{.windows = parameters_of(sweep), .shares_ties = ties == Ties::shared};
-  return composite_if_traced(
+  return described_composite(
       text("max_pool{}d", sweep.size()), {x}, how,
       [&](const std::vector<Tensor>& in) { return maxima_of(in[0], sweep, ties); });
 }
@@ -95,7 +95,7 @@ Tensor max_pooled(const Tensor& x, const Sweep& sweep, Ties ties) {
 std::pair<Tensor, Tensor> max_pooled_with_indices(const Tensor& x, const Sweep& sweep, Ties ties) {
   const Pooling how{.windows = parameters_of(sweep), .result = 1};
   return {max_pooled(x, sweep, ties),
-          composite_if_traced(
+          described_composite(
               text("max_pool{}d", sweep.size()), {x}, how,
               [&](const std::vector<Tensor>& in) { return positions_of_maxima(in[0], sweep); })};
 }
@@ -115,9 +115,12 @@ Tensor average_pooled(const Tensor& x, const Sweep& sweep, const Averaging& aver
                     .ceil_mode = averaging.ceil_mode,
                     .count_include_pad = averaging.count_include_pad,
                     .divisor = averaging.divisor.value_or(0)};
-  return composite_if_traced(
-      text("avg_pool{}d", sweep.size()), {x}, how,
-      [&](const std::vector<Tensor>& in) { return averages_of(in[0], sweep, averaging); });
+  const std::string name = text("avg_pool{}d", sweep.size());
+  const auto body = [&](const std::vector<Tensor>& in) {
+    return averages_of(in[0], sweep, averaging);
+  };
+  return averaging.divisor ? composite_if_traced(name, {x}, how, body)
+                           : described_composite(name, {x}, how, body);
 }
 
 Tensor globally_pooled(const Tensor& x, Pooling::Mode mode, double p) {

@@ -3,6 +3,7 @@
 #include "frontend/ops/nn/checks.h"
 #include "frontend/ops/nn/sampling.h"
 #include "frontend/ops/nn/windows.h"
+#include "frontend/ops/support/composite.h"
 #include "frontend/ops/support/promotion.h"
 #include "graph/types/symbolic.h"
 
@@ -64,7 +65,10 @@ Tensor frontend::grid_sampled(const Tensor& x, const Tensor& grid, const GridSam
 
 Tensor grid_sample(const Operand& x, const Operand& grid, const GridSampleOptions& options) {
   const OpCall call("grid_sample", x);
-  return grid_sampled(x, grid, options, NearestRounding::after_mirroring);
+  const Hash settings = hash_of(options.mode, options.padding_mode, options.align_corners);
+  return one_node_if_lazy("grid_sample", {x, grid}, settings, [&](const std::vector<Tensor>& in) {
+    return grid_sampled(in[0], in[1], options, NearestRounding::after_mirroring);
+  });
 }
 
 Tensor affine_grid(const Operand& theta, const Shape& size, const AffineGridOptions& options) {

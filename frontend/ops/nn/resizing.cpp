@@ -259,12 +259,14 @@ Tensor resize(const Tensor& x, const ir::ResizeParameters& how, const Tensor& re
   }
   const auto method =
       how.arithmetic == Resizing::Arithmetic::pytorch ? resize_as_pytorch : resize_as_onnx;
-  // Without scales it has no number that could change, and as one node it can join a chain.
-  const bool has_scales = std::ranges::any_of(how.scales, [](double scale) { return scale != 0; });
-  return (has_scales ? composite_if_traced : composite)(
-      "interpolate", {x, region}, how, [&](const std::vector<Tensor>& in) {
-        return as_dtype(method(in[0], resized_axes(in[0], how, in[1]), how), x.dtype());
-      });
+  const auto body = [&](const std::vector<Tensor>& in) {
+    return as_dtype(method(in[0], resized_axes(in[0], how, in[1]), how), x.dtype());
+  };
+  // A whole scale cannot change without the result's shape, and as one node it can join a chain.
+  const auto is_whole = [](double scale) { return scale == std::floor(scale); };
+  return std::ranges::all_of(how.scales, is_whole)
+             ? described_composite("interpolate", {x, region}, how, body)
+             : composite_if_traced("interpolate", {x, region}, how, body);
 }
 
 }  // namespace frontend

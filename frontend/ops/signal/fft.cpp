@@ -4,7 +4,7 @@
 #include <span>
 
 #include "frontend/ops/signal/resized.h"
-#include "frontend/ops/support/algorithm.h"
+#include "frontend/ops/support/composite.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
 
@@ -42,7 +42,7 @@ Tensor transform(const Tensor& x, Direction direction, Signal signal, const Opti
                                how.gives_reals() ? how.bins() : how.length);
   const Tensor reals =
       how.takes_reals() ? lines : view_as_real(as_dtype(lines, ir::complex_dtype(wide.dtype())));
-  const Tensor result = record_algorithm("fft", {reals}, how, [&](const std::vector<Tensor>& in) {
+  const Tensor result = record_traced_once("fft", {reals}, how, [&](const std::vector<Tensor>& in) {
     return record(ir::Op::fourier, in, how);
   });
   return moveaxis(how.gives_reals() ? result : view_as_complex(result), how.axis, axis);

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "frontend/ops/support/composite.h"
 #include "frontend/ops/support/positions.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
@@ -26,10 +27,7 @@ Tensor with_initial(const Tensor& running, int axis, const RunningOptions& optio
   return pad(running, widths, initial);
 }
 
-}  // namespace
-
-Tensor quantile(const Operand& x, const Operand& fraction, const Axes& axes, KeepDims keep) {
-  const OpCall call("quantile", x);
+Tensor quantile_of(const Tensor& x, const Tensor& fraction, const Axes& axes, KeepDims keep) {
   const std::vector<int> chosen = resolve_axes(axes, x.shape());
   std::vector<int> last(chosen.size());
   std::iota(last.begin(), last.end(), x.rank() - static_cast<int>(chosen.size()));
@@ -37,10 +35,6 @@ Tensor quantile(const Operand& x, const Operand& fraction, const Axes& axes, Kee
   const int kept = x.rank() - static_cast<int>(chosen.size());
   const Dim count = axes_between(moved.shape(), kept, x.rank()).elements();
   if (count == 0) refuse("expected at least one element to reduce, got {}", x.shape());
-  if (const auto known = literal_value(fraction);
-      known && !(known->to_double() >= 0 && known->to_double() <= 1)) {
-    refuse("expected a fraction from 0 to 1, got {}", known->to_double());
-  }
   const Tensor rows = reshaped(moved, {axes_between(moved.shape(), 0, kept).elements(), count});
   const Tensor share = flatten(as_dtype(fraction, f64));
   const Tensor position = share * (count - 1);
@@ -57,9 +51,24 @@ Tensor quantile(const Operand& x, const Operand& fraction, const Axes& axes, Kee
   return as_dtype(reshaped(transpose(result), shape), floating_result_dtype({strong(x)}));
 }
 
+}  // namespace
+
+Tensor quantile(const Operand& x, const Operand& fraction, const Axes& axes, KeepDims keep) {
+  const OpCall call("quantile", x);
+  if (const auto known = literal_value(fraction);
+      known && !(known->to_double() >= 0 && known->to_double() <= 1)) {
+    refuse("expected a fraction from 0 to 1, got {}", known->to_double());
+  }
+  return one_node_if_lazy(
+      "quantile", {strong(x), fraction}, hash_of(resolve_axes(axes, x.shape()), keep),
+      [&](const std::vector<Tensor>& in) { return quantile_of(in[0], in[1], axes, keep); });
+}
+
 Tensor median(const Operand& x, const Axes& axes, KeepDims keep) {
   const OpCall call("median", x);
-  return quantile(x, 0.5, axes, keep);
+  return one_node_if_lazy(
+      "median", {strong(x)}, hash_of(resolve_axes(axes, x.shape()), keep),
+      [&](const std::vector<Tensor>& in) { return quantile_of(in[0], Operand(0.5), axes, keep); });
 }
 
 Tensor nansum(const Operand& x, const Axes& axes, KeepDims keep) {

@@ -14,16 +14,9 @@ using AlgorithmBody = std::function<std::vector<Tensor>(const std::vector<Tensor
 
 /// Records results 0 to `count` - 1 of an algorithm, within a trace or not, so that a device may
 /// hand it to a library. Evaluating one of them evaluates all that are still in use.
-///
-/// `body` must depend on nothing but the name, the parameters, and the types and device of the
-/// operands: it is not traced again for the same ones, unless it makes tables.
+/// Each is recorded by `record_traced_once`.
 std::vector<Tensor> record_algorithm(std::string_view name, const std::vector<Tensor>& operands,
                                      const ir::Parameters& parameters, int count,
                                      const AlgorithmBody& body);
-
-/// The same for the one result that `parameters` name, which `body` gives.
-Tensor record_algorithm(std::string_view name, const std::vector<Tensor>& operands,
-                        const ir::Parameters& parameters,
-                        const std::function<Tensor(const std::vector<Tensor>&)>& body);
 
 }  // namespace sinter::frontend

@@ -15,21 +15,26 @@ using CompositeBody = std::function<Tensor(const std::vector<Tensor>&)>;
 
 /// `record_composite` for functions with optional operands. Undefined ones are left out of the
 /// node, and are undefined again, at the same positions, in what `body` is given.
-inline Tensor composite(std::string_view name, const std::vector<Tensor>& operands,
-                        ir::SharedParameters parameters, const CompositeBody& body) {
-  std::vector<Tensor> present;
-  for (const Tensor& operand : operands) {
-    if (operand.is_defined()) present.push_back(operand);
-  }
-  return record_composite(name, std::move(present), std::move(parameters),
-                          [&](const std::vector<Tensor>& stand_ins) {
-                            std::vector<Tensor> inputs;
-                            inputs.reserve(operands.size());
-                            auto next = stand_ins.begin();
-                            for (const Tensor& operand : operands)
-                              inputs.push_back(operand.is_defined() ? *next++ : Tensor());
-                            return body(inputs);
-                          });
+Tensor composite(std::string_view name, const std::vector<Tensor>& operands,
+                 ir::SharedParameters parameters, const CompositeBody& body);
+
+/// `record_composite` for a `body` that depends on nothing but the name, the parameters, the digest
+/// `settings`, and the types and device of the operands. It is not traced again for the same ones,
+/// unless it makes tables.
+Tensor record_traced_once(std::string_view name, const std::vector<Tensor>& operands,
+                          const ir::Parameters& parameters, const CompositeBody& body,
+                          const Hash& settings = {});
+
+/// `composite` for such a body. The parameters must tell which operands are undefined.
+Tensor described_composite(std::string_view name, const std::vector<Tensor>& operands,
+                           const ir::Parameters& parameters, const CompositeBody& body);
+
+/// For a function of many primitives that is no named operation. A trace gets them as they are, but
+/// lazy evaluation one node, by `record_traced_once`.
+inline Tensor one_node_if_lazy(std::string_view name, const std::vector<Tensor>& operands,
+                               const Hash& settings, const CompositeBody& body) {
+  return context.trace != nullptr ? body(operands)
+                                  : record_traced_once(name, operands, {}, body, settings);
 }
 
 /// For an operation whose name matters only to those who look at a graph. Outside a trace its

@@ -1,5 +1,6 @@
 #include "frontend/ops/support/primitives.h"
 #include "frontend/core/found_sizes.h"
+#include "frontend/core/lazy_node.h"
 
 #include <algorithm>
 #include <numeric>
@@ -120,6 +121,12 @@ bool is_whole(const ir::SliceAttributes& region, const Shape& shape) {
 Tensor sliced(const Tensor& x, ir::SliceAttributes region) {
   if (is_whole(region, x.shape())) return x;
   return record(ir::Op::slice, {x}, std::move(region));
+}
+
+Tensor fixed_literal(double value, DType dtype) {
+  Tensor number = literal(ir::Scalar::of(value, dtype));
+  node_of(number).is_fixed = true;
+  return number;
 }
 
 Tensor iota(const Dim& extent) {

@@ -68,6 +68,8 @@ inline Shape with_extent(Shape shape, int axis, const Dim& extent) {
   return shape;
 }
 Tensor iota(const Dim& extent);
+/// A literal that stays one in a lazy graph too, as those inside a named operation do.
+Tensor fixed_literal(double value, DType dtype);
 /// `x`, tied to `device` if there is one.
 Tensor placed(const Tensor& x, std::optional<Device> device);
 

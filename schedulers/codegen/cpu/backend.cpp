@@ -8,12 +8,13 @@
 namespace sinter::codegen {
 namespace {
 
-std::vector<Halide::Target::Feature> features_of(schedulers::ByteDots dots) {
+std::vector<Halide::Target::Feature> features_of(schedulers::Dots dots) {
   switch (dots) {
-    case schedulers::ByteDots::avx_vnni: return {Halide::Target::AVXVNNI};
-    case schedulers::ByteDots::zen4: return {Halide::Target::AVX512_Zen4};
-    case schedulers::ByteDots::sapphire_rapids: return {Halide::Target::AVX512_SapphireRapids};
-    case schedulers::ByteDots::neon: return {Halide::Target::ARMDotProd};
+    case schedulers::Dots::avx_vnni: return {Halide::Target::AVXVNNI};
+    case schedulers::Dots::zen4: return {Halide::Target::AVX512_Zen4};
+    case schedulers::Dots::sapphire_rapids:
+    case schedulers::Dots::amx: return {Halide::Target::AVX512_SapphireRapids};
+    case schedulers::Dots::neon: return {Halide::Target::ARMDotProd};
     default: return {};
   }
 }
@@ -21,8 +22,7 @@ std::vector<Halide::Target::Feature> features_of(schedulers::ByteDots dots) {
 Halide::Internal::Stmt body_of(const schedulers::KernelSource& source) {
   Code code(Dialect::cpu);
   if (source.system == schedulers::System::windows) code.shun_library_sines();
-  if (source.byte_dots != schedulers::ByteDots::none)
-    code.use_byte_dots(source.byte_dots == schedulers::ByteDots::neon);
+  code.use_dots(source.dots);
   KernelContext context{code, source.kernel};
   int next = 0;
   const auto next_argument = [&] {
@@ -60,7 +60,7 @@ std::string compile_for_cpu(const schedulers::KernelSource& source) {
   const bool is_template = source.user.code.empty() && !source.stages.program;
   Halide::Target target = cpu::target_for(source.architecture, source.system);
   target.set_feature(Halide::Target::NoAsserts, is_template);
-  target.set_features(features_of(source.byte_dots));
+  target.set_features(features_of(source.dots));
   Halide::Module module(source.symbol, target);
   if (is_template) module.set_any_strict_float(true);
   const Halide::Internal::Stmt body =

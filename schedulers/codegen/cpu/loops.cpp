@@ -54,6 +54,22 @@ void for_each_task(const KernelContext& context, const Call& call,
   });
 }
 
+void for_each_block(const KernelContext& context, const Call& call, const TiledAxes& rows,
+                    const TiledAxes& columns,
+                    const std::function<void(const Point&, const std::vector<Value>&)>& body) {
+  KernelContext flattened = context;
+  const auto flatten = [&](int finest, const TiledAxes& axes) {
+    for (int axis = finest - axes.count + 1; axis < finest; ++axis) {
+      flattened.scalars[finest] = flattened.scalars[finest] * context.extent(axis);
+      flattened.scalars[axis] = context.code.index(1);
+    }
+    return TiledAxis{finest, axes.span};
+  };
+  const int last = context.kernel.outer_axes - 1;
+  const std::vector tiled{flatten(last - columns.count, rows), flatten(last, columns)};
+  for_each_task(flattened, call, tiled, body);
+}
+
 Value lanes_below(const Value& offset, const Value& count, int lanes) {
   const Value left = convert(min(count - offset, count.constant(lanes)), Halide::Int(32));
   return ramp(left.constant(0), left.constant(1), lanes) < left;

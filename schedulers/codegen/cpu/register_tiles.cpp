@@ -31,24 +31,14 @@ RegisterTiles::RegisterTiles(const KernelContext& context, const schedulers::cpu
       sums_(code_.memory_at(call.scratch + layout_.sums)) {}
 
 void RegisterTiles::for_each_piece(int grain, const std::function<void(const Piece&)>& body) {
-  KernelContext flattened = context_;
-  const auto flatten = [&](int finest, int count) {
-    for (int axis = finest - count + 1; axis < finest; ++axis) {
-      flattened.scalars[finest] = flattened.scalars[finest] * context_.extent(axis);
-      flattened.scalars[axis] = code_.index(1);
-    }
-  };
-  flatten(row_axes_.finest(), schedule_.row_axes);
-  flatten(column_axis_, schedule_.column_axes);
-  for_each_task(flattened, call_,
-                {{row_axes_.finest(), context_[schedule_.task_rows]},
-                 {column_axis_, context_[schedule_.task_columns]}},
-                [&](const Point& first, const std::vector<Value>& sizes) {
-                  first_ = first;
-                  rows_ = sizes[0];
-                  columns_ = sizes[1];
-                  emit_task(grain, body);
-                });
+  for_each_block(context_, call_, {schedule_.row_axes, context_[schedule_.task_rows]},
+                 {schedule_.column_axes, context_[schedule_.task_columns]},
+                 [&](const Point& first, const std::vector<Value>& sizes) {
+                   first_ = first;
+                   rows_ = sizes[0];
+                   columns_ = sizes[1];
+                   emit_task(grain, body);
+                 });
 }
 
 void RegisterTiles::emit_task(int grain, const std::function<void(const Piece&)>& body) {
@@ -209,7 +199,7 @@ void RegisterTiles::multiply(const Piece& piece, const RightReader& right, const
 void RegisterTiles::epilogue(const Value& first_row, const Value& rows, const Value& panel,
                              const Value& slot) const {
   const int width = schedule_.tile_columns;
-  const int lanes = std::gcd(width, std::min(2 * schedule_.lanes, passes::panel_columns));
+  const int lanes = schedule_.epilogue_lanes;
   const Value count = min(columns_ - panel * width, code_.index(width));
   const auto finish = [&](const Value& column, const Value& mask) {
     const Point start = at_column(first_, panel * width + column);

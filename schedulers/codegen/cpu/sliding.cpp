@@ -62,7 +62,7 @@ class SlidingWindows {
     for (int i = 0; i < count; ++i) sums.emplace_back(zero);
     for_each_inner(context_, first, schedule_.tap_axis, [&](const Point& row) {
       // Padding mostly touches only the ends of a row. An index is linear, so two places tell.
-      const int margin = schedule_.taps / 2;
+      const int margin = schedule_.taps / 2 * schedule_.dilation;
       const Value is_inside =
           count > 1 && !first.mask.is_defined()
               ? both(passes_tests(row, margin), passes_tests(row, length_for(count) - 1 - margin))
@@ -78,10 +78,15 @@ class SlidingWindows {
     }
   }
 
-  int length_for(int count) const { return (count - 1) * schedule_.stride + schedule_.taps; }
-  Evaluator at(const Point& row, int place) const {
-    return {context_, row.with(schedule_.tap_axis, code_.index(place))};
+  int length_for(int count) const {
+    return (count - 1) * schedule_.stride + (schedule_.taps - 1) * schedule_.dilation + 1;
   }
+
+  Evaluator at(const Point& row, int place) const {
+    const Point moved = row.with(line_axis_, row.axes[line_axis_] + place % schedule_.dilation);
+    return {context_, moved.with(schedule_.tap_axis, code_.index(place / schedule_.dilation))};
+  }
+
   Value passes_tests(const Point& row, int place) const {
     Evaluator evaluator = at(row, place);
     Value all;
@@ -100,15 +105,17 @@ class SlidingWindows {
     std::vector<Value> weights;
     for (int place = 0; place < length; ++place) {
       Evaluator evaluator = at(row, place);
-      if (place < schedule_.taps) weights.push_back(factor(evaluator, 1 - side));
+      if (place == std::ssize(weights) * schedule_.dilation && std::ssize(weights) < schedule_.taps)
+        weights.push_back(factor(evaluator, 1 - side));
       for (const ValueId test : edge_tests_) {
         if (place >= margin && place < length - margin)
           evaluator.bind(test, Value(code_, Halide::Internal::const_true()));
       }
-      const Value element = factor(evaluator, side);
       for (int i = 0; i < count; ++i) {
-        const int tap = place - i * schedule_.stride;
-        if (tap < 0 || tap >= schedule_.taps) continue;
+        const int distance = place - i * schedule_.stride;
+        const int tap = distance / schedule_.dilation;
+        if (distance < 0 || distance % schedule_.dilation != 0 || tap >= schedule_.taps) continue;
+        const Value element = factor(evaluator, side);
         sums[i].set(side == 0 ? terms_.add_whole(element, weights[tap], sums[i].get())
                               : terms_.add_whole(weights[tap], element, sums[i].get()));
       }

@@ -70,11 +70,17 @@ class Strip {
     const bool is_apart = schedule_.steps_apart;
     const Value distance = is_apart ? runs : code.index(1);
     const auto take_steps = [&](const Point& start, int count) {
+      std::vector<Evaluator> lines;
+      for (int step = 0; step < count; ++step) {
+        lines.emplace_back(context_, start.with(last, start.axes[last] + distance * step))
+            .start_divisions(schedule_.vector_axis);
+      }
       across(
           [&](const Point& vector, const Value& slot) {
             for (int step = 0; step < count; ++step) {
               Evaluator evaluator =
                   evaluator_at(vector.with(last, start.axes[last] + distance * step), slot);
+              evaluator.keep_divisions(lines[step], schedule_.vector_axis);
               for (const Accumulator& accumulator : accumulators)
                 evaluator.accumulate(accumulator, slot);
               if (sweep.stores) evaluator.store(Level::inner);
@@ -117,9 +123,13 @@ void emit(const KernelContext& context, const schedulers::cpu::Pointwise& schedu
           const Call& call) {
   const TiledAxis strip{schedule.vector_axis, context[schedule.strip_length]};
   for_each_task(context, call, {strip}, [&](const Point& first, const std::vector<Value>& sizes) {
+    Evaluator line(context, first);
+    line.start_divisions(schedule.vector_axis);
     for_each_stored_vector(context, {schedule.vector_axis, schedule.lanes, schedule.streams},
                            Level::outer, first, sizes[0], [&](const Point& vector, const Value&) {
-                             Evaluator(context, vector).store(Level::outer);
+                             Evaluator evaluator(context, vector);
+                             evaluator.keep_divisions(line, schedule.vector_axis);
+                             evaluator.store(Level::outer);
                            });
   });
 }

@@ -31,6 +31,8 @@ void emit(const KernelContext& context, const schedulers::cpu::FarRows& schedule
 void emit(const KernelContext& context, const schedulers::cpu::Matmul& schedule, const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::CodedMatmul& schedule,
           const Call& call);
+void emit(const KernelContext& context, const schedulers::cpu::TileMatmul& schedule,
+          const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::Sliding& schedule, const Call& call);
 void emit(const KernelContext& context, const schedulers::cpu::Unpacking& schedule,
           const Call& call);
@@ -72,6 +74,18 @@ struct TiledAxis {
 /// `tiled`.
 void for_each_task(
     const KernelContext& context, const Call& call, const std::vector<TiledAxis>& tiled,
+    const std::function<void(const Point& first, const std::vector<Value>& sizes)>& body);
+
+/// Neighbouring outer axes, of which a task covers `span` positions in row-major order.
+struct TiledAxes {
+  int count = 1;
+  Value span;
+};
+
+/// The same for the last outer axes, which are a product's rows and columns. In the first point,
+/// the finest axis of each counts through all of them.
+void for_each_block(
+    const KernelContext& context, const Call& call, const TiledAxes& rows, const TiledAxes& columns,
     const std::function<void(const Point& first, const std::vector<Value>& sizes)>& body);
 
 /// Runs `body` over `count` positions of `axis` from `first`: whole vectors, then one masked

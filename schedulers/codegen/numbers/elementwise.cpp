@@ -93,9 +93,12 @@ Value integer_division(Op op, const Value& a, const Value& b) {
   const Value is_zero = equal(b, 0);
   const Value is_minus_one = b.type().is_int() ? equal(b, -1) : is_zero;
   const Value divisor = select(is_zero | is_minus_one, b.constant(1), b);
-  if (op == Op::fmod) return a % divisor;
+  const bool goes_through_floats = a.type().bits() <= 32 && divides_faster_as_floats(a, divisor);
+  if (op == Op::fmod && !goes_through_floats) return a % divisor;
+  const Value quotient = goes_through_floats ? quotient_through_floats(a, divisor) : a / divisor;
+  if (op == Op::fmod) return a - quotient * divisor;
   return select(is_zero, a.constant(0),
-                select(is_minus_one, reinterpret(0 - bits_of(a), a.type()), a / divisor));
+                select(is_minus_one, reinterpret(0 - bits_of(a), a.type()), quotient));
 }
 
 Value integer_power(const Value& base, const Value& exponent) {
@@ -160,6 +163,15 @@ Value extreme(const Value& a, const Value& b, bool is_maximum) {
 }
 
 }  // namespace
+
+bool divides_faster_as_floats(const Value& a, const Value& b) {
+  return a.code().dialect() == Dialect::cpu && std::max(a.lanes(), b.lanes()) > 1;
+}
+
+Value quotient_through_floats(const Value& a, const Value& b) {
+  const Type real = Halide::Float(a.type().bits() <= 16 ? 32 : 64);
+  return convert(convert(a, real) / convert(b, real), a.type());
+}
 
 Value elementwise(Op op, DType from, DType to, const std::vector<Value>& operands) {
   const Value& a = operands.front();

@@ -14,4 +14,9 @@ namespace sinter::codegen {
 /// not depend on what else the kernel computes.
 Value elementwise(ir::Op op, DType from, DType to, const std::vector<Value>& operands);
 
+/// No CPU divides vectors of integers.
+bool divides_faster_as_floats(const Value& a, const Value& b);
+/// `a / b` for integers below 2^53, for which no rounding reaches the next whole number.
+Value quotient_through_floats(const Value& a, const Value& b);
+
 }  // namespace sinter::codegen

@@ -29,10 +29,24 @@ Value add_products(const Expr& a, const Expr& b, const Value& sum) {
   return bits_of(sum.code().let(Reinterpret::make(sums, sum.expr()) + dot));
 }
 
+/// Halide's x86 back end takes a call of this name for the instruction.
+Value add_bf16_products(const Value& a, const Value& b, const Value& sum) {
+  const auto halves = [&](const Value& words) {
+    return cut_into(Halide::BFloat(16), spread(words, sum.lanes()));
+  };
+  using Halide::Internal::Call;
+  return sum.code().let(
+      Call::make(sum.type(), "dot_product", {sum.expr(), halves(a), halves(b)}, Call::Intrinsic));
+}
+
 }  // namespace
 
 Terms::Terms(const Code& code, DType left, DType right)
     : element_(register_type(left)), signed_side_(left == i32 ? 0 : 1) {
+  if (left == u32 && right == u32) {
+    element_ = Halide::Float(32);
+    kind_ = has_bf16(code.dots()) ? Kind::bf16_words : Kind::bf16_halves;
+  }
   if (!ir::are_words(left, right)) return;
   element_ = UInt(32);
   kind_ = code.has_byte_dots() || code.dialect() == Dialect::ptx ? Kind::words
@@ -42,10 +56,14 @@ Terms::Terms(const Code& code, DType left, DType right)
 }
 
 int Terms::parts() const {
+  if (kind_ == Kind::bf16_halves) return 2;
   return kind_ == Kind::pairs ? 2 : kind_ == Kind::bytes ? ir::word_bytes : 1;
 }
 
 Value Terms::part_of(int side, const Value& operand, int part) const {
+  if (kind_ == Kind::bf16_halves)
+    return reinterpret(part == 0 ? bits_of(operand) << 16 : bits_of(operand) & 0xffff0000,
+                       element_);
   const bool is_signed = side == signed_side_;
   if (kind_ == Kind::bytes) {
     return is_signed ? bits_of(reinterpret(operand << (24 - 8 * part), Int(32)) >> 24)
@@ -65,7 +83,9 @@ Value Terms::part_of(int side, const Value& operand, int part) const {
 }
 
 Value Terms::add(const Value& left_part, const Value& right_part, const Value& sum) const {
-  if (kind_ == Kind::floats) return multiply_add(left_part, right_part, sum);
+  if (kind_ == Kind::floats || kind_ == Kind::bf16_halves)
+    return multiply_add(left_part, right_part, sum);
+  if (kind_ == Kind::bf16_words) return add_bf16_products(left_part, right_part, sum);
   if (kind_ == Kind::bytes) return left_part * right_part + sum;
   const Value with_sign = spread(signed_side_ == 0 ? left_part : right_part, sum.lanes());
   const Value without = spread(signed_side_ == 0 ? right_part : left_part, sum.lanes());

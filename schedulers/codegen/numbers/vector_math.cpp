@@ -43,6 +43,24 @@ Scaled scaled_expm1(const Value& finite) {
   return {multiply_add(square, tail, r), exponent};
 }
 
+/// For a CPU, whose `max` and `min` give their second operand where one is NaN.
+Value exp_in_few_steps(const Value& x) {
+  // The sum has twice the biased exponent of each of two factors in its low bits. At the lower
+  // limit those are 0, so masked attention scores meet no subnormal, which is slow on some
+  // processors.
+  const Value offset = x.constant(0x1.8p23 + 254);
+  const Value finite = min(max(x, x.constant(-176)), x.constant(89));
+  const Value shifted = multiply_add(finite, x.constant(std::numbers::log2e), offset);
+  const Value n = shifted - offset;
+  const Value r = multiply_add(n, n.constant(-ln2_high), finite) - n * ln2_low;
+  // |r| <= ln(2) / 2
+  const Value fraction =
+      polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.0416682623, 0.00836867001, 0.00138210237});
+  const Value half = (bits_of(shifted) >> 1) << 23;
+  const Value rest = (bits_of(shifted) << 23) - half;
+  return max(fraction * reinterpret(half, x.type()) * reinterpret(rest, x.type()), x);
+}
+
 /// Past this, two parts of pi/2 no longer reduce an argument exactly enough.
 constexpr double largest_reduced_angle = 1e6;
 
@@ -150,8 +168,8 @@ Value without_library(const std::string& function, const Value& a, const Value& 
 
 Value exp(const Value& x) {
   if (x.code().dialect() == Dialect::ptx) return hardware_exp(x);
+  if (x.code().dialect() == Dialect::cpu) return exp_in_few_steps(x);
   constexpr double underflow = -104;
-  // Masked attention scores land here, and multiplying down to 0 is slow on some CPUs.
   const Value is_above_zero = x > underflow;
   const auto [excess, exponent] =
       scaled_expm1(min(select(is_above_zero, x, x.constant(0)), x.constant(89)));

@@ -137,6 +137,12 @@ class LoopScheduler {
   Dim terms() const { return group_.points(kernel_.outer_axes, kernel_.axes()); }
   Argument argument(const Dim& size) { return {group_.add_scalar(size)}; }
   int lanes_across_columns() const { return group_.dim(axis_) == 1 ? 1 : machine_.lanes; }
+  int vectors_for_math() const {
+    const Dim extent = group_.dim(axis_);
+    const bool fills_them =
+        extent % (2 * machine_.lanes) == 0 || ir::estimate(extent) >= 8 * machine_.lanes;
+    return has_long_chains(kernel_) && fills_them ? 2 : 1;
+  }
 
   Tasks in_strips(auto schedule, const Dim& length) {
     const Dim extent = group_.dim(axis_);
@@ -157,8 +163,9 @@ class LoopScheduler {
 
   Tasks pointwise() {
     leave_tiny_rows();
-    Pointwise schedule{.vector_axis = axis_,
-                       .lanes = machine_.lanes * choices_.choose("vectors", 1, {2})};
+    Pointwise schedule{
+        .vector_axis = axis_,
+        .lanes = machine_.lanes * choices_.choose("vectors", vectors_for_math(), {1, 2})};
     allow_streaming(schedule, Level::outer);
     return in_strips(schedule, choices_.choose("span", pointwise_span, {1024, 16384}));
   }

@@ -5,7 +5,10 @@
 namespace sinter::schedulers::cpu {
 
 Machine::Machine(const DeviceDescription& device)
-    : workers(device.workers), cache_bytes(device.cache_bytes), architecture(device.architecture) {
+    : workers(device.workers),
+      cache_bytes(device.cache_bytes),
+      architecture(device.architecture),
+      dots(device.dots) {
   if (architecture == Architecture::x86_64_avx2) lanes = 8;
   if (architecture == Architecture::x86_64_avx512) lanes = 16;
   if (architecture == Architecture::x86_64_avx512 || architecture == Architecture::aarch64)
@@ -18,6 +21,14 @@ int cost_of_a_point(const passes::Kernel& kernel) {
   for (const passes::Instruction& instruction : kernel.instructions)
     cost += passes::cost_of(instruction);
   return cost;
+}
+
+bool has_long_chains(const passes::Kernel& kernel) {
+  return std::ranges::any_of(kernel.instructions, [](const passes::Instruction& step) {
+    return step.kind == passes::Instruction::Kind::elementwise && step.dtype == f32 &&
+           ir::info(step.op).domain == ir::Domain::floating &&
+           passes::cost_of(step) >= ir::info(ir::Op::exp).cost;
+  });
 }
 
 Dim grain_for(const Dim& work_of_a_task) {

@@ -11,9 +11,13 @@ struct Machine {
   int registers = 16;
   std::int64_t cache_bytes = 0;
   Architecture architecture = Architecture::x86_64;
+  Dots dots = Dots::none;
 
   explicit Machine(const DeviceDescription& device);
 };
+
+/// Whether it has math functions, whose steps wait for each other unless two vectors take turns.
+bool has_long_chains(const passes::Kernel& kernel);
 
 /// In additions.
 int cost_of_a_point(const passes::Kernel& kernel);

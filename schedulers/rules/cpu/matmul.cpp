@@ -1,5 +1,6 @@
 #include "schedulers/rules/cpu/matmul.h"
 
+#include <numeric>
 #include "graph/types/dtype.h"
 #include "passes/fusion/kernel_analysis.h"
 #include "passes/layout/panels.h"
@@ -46,7 +47,7 @@ struct Operands {
     right_is_transposed = passes::lies_across(kernel, right, columns, depth);
     right_is_scattered =
         !right_is_transposed && passes::access_of(kernel, right, columns) == Access::scattered;
-    left_can_stay = kernel[left].is_plain_load() && !ir::is_half(dot.dtype) &&
+    left_can_stay = kernel[left].is_plain_load() && !ir::is_half(kernel[left].dtype) &&
                     (kernel.inner_axes > 1 || left_is_dense);
     left_can_be_packed = has_whole_vectors && !(kernel.inner_axes > 1 && left_is_transposed);
 
@@ -214,6 +215,23 @@ Blocks choose_blocks(const Matmul& schedule, const Sizes& sizes, const Operands&
 
 }  // namespace
 
+bool has_flat_columns(const LoweredGroup& group) {
+  const Kernel& kernel = group.kernel;
+  const int finest = kernel.outer_axes - 1;
+  const auto is_flat = [&](const auto& access) {
+    const bool is_operand = group.stride_along(access.address, kernel.axes() - 1) != 0;
+    return is_operand || group.stride_along(access.address, finest - 1) ==
+                             group.stride_along(access.address, finest) * group.dim(finest);
+  };
+  return group.column_loops == 1 || (std::ranges::all_of(kernel.instructions, is_flat) &&
+                                     std::ranges::all_of(kernel.stores, is_flat));
+}
+
+ProductLayout layout_of_product(const LoweredGroup& group) {
+  const Operands operands(group);
+  return {operands.row_axes, operands.has_whole_vectors, operands.right_is_in_panels};
+}
+
 std::optional<passes::Refusal> refuse_matmul(const LoweredGroup& group) {
   const Operands operands(group);
   const bool is_split = group.kernel.inner_axes > 1;
@@ -247,6 +265,11 @@ ScheduledKernel schedule_matmul(LoweredGroup& group, const Machine& machine, Cho
                   .column_axes = group.column_loops,
                   .reads_panels = operands.right_is_in_panels};
   choose_tile(schedule, sizes, machine, choices);
+  schedule.epilogue_lanes =
+      std::gcd(schedule.tile_columns, std::min(2 * schedule.lanes, passes::panel_columns));
+  if (has_long_chains(kernel) && has_flat_columns(group) && columns % (2 * schedule.lanes) == 0 &&
+      schedule.tile_columns % (2 * schedule.lanes) == 0)
+    schedule.epilogue_lanes = 2 * schedule.lanes;
   const std::optional<Shifts> shifts = find_shifts(group);
   if (shifts) {
     choose_for_codes(schedule, *shifts, operands, choices);

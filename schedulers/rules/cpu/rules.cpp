@@ -5,7 +5,9 @@
 #include "schedulers/rules/cpu/in_order.h"
 #include "schedulers/rules/cpu/loops.h"
 #include "schedulers/rules/cpu/matmul.h"
+#include "schedulers/rules/cpu/pairs.h"
 #include "schedulers/rules/cpu/sliding.h"
+#include "schedulers/rules/cpu/tile_matmul.h"
 #include "schedulers/rules/cpu/unpacking.h"
 
 namespace sinter::schedulers {
@@ -20,10 +22,15 @@ class CpuRules final : public DeviceRules {
       : machine_(device), attention_(machine_), winograd_(device.winograd) {}
 
   Costs costs() const override {
-    return {1e-6, 1e10 * machine_.workers, 3e9 * machine_.lanes * machine_.workers};
+    // Between the caches' rate and memory's, which does not grow with the workers for long.
+    const double bytes_per_second =
+        std::min(25e9 * machine_.workers, 40e9 + 8e9 * machine_.workers);
+    return {1e-6, bytes_per_second, 3e9 * machine_.lanes * machine_.workers};
   }
   std::optional<passes::Refusal> refuse(const LoweredGroup& group) const override {
-    return passes::find_dot(group.kernel) == passes::none ? std::nullopt : refuse_matmul(group);
+    if (passes::find_dot(group.kernel) == passes::none) return std::nullopt;
+    std::optional<passes::Refusal> refusal = refuse_matmul(group);
+    return refusal && in_pairs(group, machine_) ? std::nullopt : refusal;
   }
   passes::Layout layout() const override {
     return winograd_ ? passes::Layout::channels_last_with_winograd : passes::Layout::channels_last;
@@ -54,6 +61,9 @@ class CpuRules final : public DeviceRules {
 
   std::variant<ScheduledKernel, LibraryMatmul> schedule(LoweredGroup& group,
                                                         Choices& choices) const override {
+    if (std::optional<LoweredGroup> paired = in_pairs(group, machine_)) group = std::move(*paired);
+    if (std::optional<ScheduledKernel> tiles = schedule_tile_matmul(group, machine_, choices))
+      return *tiles;
     if (std::optional<ScheduledKernel> unpacking = schedule_unpacking(group, machine_, choices))
       return *unpacking;
     if (passes::find_dot(group.kernel) != passes::none)

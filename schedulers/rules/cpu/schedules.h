@@ -197,9 +197,11 @@ struct Matmul {
   bool packs_left = false;
   /// The steps of the depth in one turn of its loop.
   int steps_together = 1;
+  int epilogue_lanes = 1;
 
   static void fields(auto& self, auto&& field) {
     field("lanes", self.lanes);
+    field("epilogue_lanes", self.epilogue_lanes);
     field("tile_rows", self.tile_rows);
     field("tile_columns", self.tile_columns);
     field("panel_depth", self.panel_depth);
@@ -232,6 +234,40 @@ struct CodedMatmul {
   }
 };
 
+/// A product of words in AMX's tiles, which are 16 rows of 16 words or sums. A task is a block of
+/// the result, over the whole depth.
+struct TileMatmul {
+  static constexpr std::string_view name = "tile_matmul";
+  static constexpr int side = 16;
+  /// The sums are one or two tiles high, and two wide.
+  static constexpr int strip_columns = 2 * side;
+  int band_rows = 2 * side;
+  int piece_depth = 0;
+  Argument task_rows;
+  Argument task_columns;
+  int row_axes = 1;  ///< As in `Matmul`, as are the next two.
+  int column_axes = 1;
+  bool reads_panels = false;
+  /// The last loop of the depth is no multiple of a tile's side, and there are others.
+  bool has_ragged_runs = false;
+  /// Of the epilogue, and whether the columns are a multiple of them.
+  int lanes = side;
+  bool has_whole_vectors = false;
+
+  static void fields(auto& self, auto&& field) {
+    field("band_rows", self.band_rows);
+    field("piece_depth", self.piece_depth);
+    field("task_rows", self.task_rows);
+    field("task_columns", self.task_columns);
+    field("row_axes", self.row_axes);
+    field("column_axes", self.column_axes);
+    field("reads_panels", self.reads_panels);
+    field("has_ragged_runs", self.has_ragged_runs);
+    field("lanes", self.lanes);
+    field("has_whole_vectors", self.has_whole_vectors);
+  }
+};
+
 /// A window's elements times weights, summed for each channel, as in a depthwise convolution.
 /// Neighbours along the axis before the channels share what their windows have in common. A task is
 /// a strip of the channels of `task_lines` such positions.
@@ -244,6 +280,7 @@ struct Sliding {
   int tap_axis = 0;
   int taps = 0;
   int stride = 1;
+  int dilation = 1;  ///< Only with a stride of 1.
   /// The positions whose sums are in registers at one time.
   int together = 1;
   Argument strip_length;
@@ -255,6 +292,7 @@ struct Sliding {
     field("tap_axis", self.tap_axis);
     field("taps", self.taps);
     field("stride", self.stride);
+    field("dilation", self.dilation);
     field("together", self.together);
     field("strip_length", self.strip_length);
     field("task_lines", self.task_lines);

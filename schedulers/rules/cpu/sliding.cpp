@@ -31,18 +31,18 @@ const Instruction* only_product_of(const Kernel& kernel) {
              : nullptr;
 }
 
-/// Whether a step along `line_axis` does to `value` what `stride` steps along `tap_axis` do, and
-/// all its loads have neighbouring channels.
-bool slides(const LoweredGroup& group, ValueId value, int line_axis, int tap_axis, int stride) {
+/// Whether a step along `coarse` does to `value` what `steps` along `fine` do, and all its loads
+/// have neighbouring channels.
+bool slides(const LoweredGroup& group, ValueId value, int coarse, int fine, int steps) {
   const Kernel& kernel = group.kernel;
   std::vector<bool> is_needed(value + 1);
   is_needed[value] = true;
   for (ValueId id = value; id >= 0; --id) {
     if (!is_needed[id]) continue;
     const passes::Address& address = kernel[id].address;
-    const Dim across = group.stride_along(address, line_axis + 1);
+    const Dim across = group.stride_along(address, kernel.outer_axes - 1);
     if (address.is_computed() || (across != 0 && across != 1) ||
-        group.stride_along(address, line_axis) != group.stride_along(address, tap_axis) * stride)
+        group.stride_along(address, coarse) != group.stride_along(address, fine) * steps)
       return false;
     kernel[id].for_each_source([&](ValueId source) { is_needed[source] = true; });
   }
@@ -66,6 +66,10 @@ std::optional<Sliding> find_window(const LoweredGroup& group, const Instruction&
          ++stride) {
       if (slides(group, term.operands[side], line_axis, axis, stride))
         return Sliding{.image_side = side, .tap_axis = axis, .taps = taps, .stride = stride};
+    }
+    for (int dilation = 2; taps * dilation <= most_taps && dilation <= longest_slide; ++dilation) {
+      if (slides(group, term.operands[side], axis, line_axis, dilation))
+        return Sliding{.image_side = side, .tap_axis = axis, .taps = taps, .dilation = dilation};
     }
   }
   return std::nullopt;

@@ -69,6 +69,12 @@ std::variant<LibraryMatmul, passes::Refusal> match_library_matmul(
   const auto right = match_operand(group, kernel[dot].operands[1], depth_axis, column_axis);
   if (row_axis > 1 || !left || !right)
     return passes::Refusal{"cuBLASLt does not take the layout of an operand"};
+  const passes::Address& result = kernel.stores[0].address;
+  for (int axis = 0; axis < column_axis; ++axis) {
+    if (result.is_computed() || (group.dim(axis) != 1 && group.stride_along(result, axis) !=
+                                                             group.points(axis + 1, depth_axis)))
+      return no_epilogue;
+  }
   LibraryMatmul matmul{kernel[dot].dtype,
                        group.points(0, row_axis),
                        group.dim(row_axis),

@@ -79,8 +79,8 @@ uint8_t choose_variant() {
   const uint32_t present = last == 0 ? 0 : static_cast<uint32_t>(detect_cpu_level());
   if (present < first) return unsupported;
   const uint32_t level = present < last ? present : last;
-  const auto dots = static_cast<uint32_t>(detect_byte_dots(static_cast<CpuLevel>(level)));
-  return static_cast<uint8_t>((level - first) * byte_dots_count + dots);
+  const Dots dots = detect_dots(static_cast<CpuLevel>(level), description().uses_tiles != 0);
+  return static_cast<uint8_t>((level - first) * dots_count + static_cast<uint32_t>(dots));
 }
 
 /// Which of a function's programs suits this processor.

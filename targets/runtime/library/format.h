@@ -62,12 +62,13 @@ struct VulkanNeeds {
 
 struct Description {
   /// For each function, a `StoredProgram` for each of `levels` values of `CpuLevel`, from
-  /// `first_level` on, and within that for each `ByteDots`. The last level that the processor has
+  /// `first_level` on, and within that for each `Dots`. The last level that the processor has
   /// is used.
   uint64_t programs = 0;
   uint32_t first_level = 0;
   uint32_t levels = 1;
   uint64_t workers = 1;
+  uint64_t uses_tiles = 0;  ///< Not 0 if any kernel uses AMX.
   /// Follows a call that fails with `has_written_state`.
   StoredProgram mark_state_lost;
   uint64_t embedded_weights = 0;

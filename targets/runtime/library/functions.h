@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/runtime/byte_dots.h"
+#include "targets/runtime/detect_dots.h"
 #include "targets/runtime/interpreter.h"
 #include "targets/runtime/library/format.h"
 
@@ -38,7 +38,7 @@ static const T* stored_at(uint64_t place) {
 
 static inline const StoredProgram& program_of(int function, uint32_t variant = 0) {
   return stored_at<StoredProgram>(
-      description().programs)[function * description().levels * byte_dots_count + variant];
+      description().programs)[function * description().levels * dots_count + variant];
 }
 
 /// The C context, member by member.
