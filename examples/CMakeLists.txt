@@ -1,17 +1,23 @@
 find_package(CLI11 2 REQUIRED)
 find_path(SINTER_PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
 find_library(SINTER_PCRE2_LIBRARY pcre2-8 REQUIRED)
+find_path(SINTER_UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+find_library(SINTER_UTF8PROC_LIBRARY utf8proc REQUIRED)
 
-# Programs link it with the shared library, and tests with the library's objects, so it takes only
+# Programs link these with the shared library, and tests with the library's objects, so they take only
 # the headers here.
-add_library(sinter_gpt2 STATIC gpt2/decoder.cpp gpt2/files.cpp gpt2/model.cpp gpt2/perplexity.cpp
-                               gpt2/quantized.cpp gpt2/tokenizer.cpp gpt2/utf8_stream.cpp
+add_library(sinter_text STATIC text/files.cpp text/tokenizer.cpp text/utf8_stream.cpp text/vocabulary.cpp)
+target_include_directories(sinter_text
+  PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include
+  PRIVATE ${SINTER_PCRE2_INCLUDE_DIR} ${SINTER_UTF8PROC_INCLUDE_DIR})
+target_link_libraries(sinter_text PRIVATE sinter_warnings fmt::fmt nlohmann_json::nlohmann_json
+                                          ${SINTER_PCRE2_LIBRARY} ${SINTER_UTF8PROC_LIBRARY})
+sinter_join_by_folder(sinter_text)
+
+add_library(sinter_gpt2 STATIC gpt2/decoder.cpp gpt2/model.cpp gpt2/perplexity.cpp gpt2/quantized.cpp
                                gpt2/weights.cpp)
-target_include_directories(sinter_gpt2
-  PRIVATE ${PROJECT_SOURCE_DIR}/include ${SINTER_PCRE2_INCLUDE_DIR}
-  INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sinter_gpt2
-  PRIVATE sinter_warnings fmt::fmt nlohmann_json::nlohmann_json ${SINTER_PCRE2_LIBRARY})
+  PUBLIC sinter_text PRIVATE sinter_warnings fmt::fmt nlohmann_json::nlohmann_json)
 sinter_join_by_folder(sinter_gpt2)
 
 add_executable(gpt2 gpt2/main.cpp)

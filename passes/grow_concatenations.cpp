@@ -35,7 +35,7 @@ std::size_t shared_operands(const ir::Graph& graph, NodeId earlier, const ir::No
 }
 
 /// What reads a link must be done before the next is written, or that would need a copy of it all.
-std::vector<Chain> find_chains(const ir::Graph& graph) {
+std::vector<Chain> find_chains(const ir::Graph& graph, bool is_in_place) {
   constexpr std::size_t least_links = 3;
   const std::vector<NodeId> last_use = ir::last_uses(graph);
   std::vector<Chain> chains;
@@ -46,8 +46,9 @@ std::vector<Chain> find_chains(const ir::Graph& graph) {
     const auto known = starting_with.find(node.operands[0]);
     std::size_t number = known != starting_with.end() ? known->second : chains.size();
     const NodeId last = number < chains.size() ? chains[number].back().node : ir::no_node;
-    const std::size_t shared =
-        last != ir::no_node && last_use[last] <= id ? shared_operands(graph, last, node) : 0;
+    const std::size_t shared = last != ir::no_node && (!is_in_place || last_use[last] <= id)
+                                   ? shared_operands(graph, last, node)
+                                   : 0;
     if (shared == 0) {
       number = chains.size();
       chains.emplace_back();
@@ -62,12 +63,11 @@ std::vector<Chain> find_chains(const ir::Graph& graph) {
 }  // namespace
 
 ir::Graph grow_concatenations(ir::Graph graph) {
-  // A gradient reads each link again at the end.
-  if (std::ranges::count(graph.nodes, Op::concatenate, &ir::Node::op) < 2 ||
-      std::ranges::any_of(graph.nodes,
-                          [](const ir::Node& node) { return node.origin.is_backward; }))
-    return graph;
-  const std::vector<Chain> chains = find_chains(graph);
+  if (std::ranges::count(graph.nodes, Op::concatenate, &ir::Node::op) < 2) return graph;
+  // A gradient reads each link again at the end, so there each is a copy of the last, and more.
+  const bool is_in_place = std::ranges::none_of(
+      graph.nodes, [](const ir::Node& node) { return node.origin.is_backward; });
+  const std::vector<Chain> chains = find_chains(graph, is_in_place);
   std::map<NodeId, std::pair<std::size_t, std::size_t>> links;
   for (std::size_t number = 0; number < chains.size(); ++number) {
     for (const Link& link : chains[number]) links[link.node] = {number, link.shared};
@@ -81,6 +81,12 @@ ir::Graph grow_concatenations(ir::Graph graph) {
         const ir::TensorType& type = graph[chains[number].back().node].type;
         const int axis = axis_of(graph[id]);
         NodeId& whole = wholes[number];
+        if (!is_in_place) {
+          Nodes parts = shared == 0 ? Nodes() : Nodes{whole};
+          for (const NodeId part : part_of(graph[id].operands, shared))
+            parts.push_back(renamed[part]);
+          return whole = builder.add(Op::concatenate, parts, graph[id].attributes);
+        }
         if (shared == 0) whole = builder.full(type, 0);
         Dim filled = 0;
         for (std::size_t i = 0; const NodeId part : graph[id].operands) {

@@ -23,11 +23,14 @@ constexpr std::size_t max_fused_parts = 6;
 
 NodeId multiply_and_sum(Builder& builder, const ir::TensorType& result, NodeId left, NodeId right) {
   const int rank = result.shape.rank();
+  // The terms lie as a layer's weight [out, in] does, if that is what the right operand is.
+  const bool is_by_rows = is_transposition(builder.graph()[unrepeated(builder.graph(), right)]);
+  if (is_by_rows) right = builder.transposed(right);
   Shape left_shape = builder.shape(left);
   Shape right_shape = builder.shape(right);
   Shape terms = left_shape;
-  terms.push_back(right_shape[rank - 1]);
-  left_shape.push_back(1);
+  terms.insert(is_by_rows ? rank - 1 : rank, result.shape[rank - 1]);
+  left_shape.insert(is_by_rows ? rank - 1 : rank, 1);
   right_shape.insert(rank - 2, 1);
   const auto spread = [&](NodeId operand, const Shape& shape) {
     const NodeId wide = builder.cast(operand, ir::compute_dtype(builder.dtype(operand)));
@@ -35,7 +38,8 @@ NodeId multiply_and_sum(Builder& builder, const ir::TensorType& result, NodeId l
   };
   const NodeId first = spread(left, left_shape);
   const NodeId products = multiply_terms(builder, first, spread(right, right_shape));
-  return builder.cast(builder.reduce(ir::Reduction::sum, products, {rank - 1}), result.dtype);
+  return builder.cast(builder.reduce(ir::Reduction::sum, products, {is_by_rows ? rank : rank - 1}),
+                      result.dtype);
 }
 
 /// Whether there are many products, each of which would leave most of a template's tile empty.

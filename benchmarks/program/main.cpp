@@ -26,17 +26,18 @@ Work work_for(const Json& request, const Inputs& inputs) {
 /// What benchmarks/driver/check_gpt2.py compares.
 Json check_gpt2(const Json& request) {
   const std::string folder = request.at("folder");
-  const gpt2::Tokenizer tokenizer(folder);
+  const examples::Tokenizer tokenizer(folder);
   Json answer;
   for (const Json& text : request.at("texts")) {
     answer["encoded"].push_back(tokenizer.encode(text.get<std::string>()));
   }
   const gpt2::Model model = gpt2::load_model(folder);
-  const std::vector<gpt2::Token> prompt = tokenizer.encode(request.at("prompt").get<std::string>());
-  std::vector<gpt2::Token> tokens = prompt;
+  const std::vector<examples::Token> prompt =
+      tokenizer.encode(request.at("prompt").get<std::string>());
+  std::vector<examples::Token> tokens = prompt;
   gpt2::Decoder decoder(model);
   gpt2::generate(decoder, prompt, {.most_tokens = request.at("count")},
-                 [&](gpt2::Token token) { tokens.push_back(token); });
+                 [&](examples::Token token) { tokens.push_back(token); });
   answer["tokens"] = tokens;
   sn::save_safetensors(request.at("logits_file").get<std::string>(),
                        {{"logits", gpt2::forward(model, sn::tensor(tokens, {1, tokens.size()}))}});

@@ -64,17 +64,17 @@ Work gpt2_backward(const gpt2::Model& model, const Tensor& tokens, const Tensor&
 
 Work gpt2_decode(const gpt2::Model& model, const Tensor& prompt, const Tensor& following) {
   const auto decoder = std::make_shared<gpt2::Decoder>(model);
-  const auto generating = [&](const std::vector<gpt2::Token>& rest) -> Call {
-    return [decoder, first = prompt.to_vector<gpt2::Token>(), rest] {
+  const auto generating = [&](const std::vector<examples::Token>& rest) -> Call {
+    return [decoder, first = prompt.to_vector<examples::Token>(), rest] {
       Tensor logits = decoder->start(first);
-      for (const gpt2::Token token : rest) {
-        sn::argmax(logits).item<gpt2::Token>();
+      for (const examples::Token token : rest) {
+        sn::argmax(logits).item<examples::Token>();
         logits = decoder->step(token);
       }
       return Tensors{logits};
     };
   };
-  const std::vector<gpt2::Token> tokens = following.to_vector<gpt2::Token>();
+  const std::vector<examples::Token> tokens = following.to_vector<examples::Token>();
   return {generating(tokens), generating({tokens.at(0)})};
 }
 

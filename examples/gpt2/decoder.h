@@ -4,10 +4,12 @@
 #include <functional>
 #include <vector>
 
+#include "examples/text/tokenizer.h"
 #include "model.h"
-#include "tokenizer.h"
 
 namespace gpt2 {
+
+using examples::Token;
 
 /// Runs one text through a model, a token at a time. Two plans serve every length and position.
 class Decoder {

@@ -8,9 +8,9 @@
 #include <iostream>
 
 #include "decoder.h"
-#include "files.h"
+#include "examples/text/files.h"
+#include "examples/text/utf8_stream.h"
 #include "perplexity.h"
-#include "utf8_stream.h"
 
 namespace {
 
@@ -48,19 +48,20 @@ void print_stats(Clock::time_point start, const std::vector<Clock::time_point>& 
              stats.kernels_compiled, stats.kernels_loaded, stats.kernels_launched);
 }
 
-gpt2::Model load(const Options& options, const gpt2::Tokenizer& tokenizer) {
+gpt2::Model load(const Options& options, const examples::Tokenizer& tokenizer) {
   gpt2::Model model = gpt2::load_model(options.folder);
   if (options.format.bits == 0) return model;
   std::vector<sn::Tensor> samples;
   if (!options.calibration_file.empty())
-    samples =
-        gpt2::windows_of(tokenizer.encode(gpt2::read_text(options.calibration_file)), model.config);
+    samples = gpt2::windows_of(tokenizer.encode(examples::read_text(options.calibration_file)),
+                               model.config);
   return gpt2::quantized(model, options.format, samples,
                          options.spares_embedding ? sn::Quantization{8, 32} : options.format);
 }
 
-void print_perplexity(const Options& options, const gpt2::Tokenizer& tokenizer) {
-  const std::vector<gpt2::Token> text = tokenizer.encode(gpt2::read_text(options.perplexity_file));
+void print_perplexity(const Options& options, const examples::Tokenizer& tokenizer) {
+  const std::vector<examples::Token> text =
+      tokenizer.encode(examples::read_text(options.perplexity_file));
   fmt::print("perplexity {:.3f} over {} tokens\n", gpt2::perplexity(load(options, tokenizer), text),
              text.size());
 }
@@ -68,20 +69,21 @@ void print_perplexity(const Options& options, const gpt2::Tokenizer& tokenizer) 
 void run(const Options& options) {
   const Clock::time_point start = Clock::now();
   if (!options.device.empty()) sn::set_default_device(sn::Device(options.device));
-  const gpt2::Tokenizer tokenizer(options.folder);
+  const examples::Tokenizer tokenizer(options.folder);
   if (!options.perplexity_file.empty()) return print_perplexity(options, tokenizer);
-  std::vector<gpt2::Token> prompt = tokenizer.encode(options.prompt);
+  std::vector<examples::Token> prompt = tokenizer.encode(options.prompt);
   gpt2::Decoder decoder(load(options, tokenizer));
   // In training, this token came before each new text.
   if (prompt.empty()) prompt.push_back(decoder.config().end_token);
 
-  gpt2::Utf8Stream text;
+  examples::Utf8Stream text;
   std::vector<Clock::time_point> arrivals;
-  const gpt2::Stop stop = gpt2::generate(decoder, prompt, options.generate, [&](gpt2::Token token) {
-    if (arrivals.empty()) std::cout << options.prompt;
-    arrivals.push_back(Clock::now());
-    std::cout << text.push(tokenizer.bytes_of(token)) << std::flush;
-  });
+  const gpt2::Stop stop =
+      gpt2::generate(decoder, prompt, options.generate, [&](examples::Token token) {
+        if (arrivals.empty()) std::cout << options.prompt;
+        arrivals.push_back(Clock::now());
+        std::cout << text.push(tokenizer.bytes_of(token)) << std::flush;
+      });
   if (arrivals.empty()) std::cout << options.prompt;
   std::cout << text.finish() << '\n' << std::flush;
   if (!std::cout) throw sn::Error("cannot write to standard output");

@@ -2,10 +2,12 @@
 
 #include <vector>
 
+#include "examples/text/tokenizer.h"
 #include "model.h"
-#include "tokenizer.h"
 
 namespace gpt2 {
+
+using examples::Token;
 
 /// `text` cut into tokens [1, length] that fill the model's context, each after an end token. It is
 /// an error if there is no text.

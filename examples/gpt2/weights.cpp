@@ -2,14 +2,14 @@
 
 #include <nlohmann/json.hpp>
 
-#include "files.h"
+#include "examples/text/files.h"
 #include "model.h"
 
 namespace gpt2 {
 namespace {
 
 Config read_config(const std::filesystem::path& path) {
-  const nlohmann::json json = read_json_object(path);
+  const nlohmann::json json = examples::read_json_object(path);
   const auto refuse = [&](const std::string& cause) {
     throw sn::Error(fmt::format("'{}': {}", path.string(), cause));
   };

@@ -9,8 +9,8 @@
 #include <fstream>
 #include <iostream>
 
-#include "examples/gpt2/utf8_stream.h"
 #include "examples/support/command_line.h"
+#include "examples/text/utf8_stream.h"
 
 namespace {
 
@@ -107,7 +107,7 @@ void sample(const Gpt& model, const Options& options) {
   // does.
   std::string text = options.prompt;
   if (text.empty()) text += static_cast<char>(std::ifstream(options.text).get());
-  gpt2::Utf8Stream stream;
+  examples::Utf8Stream stream;
   std::cout << stream.push(text);
   // The cache holds the text from `first` up to `seen`. Once full, it starts again from the middle.
   std::int64_t first = 0;

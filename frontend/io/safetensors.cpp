@@ -44,6 +44,11 @@ Safetensors all_on(std::optional<Device> device, Safetensors file) {
 }  // namespace
 
 const Tensor& Safetensors::at(const std::string& name) const {
+  return frontend::tensor_named(tensors, name);
+}
+
+const Tensor& frontend::tensor_named(const std::map<std::string, Tensor>& tensors,
+                                     const std::string& name) {
   if (const auto found = tensors.find(name); found != tensors.end()) return found->second;
   if (tensors.empty()) fail("there is no tensor named '{}': the file has none", name);
   const auto nearest =

@@ -9,6 +9,7 @@
 #include "frontend/io/owned_tensors.h"
 #include "frontend/nn/modules.h"
 #include "frontend/nn/quantize.h"
+#include "frontend/quantize/format.h"
 #include "frontend/quantize/matrix.h"
 #include "graph/support/fail.h"
 
@@ -130,7 +131,8 @@ void own_what_is_taken(TreeView tree, Safetensors& file, const LoadOptions& opti
   for (const std::string& matrix : frontend::quantized_names_in(file)) {
     const std::string codes = frontend::joined_name(matrix, "codes");
     if (!is_wanted(options, renamed(codes, options), file.at(codes))) continue;
-    for (const char* part : {"codes", "scales", "input_scales"})
+    quantized_parts.insert(frontend::joined_name(matrix, "input_scales"));
+    for (const auto& [part, member] : frontend::row_parts)
       quantized_parts.insert(frontend::joined_name(matrix, part));
   }
   frontend::own_on(device.value_or(Device::cpu()), file,
@@ -201,13 +203,21 @@ LoadReport load_weights(TreeRef tree, const std::filesystem::path& path,
                         const LoadOptions& options) {
   Safetensors file = is_pytorch(path) ? load_pytorch(path, Device::cpu()) : map_safetensors(path);
   if (!options.map) own_what_is_taken(tree, file, options);
+  try {
+    return load_weights(tree, file, options);
+  } catch (const Error& error) {
+    fail("'{}': {}", path.string(), error.what());
+  }
+}
+
+LoadReport load_weights(TreeRef tree, const Safetensors& file, const LoadOptions& options) {
   Undo undo;
   try {
     adopt_formats(tree, file, options, undo);
     return load_state_dict(tree, file.tensors, options);
-  } catch (const Error& error) {
+  } catch (...) {
     for (; !undo.empty(); undo.pop_back()) undo.back()();
-    fail("'{}': {}", path.string(), error.what());
+    throw;
   }
 }
 

@@ -3,8 +3,6 @@
 #include <sinter/ops/indexing.h>
 #include <sinter/ops/manipulation.h>
 
-#include <bit>
-
 #include "frontend/quantize/format.h"
 #include "graph/support/fail.h"
 
@@ -36,25 +34,6 @@ void check_part(const char* name, const Tensor& part, DType dtype, const Shape& 
 
 }  // namespace
 
-void frontend::check_format(const char* function, const Quantization& format, bool is_calibrated) {
-  constexpr std::int64_t longest_block = 1 << 16;
-  if (format.bits != 8 && format.bits != 4)
-    fail("{}: expected 8 or 4 bits, got {}", function, format.bits);
-  if (format.dynamic && is_calibrated)
-    fail("{}: a dynamic format finds the range of each input itself, and takes no calibration",
-         function);
-  if (format.block == per_channel) return;
-  if (format.block < codes_in_a_run || format.block > longest_block ||
-      !std::has_single_bit(static_cast<std::uint64_t>(format.block))) {
-    fail("{}: expected a block that is per_channel or a power of two from {} to {}, got {}",
-         function, codes_in_a_run, longest_block, format.block);
-  }
-  if (is_calibrated) {
-    fail("{}: calibrated int8 inputs need a format that is per_channel, got blocks of {}", function,
-         format.block);
-  }
-}
-
 std::vector<NamedMatrix> frontend::quantized_matrices_of(TreeView tree) {
   MatrixFinder finder;
   tree.walk(finder);
@@ -62,7 +41,8 @@ std::vector<NamedMatrix> frontend::quantized_matrices_of(TreeView tree) {
 }
 
 QuantizedMatrix::QuantizedMatrix(Parts parts) : parts_(std::move(parts)) {
-  const auto& [format, columns, dtype, codes, scales, input_scales] = parts_;
+  const auto& [format, columns, dtype, codes, scales, input_scales, offsets, group_scales,
+               group_offsets] = parts_;
   const bool rounds_inputs = input_scales.is_defined() || rounds_whole_rows(format);
   check_format("QuantizedMatrix", format, input_scales.is_defined());
   // With int8 inputs, a longer sum could overflow i32.
@@ -75,9 +55,21 @@ QuantizedMatrix::QuantizedMatrix(Parts parts) : parts_(std::move(parts)) {
   if (!codes.is_defined() || codes.rank() != 2)
     fail("QuantizedMatrix: expected codes of [rows, bytes]");
   const Dim rows = codes.shape(0);
-  check_part("codes", codes, u8, {rows, padded_columns(format, columns) * format.bits / 8},
-             device());
-  check_part("scales", scales, f32, {rows, blocks_in_a_row(format, columns)}, device());
+  const std::int64_t padded = padded_columns(format, columns);
+  check_part("codes", codes, u8, {rows, padded * format.width() / 8}, device());
+  const auto check_if = [&](bool is_wanted, const char* name, const Tensor& part, DType type,
+                            std::int64_t count) {
+    if (is_wanted) check_part(name, part, type, {rows, count}, device());
+    if (!is_wanted && part.is_defined()) fail("QuantizedMatrix: its format has no {}", name);
+  };
+  const DType stored = format.scaling == Scaling::floating ? f32 : u8;
+  const bool has_offsets = format.coding == Coding::offset;
+  const bool is_grouped = format.scaling == Scaling::grouped;
+  check_if(true, "scales", scales, stored, blocks_in_a_row(format, columns));
+  check_if(has_offsets, "offsets", offsets, stored, blocks_in_a_row(format, columns));
+  check_if(is_grouped, "group_scales", group_scales, f32, padded / columns_in_a_group);
+  check_if(is_grouped && has_offsets, "group_offsets", group_offsets, f32,
+           padded / columns_in_a_group);
   if (input_scales.is_defined()) check_part("input_scales", input_scales, f32, {columns}, device());
 }
 
@@ -90,10 +82,8 @@ Device QuantizedMatrix::device() const {
 }
 
 QuantizedMatrix QuantizedMatrix::to(Device device) const {
-  Parts moved = parts_;
-  for (Tensor* part : {&moved.codes, &moved.scales, &moved.input_scales}) {
-    if (part->is_defined()) *part = part->to(device);
-  }
+  Parts moved = with_rows(parts_, [&](const Tensor& part) { return part.to(device); });
+  if (moved.input_scales.is_defined()) moved.input_scales = moved.input_scales.to(device);
   return QuantizedMatrix(std::move(moved));
 }
 
@@ -104,20 +94,19 @@ QuantizedMatrix QuantizedMatrix::to(DType dtype) const {
 }
 
 QuantizedMatrix QuantizedMatrix::rows(const Dim& start, const Dim& count) const {
-  Parts view = parts_;
-  view.codes = narrow(parts_.codes, 0, start, count);
-  view.scales = narrow(parts_.scales, 0, start, count);
-  return QuantizedMatrix(std::move(view));
+  return QuantizedMatrix(
+      with_rows(parts_, [&](const Tensor& part) { return narrow(part, 0, start, count); }));
 }
 
 void QuantizedMatrix::visit_state(StateVisitor& visit) {
   if (auto* finder = dynamic_cast<MatrixFinder*>(&visit)) finder->add(*this);
-  visit.buffer("codes", parts_.codes);
-  visit.buffer("scales", parts_.scales);
+  for (const auto& [name, part] : row_parts) visit.buffer(name, parts_.*part);
   visit.buffer("input_scales", parts_.input_scales);
   visit.key(parts_.format.bits);
   visit.key(parts_.format.block);
   visit.key(parts_.format.dynamic ? 1 : 0);
+  visit.key(static_cast<int>(parts_.format.coding));
+  visit.key(static_cast<int>(parts_.format.scaling));
   visit.key(parts_.columns);
   visit.key(static_cast<std::int64_t>(parts_.dtype));
 }

@@ -24,14 +24,71 @@ Tensor input_scales_for(const Tensor& weight, const Tensor& input_range) {
   return astype(shares * (max(inputs / shares) / 127), f32);
 }
 
-Tensor packed(const Tensor& codes, int bits) {
-  const Dim rows = codes.shape(0);
-  if (bits == 8) return codes;
-  const Tensor halves =
-      reshaped(codes, {rows, codes.shape(1) / codes_in_a_run, 2, codes_in_a_run / 2});
-  const Tensor bytes =
-      bitwise_or(slice_along(halves, 2, 0, 1), left_shift(slice_along(halves, 2, 1, 1), 4));
-  return reshaped(bytes, {rows, codes.shape(1) / 2});
+struct SmallFloat {
+  int fraction_bits;
+  int least_exponent;
+  double largest;
+};
+
+SmallFloat small_float(Coding coding) {
+  if (coding == Coding::e2m1) return {1, 0, 6};
+  return coding == Coding::e4m3 ? SmallFloat{3, -6, 448} : SmallFloat{2, -14, 57344};
+}
+
+Tensor exponent_of(const Tensor& size) {
+  return (bitcast(astype(size, f32), i32) >> 23) - 127;
+}
+
+Tensor nearest_floats(const Tensor& values, const Quantization& format) {
+  const SmallFloat kind = small_float(format.coding);
+  const Tensor size = astype(minimum(abs(values), kind.largest), f32);
+  const Tensor exponent = maximum(exponent_of(size), kind.least_exponent);
+  const Tensor inverse_step = bitcast((127 + kind.fraction_bits - exponent) << 23, f32);
+  const Tensor code = ((exponent - kind.least_exponent) << kind.fraction_bits) +
+                      astype(round(size * inverse_step), i32);
+  return where(isnan(values), 0, code | astype(values < 0, i32) << (format.bits - 1));
+}
+
+/// Stores `wanted` [rows, blocks] in `each` and `groups`, and gives what those stand for, with a
+/// further axis. bf16 has the range of f32, and its few digits do no harm: the codes are fitted to
+/// them.
+Tensor store_factors(const Tensor& wanted, const Quantization& format, Tensor& each,
+                     Tensor& groups) {
+  if (format.scaling == Scaling::floating) {
+    each = astype(wanted, bf16);
+  } else if (format.scaling == Scaling::power_of_two) {
+    // Rounded up, so that nothing is cut off.
+    each = astype(minimum((bitcast(astype(abs(wanted), f32), u32) + 0x7fffff) >> 23, 255), u8);
+  } else {
+    const Dim members = columns_in_a_group / format.block;
+    const Tensor apart = reshaped(wanted, {wanted.shape(0), wanted.shape(1) / members, members});
+    groups = astype(max(abs(apart), 2) / 126, bf16);
+    const Tensor unit = expand_dims(astype(groups, wanted.dtype()), 2);
+    each = reshaped(astype(where(unit == 0, 0, round(apart / unit)) + 128, u8), wanted.shape());
+  }
+  return expand_dims(block_factors(each, groups, format.scaling, wanted.dtype()), 2);
+}
+
+/// For `blocks` [rows, count, length]. It fills in the scales and offsets.
+Tensor fit_codes(Tensor blocks, QuantizedMatrix::Parts& parts) {
+  const Quantization& format = parts.format;
+  const int half = 1 << (format.bits - 1);
+  const Tensor highest = max(blocks, 2);
+  const Tensor lowest = min(blocks, 2);
+  // There is one more negative code than positive ones. A scale's sign gives it to the extreme.
+  Tensor wanted = where(highest > -lowest, highest, lowest) / -half;
+  if (format.coding == Coding::offset) {
+    blocks = blocks - store_factors(lowest, format, parts.offsets, parts.group_offsets);
+    wanted = max(blocks, 2) / (2 * half - 1);
+  } else if (format.coding != Coding::symmetric) {
+    wanted = maximum(highest, -lowest) / small_float(format.coding).largest;
+  }
+  const Tensor scales = store_factors(wanted, format, parts.scales, parts.group_scales);
+  if (format.coding > Coding::offset)
+    return nearest_floats(where(scales == 0, 0, blocks / scales), format);
+  const Tensor steps = astype(where(scales == 0, 0, round(blocks / scales)), i32);
+  return format.coding == Coding::offset ? clip(steps, 0, 2 * half - 1)
+                                         : clip(steps, -half, half - 1) + zero_code(format);
 }
 
 }  // namespace
@@ -59,17 +116,8 @@ QuantizedMatrix quantize(const Operand& weight, const Quantization& format,
   const std::int64_t padded = padded_columns(format, columns);
   const std::int64_t count = blocks_in_a_row(format, columns);
   if (padded != columns) values = pad(values, {{0, 0}, {0, padded - columns}});
-  const Tensor blocks = reshaped(values, {rows, count, padded / count});
-  // There is one more negative code than positive ones. A scale's sign gives it to the extreme.
-  const int zero = zero_code(format);
-  const Tensor highest = max(blocks, 2);
-  const Tensor lowest = min(blocks, 2);
-  // bf16 has the range of f32, and its few digits do no harm: the codes are fitted to them.
-  parts.scales = astype(where(highest > -lowest, highest, lowest) / -zero, bf16);
-  const Tensor scales = expand_dims(astype(parts.scales, values.dtype()), 2);
-  const Tensor steps = where(scales == 0, 0, round(blocks / scales));
-  const Tensor codes = clip(astype(steps, i32), -zero, zero - 1) + zero;
-  parts.codes = astype(packed(reshaped(codes, {rows, padded}), format.bits), u8);
+  const Tensor codes = fit_codes(reshaped(values, {rows, count, padded / count}), parts);
+  parts.codes = packed_codes(reshaped(codes, {rows, padded}), format);
   return QuantizedMatrix(std::move(parts));
 }
 

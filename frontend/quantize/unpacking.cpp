@@ -3,6 +3,7 @@
 #include <sinter/ops.h>
 #include <sinter/quantize.h>
 
+#include "frontend/ops/nn/experts.h"
 #include "frontend/ops/support/composite.h"
 #include "frontend/ops/support/primitives.h"
 #include "frontend/ops/support/promotion.h"
@@ -20,13 +21,10 @@ Shape leading_axes(const Tensor& x) {
   return axes_between(x.shape(), 0, x.rank() - 1);
 }
 
-/// [..., padded columns]
-Tensor expanded(const Tensor& codes, const Tensor& scales, const Quantization& format,
-                DType dtype) {
-  const Tensor steps = astype(steps_of(codes, format), dtype);
-  const Tensor blocks =
-      reshaped(steps, joined(scales.shape(), {steps.shape(-1) / scales.shape(-1)}));
-  return reshaped(blocks * expand_dims(astype(scales, dtype), -1), steps.shape());
+/// For a format that `is_plain`.
+Tensor expanded_plain(const Tensor& codes, const Tensor& scales, const Quantization& format,
+                      DType dtype) {
+  return expanded({.format = format, .codes = codes, .scales = scales}, dtype);
 }
 
 ir::QuantizedParameters parameters_of(const Parts& parts) {
@@ -36,14 +34,16 @@ ir::QuantizedParameters parameters_of(const Parts& parts) {
           .rounds_inputs = parts.input_scales.is_defined() || parts.format.dynamic};
 }
 
-/// The rows that `codes` and `scales` hold, which may have any leading axes.
-Tensor dequantized(const Parts& parts, const Tensor& codes, const Tensor& scales) {
+/// The rows that `parts` holds, which may have any leading axes.
+Tensor dequantized(const Parts& parts) {
+  const DType wide = parts.dtype == f64 ? f64 : f32;
+  if (!is_plain(parts.format))
+    return astype(narrow(expanded(parts, wide), -1, 0, parts.columns), parts.dtype);
   return composite(
-      "dequantize", {codes, scales, parts.input_scales}, parameters_of(parts),
+      "dequantize", {parts.codes, parts.scales, parts.input_scales}, parameters_of(parts),
       [&](const std::vector<Tensor>& given) {
-        const DType wide = parts.dtype == f64 ? f64 : f32;
         const Tensor rows =
-            narrow(expanded(given[0], given[1], parts.format, wide), -1, 0, parts.columns);
+            narrow(expanded_plain(given[0], given[1], parts.format, wide), -1, 0, parts.columns);
         return astype(given[2].is_defined() ? rows / astype(given[2], wide) : rows, parts.dtype);
       });
 }
@@ -91,35 +91,47 @@ Tensor integer_product(const Tensor& x, const Tensor& codes, const Tensor& scale
   const Backward straight_through = [format](const std::vector<Tensor>& primals,
                                              const std::vector<Tensor>& cotangents,
                                              const std::vector<Tensor>& /*outputs*/) {
-    const Tensor weight = expanded(primals[1], primals[2], format, primals[0].dtype());
+    const Tensor weight = expanded_plain(primals[1], primals[2], format, primals[0].dtype());
     return std::vector<Tensor>{narrow(matmul(cotangents[0], weight), 1, 0, primals[0].shape(1)),
                                Tensor(), Tensor()};
   };
   return custom_vjp(forward, straight_through)(x, codes, scales);
 }
 
-}  // namespace
-
-Tensor frontend::steps_of(const Tensor& codes, const Quantization& format) {
-  if (format.bits == 8) return record(ir::Op::unpack_int8, {astype(codes, i32)});
-  const Shape leading = leading_axes(codes);
-  constexpr std::int64_t run_bytes = codes_in_a_run / 2;
-  const Shape runs = joined(leading, {codes.shape(-1) / run_bytes, 1, run_bytes});
-  const Tensor bytes = broadcast(reshaped(codes, runs), with_extent(runs, runs.rank() - 2, 2));
-  const Tensor halves = broadcast(along_axis(astype(iota(2), i32), 0, 2), bytes.shape());
-  return reshaped(record(ir::Op::unpack_int4, {astype(bytes, i32), halves}),
-                  joined(leading, {codes.shape(-1) * 2}));
+/// `rows` [rows, columns] times the transpose of a matrix of any format without input scales.
+Tensor product_in_blocks(const Tensor& rows, const Parts& parts) {
+  const Tensor matrix = expanded(parts, rows.dtype());
+  const std::int64_t block = std::max(parts.format.block, codes_in_a_run);
+  return product_with(
+      parts.format.dynamic ? rounded_in_blocks(padded_like(rows, matrix), block) : rows, matrix);
 }
+
+}  // namespace
 
 Tensor dequantize(const QuantizedMatrix& weight, SourceLocation location) {
   const OpCall call("dequantize", location);
-  return dequantized(weight.parts(), weight.parts().codes, weight.parts().scales);
+  return dequantized(weight.parts());
 }
 
 Tensor quantized_embedding(const Operand& indices, const QuantizedMatrix& weight) {
   const OpCall call("quantized_embedding", indices);
-  const Parts& parts = weight.parts();
-  return dequantized(parts, embedding(indices, parts.codes), embedding(indices, parts.scales));
+  return dequantized(
+      with_rows(weight.parts(), [&](const Tensor& part) { return embedding(indices, part); }));
+}
+
+Tensor quantized_expert_linear(const Operand& x, const QuantizedMatrix& weight, std::int64_t count,
+                               const Operand& experts) {
+  const OpCall call("quantized_expert_linear", x);
+  const Shape shape = weight.shape();
+  if (count < 1 || shape[0] % count != 0)
+    refuse("expected a weight whose rows {} experts share evenly, got {}", count, shape);
+  const auto weights_of = [&](const Tensor& chosen) {
+    const Parts taken = with_rows(weight.parts(), [&](const Tensor& part) {
+      return take(reshaped(part, {count, shape[0] / count, part.shape(1)}), chosen, 0);
+    });
+    return dequantized(taken);
+  };
+  return multiply_by_experts(x, {count, shape[0] / count, shape[1]}, experts, weights_of);
 }
 
 Tensor quantized_linear(const Operand& x, const QuantizedMatrix& weight, const Tensor& bias) {
@@ -146,17 +158,17 @@ Tensor quantized_linear(const Operand& x, const QuantizedMatrix& weight, const T
       product =
           integer_product(rows / astype(given[1], rows.dtype()), given[2], given[3], parts.format);
     } else {
-      const Tensor matrix = expanded(given[2], given[3], parts.format, rows.dtype());
-      product = product_with(how.rounds_inputs
-                                 ? rounded_in_blocks(padded_like(rows, matrix), parts.format.block)
-                                 : rows,
-                             matrix);
+      Parts own = parts;
+      own.codes = given[2];
+      own.scales = given[3];
+      product = product_in_blocks(rows, own);
     }
     if (how.has_bias) product = product + astype(given[4], product.dtype());
     return reshaped(astype(product, x.dtype()), joined(leading, {out}));
   };
-  return composite("quantized_linear", {x, parts.input_scales, parts.codes, parts.scales, bias},
-                   how, body);
+  const std::vector<Tensor> operands{x, parts.input_scales, parts.codes, parts.scales, bias};
+  return is_plain(parts.format) ? composite("quantized_linear", operands, how, body)
+                                : body(operands);
 }
 
 }  // namespace sinter

@@ -5,6 +5,9 @@
 #include "frontend/core/out_of_memory.h"
 #include "frontend/core/record.h"
 #include "frontend/debug/observed_run.h"
+#include "frontend/transforms/substitute.h"
+#include "graph/found_sizes.h"
+#include "passes/inline_composites.h"
 #include "targets/run/lost_state.h"
 
 namespace sinter::frontend {
@@ -30,6 +33,32 @@ bool has_overwritten_state(std::span<Tensor* const> inputs,
   return false;
 }
 
+/// In a graph with state, the symbols that count the rows of products with large matrices.
+std::vector<Dim> step_symbols_of(const ir::Graph& graph) {
+  constexpr std::int64_t large_matrix = 1 << 18;
+  const std::vector<Dim> given = ir::given_symbols_of(graph);
+  if (given.empty() || given.size() != ir::symbols_of(graph).size() ||
+      std::ranges::count(graph.inputs, InputKind::state, &ir::Input::kind) == 0 ||
+      std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
+        return node.origin.is_backward || ir::communicates(node.op, node.attributes);
+      }))
+    return {};
+  std::vector<Dim> found;
+  const ir::Graph flat = passes::inline_calls(graph);
+  for (const ir::Node& node : flat.nodes) {
+    if (node.op != ir::Op::matmul) continue;
+    const Shape& right = flat[node.operands[1]].type.shape;
+    if (!ir::known_at_most(large_matrix, right[right.size() - 2] * right[right.size() - 1]))
+      continue;
+    for (const Dim& symbol : ir::symbols_of(node)) {
+      if (symbol.lower_bound() <= 1 && symbol.upper_bound() >= 1 &&
+          std::ranges::count(found, symbol) == 0)
+        found.push_back(symbol);
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 Program::Program(std::shared_ptr<const ir::Graph> graph, Device device,
@@ -42,17 +71,37 @@ Program::Program(std::shared_ptr<const ir::Graph> graph, Device device,
     reported_.emplace(*reporting);
     graph_ = std::move(reporting);
   }
+  step_symbols_ = step_symbols_of(*graph_);
+  step_symbols_.resize(std::min(step_symbols_.size(), most_step_symbols));
   // An observed run has a plan of its own, and the usual one may be what cannot be compiled.
-  if (!debug::is_observed()) executable_ = debug::executable_for(device, *graph_);
+  if (!debug::is_observed() && step_symbols_.empty()) executable_of(variant_for({}));
 } catch (const std::bad_alloc&) {
   fail_out_of_memory();
 }
 
-const targets::Executable& Program::executable() const {
-  if (executable_ != nullptr) return *executable_;
-  std::call_once(late_->is_found,
-                 [&] { late_->executable = debug::executable_for(device_, *graph_); });
-  return *late_->executable;
+Program::Variant& Program::variant_for(const ir::Bindings& bindings) const {
+  std::size_t number = 0;
+  for (const Dim& symbol : step_symbols_)
+    number = 2 * number + (bindings.find(symbol) == 1 ? 1 : 0);
+  Variant& variant = (*variants_)[number];
+  std::call_once(variant.has_graph, [&] {
+    variant.graph = graph_;
+    if (number == 0) return;
+    Substitution values;
+    for (const Dim& symbol : ir::given_symbols_of(*graph_)) {
+      const bool is_single =
+          std::ranges::count(step_symbols_, symbol) > 0 && bindings.find(symbol) == 1;
+      values.bind(symbol, is_single ? Dim(1) : symbol);
+    }
+    variant.graph = std::make_shared<const ir::Graph>(values.apply(*graph_));
+  });
+  return variant;
+}
+
+const targets::Executable& Program::executable_of(Variant& variant) const {
+  std::call_once(variant.has_executable,
+                 [&] { variant.executable = debug::executable_for(device_, *variant.graph); });
+  return *variant.executable;
 }
 
 void Program::evaluate_inputs(std::span<Tensor* const> inputs) const {
@@ -110,7 +159,8 @@ void Program::deliver(std::span<Tensor* const> inputs, std::vector<Tensor>& rece
 std::vector<Tensor> Program::run(std::span<Tensor* const> inputs,
                                  const ir::Bindings& bindings) const try {
   evaluate_inputs(inputs);
-  const ir::Graph& graph = *graph_;
+  Variant& variant = variant_for(bindings);
+  const ir::Graph& graph = *variant.graph;
   std::vector<targets::Argument> arguments(inputs.size() + prepared_.size());
   for (std::size_t i = 0; i < prepared_.size(); ++i)
     arguments[inputs.size() + i].storage = prepared_[i];
@@ -129,7 +179,7 @@ std::vector<Tensor> Program::run(std::span<Tensor* const> inputs,
     }
     results = receivers(inputs, bindings);
     outputs = debug::is_observed() ? debug::run(device_, graph, arguments, bindings)
-                                   : executable().run(graph, arguments, bindings);
+                                   : executable_of(variant).run(graph, arguments, bindings);
   } catch (...) {
     // What was not written yet is lost too, so that no old value passes as fitting a new one.
     if (has_overwritten_state(inputs, arguments)) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include <array>
 #include "frontend/core/found_sizes.h"
 #include "frontend/core/lazy_node.h"
 #include "targets/target.h"
@@ -25,15 +26,20 @@ class Program {
   std::vector<Tensor> run(std::span<Tensor* const> inputs, const ir::Bindings& bindings) const;
 
  private:
-  /// For a program that was made while runs were observed.
-  struct Late {
-    std::once_flag is_found;
+  /// What runs, for some of the calls.
+  struct Variant {
+    std::once_flag has_graph;
+    std::shared_ptr<const ir::Graph> graph;
+    /// A program that is made while runs are observed finds it later.
+    std::once_flag has_executable;
     std::shared_ptr<const targets::Executable> executable;
   };
+  static constexpr std::size_t most_step_symbols = 2;
 
   void prepare(std::span<const Tensor> stored);
   void pack(std::span<const Tensor> stored);
-  const targets::Executable& executable() const;
+  Variant& variant_for(const ir::Bindings& bindings) const;
+  const targets::Executable& executable_of(Variant& variant) const;
   void evaluate_inputs(std::span<Tensor* const> inputs) const;
   /// A tensor for each output, but for those whose state has lent its storage. They are made before
   /// the run, so that nothing can fail after it.
@@ -51,8 +57,11 @@ class Program {
   std::optional<ReportedSizes> reported_;
   /// The values of the last inputs of `graph_`, which callers do not know of.
   std::vector<ir::StoragePtr> prepared_;
-  std::shared_ptr<const targets::Executable> executable_;
-  std::shared_ptr<Late> late_ = std::make_shared<Late>();
+  /// A decoder takes a prompt and then single tokens, whose products need other kernels. So there
+  /// is a variant for each set of these that are 1 in a call.
+  std::vector<Dim> step_symbols_;
+  using Variants = std::array<Variant, 1U << most_step_symbols>;
+  std::shared_ptr<Variants> variants_ = std::make_shared<Variants>();
 };
 
 }  // namespace sinter::frontend

@@ -10,10 +10,12 @@
 #include <utility>
 #include <vector>
 
+#include <cmath>
 #include "graph/io/input_file.h"
 #include "graph/io/limits.h"
 #include "graph/io/mapped_storage.h"
 #include "graph/support/fail.h"
+#include "graph/types/scalar.h"
 
 namespace sinter::ir {
 namespace {
@@ -36,11 +38,35 @@ constexpr std::array<std::string_view, 14> dtype_names{"BOOL", "I8",  "I16", "I3
                                                        "U8",   "U16", "U32", "U64", "F16",
                                                        "BF16", "F32", "F64", "C64"};
 
+/// Floats of a byte are read as bf16, which holds each of them.
+struct ByteFloat {
+  std::string_view name;
+  double (*value_of)(int byte);
+};
+
+double e4m3_value(int byte) {
+  const int exponent = byte >> 3 & 15;
+  const double size =
+      exponent == 0 ? std::ldexp(byte & 7, -9) : std::ldexp(8 | (byte & 7), exponent - 10);
+  return (byte & 127) == 127 ? NAN : byte >= 128 ? -size : size;
+}
+
+double e5m2_value(int byte) {
+  const auto half = static_cast<std::uint16_t>(byte << 8);
+  return Scalar::load(f16, &half).to_double();
+}
+
+constexpr auto byte_floats = std::to_array<ByteFloat>(
+    {{"F8_E4M3", e4m3_value},
+     {"F8_E5M2", e5m2_value},
+     {"F8_E8M0", [](int byte) { return byte == 255 ? NAN : std::ldexp(1.0, byte - 127); }}});
+
 struct Entry {
   std::string name;
   TensorType type;
   std::uint64_t begin = 0;
   std::uint64_t end = 0;
+  const ByteFloat* byte_float = nullptr;
 };
 
 std::string header_of(const OpenFile& file) {
@@ -129,7 +155,11 @@ DType entry_dtype(const std::string& name, const Json& entry) {
 }
 
 Entry parse_entry(const std::string& name, const Json& entry) {
-  const DType dtype = entry_dtype(name, entry);
+  const auto* narrow = std::ranges::find_if(byte_floats, [&](const ByteFloat& each) {
+    return entry.contains("dtype") && entry["dtype"] == each.name;
+  });
+  const bool is_narrow = narrow != byte_floats.end();
+  const DType dtype = is_narrow ? u8 : entry_dtype(name, entry);
   const std::vector<std::int64_t> extents = whole_numbers(name, entry, "shape");
   TensorType type;
   try {
@@ -148,7 +178,7 @@ Entry parse_entry(const std::string& name, const Json& entry) {
          offsets[1] - offsets[0]);
   }
   return {name, type, static_cast<std::uint64_t>(offsets[0]),
-          static_cast<std::uint64_t>(offsets[1])};
+          static_cast<std::uint64_t>(offsets[1]), is_narrow ? narrow : nullptr};
 }
 
 void check_ranges(std::vector<Entry>& entries, std::uint64_t data_bytes) {
@@ -180,6 +210,17 @@ StoragePtr storage_for(const std::shared_ptr<const MappedFile>& file, std::uint6
   if (type.dtype == boolean)
     std::transform(data, data + bytes, data, [](char c) { return c != 0; });
   return copy;
+}
+
+StoredTensor widened(const OpenFile& file, std::uint64_t offset, const Entry& entry) {
+  std::array<std::uint16_t, 256> table{};
+  for (int byte = 0; byte < 256; ++byte)
+    Scalar::of(entry.byte_float->value_of(byte), bf16).store(&table[byte]);
+  const std::string bytes = file.read(offset, entry.end - entry.begin);
+  StoredTensor result{{bf16, entry.type.shape}, allocate_host(2 * (entry.end - entry.begin))};
+  std::ranges::transform(bytes, static_cast<std::uint16_t*>(result.storage->address_to_fill()),
+                         [&](unsigned char byte) { return table[byte]; });
+  return result;
 }
 
 /// Sorts the metadata into ties and notes. Other writers do not mark their ties: there, one is an
@@ -229,8 +270,11 @@ Safetensors read_mapped(const std::shared_ptr<const MappedFile>& file) {
 
   Safetensors contents;
   for (const Entry& entry : entries) {
-    contents.tensors[entry.name] = {entry.type,
-                                    storage_for(file, data_start + entry.begin, entry.type)};
+    const std::uint64_t offset = data_start + entry.begin;
+    contents.tensors[entry.name] =
+        entry.byte_float != nullptr
+            ? widened(*file, offset, entry)
+            : StoredTensor{entry.type, storage_for(file, offset, entry.type)};
   }
   file->check_unchanged();
   if (header.contains(metadata_key)) read_metadata(header[metadata_key], contents);

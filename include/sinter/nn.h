@@ -9,6 +9,7 @@
 #include <sinter/nn/convolution.h>
 #include <sinter/nn/graph_module.h>
 #include <sinter/nn/init.h>
+#include <sinter/nn/kv_cache.h>
 #include <sinter/nn/linear.h>
 #include <sinter/nn/module.h>
 #include <sinter/nn/normalization.h>

@@ -16,6 +16,7 @@
 #include <sinter/dtype.h>
 #include <sinter/error.h>
 #include <sinter/fft.h>
+#include <sinter/gguf.h>
 #include <sinter/graph.h>
 #include <sinter/graph_file.h>
 #include <sinter/inspect.h>

@@ -38,6 +38,71 @@ NodeId with_channels(Builder& builder, NodeId node, bool are_last) {
   return builder.permute(node, std::move(axes));
 }
 
+/// [batch, counts.., channels, sizes..], of an image that has its channels last.
+NodeId windows_of(Builder& builder, NodeId image, const Dims& filter, const ir::Claim& claim) {
+  ir::PadAttributes widths{Dims(filter.size()), Dims(filter.size())};
+  std::ranges::copy(claim.padding, widths.before.begin() + 1);
+  widths.after = widths.before;
+  NodeId windows = padded(builder, image, widths);
+  for (int axis = 1; axis + 1 < std::ssize(filter); ++axis) {
+    windows =
+        builder.add(Op::window, {windows},
+                    ir::WindowAttributes{axis, builder.shape(windows)[axis], filter[axis].value(),
+                                         claim.strides[axis - 1], claim.dilations[axis - 1]});
+  }
+  return windows;
+}
+
+/// Whether our own kernels, which go on to what follows, are done sooner than cuDNN and another
+/// pass over its result.
+bool gains_from_fusion(const ir::TensorType& image, const Shape& filter, const ir::Claim& claim,
+                       bool is_rearranged) {
+  constexpr int few_taps = 9;
+  constexpr int vector = 8;
+  const Dim channels = image.shape[image.shape.size() - 1];
+  const Dim inputs = filter[filter.size() - 1];
+  const std::int64_t depth = filter.elements().value() / filter[0].value();
+  if (!ir::is_half(image.dtype)) return false;
+  // cuDNN's depthwise kernels are slow on dilated windows, and on channels that are no whole
+  // vectors.
+  if (inputs == 1) {
+    return filter[0] == channels &&
+           (depth <= few_taps ||
+            (depth <= stages::most_unrolled_terms &&
+             (channels % vector != 0 || std::ranges::max(claim.dilations) > 1)));
+  }
+  const bool is_plain_product =
+      inputs == depth && std::ranges::count(claim.strides, 1) == std::ssize(claim.strides);
+  return inputs == channels && inputs % vector == 0 && image.shape.rank() <= 4 &&
+         (is_plain_product || (!is_rearranged && depth <= most_fused_depth));
+}
+
+/// What `convolution_body` computes, in the forms that a GPU's templates are fast on.
+NodeId convolve_in_place(Builder& builder, NodeId image, NodeId weights, const ir::Claim& claim) {
+  const Dims filter = dims_of(builder.shape(weights));
+  const auto rank = static_cast<int>(filter.size());
+  const Dims taps = part_of(filter, 1, rank - 1);
+  NodeId windows = windows_of(builder, image, filter, claim);
+  const Dims positions = part_of(dims_of(builder.shape(windows)), 0, rank - 1);
+  std::vector<int> order(builder.shape(windows).size());
+  std::iota(order.begin(), order.end(), 0);
+  const std::vector<int> tap_axes = part_of(order, rank - 1, order.size() - 1);
+  std::rotate(order.begin() + rank - 1, order.begin() + rank, order.end());
+  windows = builder.permute(windows, order);
+  const Dim depth = Shape(taps).elements() * filter.back();
+  const NodeId matrix = builder.transposed(builder.reshape(weights, {filter[0], depth}));
+  if (filter.back() != 1) {
+    const NodeId rows = builder.reshape(windows, {Shape(positions).elements(), depth});
+    return builder.reshape(builder.add(Op::matmul, {rows, matrix}),
+                           join(positions, Dims{filter[0]}));
+  }
+  const NodeId by_tap =
+      builder.reshape(builder.add(Op::keep, {matrix}), join(taps, Dims{filter[0]}));
+  const NodeId terms =
+      builder.elementwise(Op::multiply, {builder.cast(windows, f32), builder.cast(by_tap, f32)});
+  return builder.cast(builder.reduce(ir::Reduction::sum, terms, tap_axes), builder.dtype(image));
+}
+
 ir::Body convolution_body(const ir::TensorType& image_type, const ir::TensorType& weight_type,
                           const ir::Claim& claim) {
   BodyBuilder body;
@@ -45,15 +110,7 @@ ir::Body convolution_body(const ir::TensorType& image_type, const ir::TensorType
   const NodeId weights = body.input(weight_type);
   const Dims filter = dims_of(weight_type.shape);
   const std::size_t rank = filter.size();
-  ir::PadAttributes widths{Dims(rank), Dims(rank)};
-  std::ranges::copy(claim.padding, widths.before.begin() + 1);
-  widths.after = widths.before;
-  NodeId windows = padded(body, body.cast(image, f32), widths);
-  for (int axis = 1; axis + 1 < std::ssize(filter); ++axis) {
-    windows = body.add(Op::window, {windows},
-                       ir::WindowAttributes{axis, body.shape(windows)[axis], filter[axis].value(),
-                                            claim.strides[axis - 1], claim.dilations[axis - 1]});
-  }
+  const NodeId windows = windows_of(body, body.cast(image, f32), filter, claim);
   const Dims positions = part_of(dims_of(body.shape(windows)), 0, rank - 1);
   const Dim count = Shape(positions).elements();
   const Dim groups = image_type.shape[rank - 1] / filter.back();
@@ -180,7 +237,10 @@ ir::NodeId claim_convolution(Builder& builder, ir::ConvolutionParameters how,
   const ir::Body body = convolution_body(builder.type(image), builder.type(weights), claim);
 
   NodeId sums = ir::no_node;
-  if (how.part == forward) {
+  if (how.part == forward &&
+      gains_from_fusion(builder.type(image), builder.shape(weights), claim, sizes.inputs < 8)) {
+    sums = convolve_in_place(builder, image, weights, claim);
+  } else if (how.part == forward) {
     sums = add_claim(builder, {image, weights}, body, claim)[0];
   } else {
     const int wanted = how.part == transposed ? 0 : 1;

@@ -26,6 +26,8 @@ struct FusedGroup {
   std::optional<Opaque> opaque;
   /// The nodes that define the found sizes which it uses.
   std::set<ir::NodeId> definers = {};
+  /// It may run at the same time as the next group, and as those beside that.
+  bool is_beside_next = false;
 
   /// The nodes whose memory it needs, `base` included, and those whose memory it fills.
   std::vector<ir::NodeId> reads() const;

@@ -33,8 +33,15 @@ class FusionRules {
   virtual bool splits_products() const { return false; }
   /// Whether a matrix product mostly needs a copy of a left operand that is a reshaped permutation.
   virtual bool copies_permuted_operands() const { return false; }
+  /// Whether products read halves as they are, and supply the padding of their windows.
+  virtual bool multiplies_halves() const { return false; }
   /// Whether a reduction of rows can also sum their columns, as `Instruction::Kind::stacked`.
   virtual bool stacks_sums() const { return false; }
+  /// Whether independent kernels can be one launch.
+  virtual bool shares_launches() const { return false; }
+  /// Whether `group` multiplies rows by a vector, in a template that computes that vector, and the
+  /// reductions in it, once for many rows.
+  virtual bool is_vector_product(const LoweredGroup& /*group*/) const { return false; }
   /// Why no schedule takes `group`. A group of one root must be taken, provided that the operands
   /// of a matrix product are dense buffers.
   virtual std::optional<Refusal> refuse(const LoweredGroup& group) const = 0;

@@ -407,8 +407,29 @@ class Lowering {
       case Op::gather: return gather(node, position, guard);
       case Op::pack_bytes: return words(node, position, guard);
       case Op::overlap_add: return sum_of_covers(node, position, guard);
+      case Op::reduce: return statistic(node);
       default: return value(node.operands[0], viewed(space(), graph_, node, position), guard);
     }
+  }
+
+  /// A reduction to one element that is no root. It goes through the inner loops of its user.
+  ValueId statistic(const Node& node) {
+    Index flat;
+    Dim points = 1;
+    for (int loop = 0; loop < std::ssize(nest_.loops()); ++loop) {
+      const auto& [axis, extent, role] = nest_.loops()[loop];
+      if (role != LoopNest::Role::inner) continue;
+      flat = flat * extent + Index::of(loop);
+      points = points * extent;
+    }
+    const ir::Reduction kind = node.get<ir::ReduceAttributes>().kind;
+    const Shape& shape = operand_shape(node, 0);
+    if (shape.elements() != points || ir::gives_position(kind)) {
+      refuse(text("{} and {} need different loops", describe(graph_[anchor_]), describe(node)));
+      return builder_.scalar(ir::Scalar::of(0, node.type.dtype), node.type.dtype);
+    }
+    return builder_.reduce(kind, node.type.dtype,
+                           {value(node.operands[0], space().unflatten(flat, shape), none)});
   }
 
   /// The bytes are in memory, side by side.

@@ -6,9 +6,11 @@
 #include <span>
 
 #include "graph/support/fail.h"
+#include "graph/types/dtype.h"
 #include "graph/words.h"
 #include "passes/claims/operands.h"
 #include "passes/fusion/lower.h"
+#include "passes/fusion/product_inputs.h"
 #include "passes/fusion/recomputing.h"
 
 namespace sinter::passes {
@@ -23,7 +25,7 @@ using ir::OpClass;
 constexpr int max_weight = 128;
 constexpr int load_weight = 3;
 /// Arithmetic that is worth repeating to read packed codes, and not a wide copy of them.
-constexpr int cost_worth_unpacking = 16;
+constexpr int cost_worth_unpacking = 24;
 
 /// A view that is nothing but index arithmetic.
 bool only_moves(const Node& node) {
@@ -68,6 +70,7 @@ class RootChooser {
     for (NodeId id = 0; id < graph_.size(); ++id) visit(id);
     while (!fit_matrix_products()) {
     }
+    if (fuses && rules_.shares_launches()) fold_inputs_into_products(graph_, rules_, is_root_);
     return std::move(is_root_);
   }
 
@@ -101,6 +104,16 @@ class RootChooser {
   NodeId behind_views(NodeId id) const {
     while (!is_loaded(id) && only_moves(graph_[id])) id = graph_[id].operands[0];
     return id;
+  }
+
+  NodeId behind_padded_windows(NodeId id) const {
+    bool has_windows = false;
+    for (; !is_loaded(id) && only_moves(graph_[id]); id = graph_[id].operands[0])
+      has_windows = has_windows || graph_[id].op == Op::window;
+    const Node& node = graph_[id];
+    const bool is_folded = has_windows && !is_loaded(id) && node.op == Op::pad &&
+                           ir::is_half(node.type.dtype) && rules_.multiplies_halves();
+    return is_folded ? behind_views(node.operands[0]) : id;
   }
 
   /// What `id` widens to an integer, if that is bytes that are computed.
@@ -162,7 +175,7 @@ class RootChooser {
     if (node.op != Op::matmul) return;
     // Operands are read several times, so only views, conversions and unpacking are folded in.
     for (const NodeId operand : node.operands) {
-      const NodeId behind = behind_views(operand);
+      const NodeId behind = behind_padded_windows(operand);
       if (!unpacks(behind)) {
         store_unless_converted(behind);
       } else if (!is_loaded(behind) && graph_[behind].op == Op::multiply) {
@@ -174,6 +187,9 @@ class RootChooser {
 
   void store_unless_converted(NodeId id) {
     const Node& node = graph_[id];
+    if (node.op == Op::cast && !is_loaded(id) && node.type.dtype == f32 &&
+        rules_.multiplies_halves() && ir::is_half(graph_[node.operands[0]].type.dtype))
+      return mark(behind_views(node.operands[0]));
     const bool converts = node.op == Op::cast && is_loaded(behind_views(node.operands[0]));
     if (!converts && node.op != Op::literal) mark(id);
   }

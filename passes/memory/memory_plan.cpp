@@ -84,12 +84,27 @@ class MemoryPlanner {
     }
   }
 
+  /// The first and the last of the groups that may run at the same time as `step`.
+  int first_beside(int step) const {
+    while (step > 0 && fusion_.groups[step - 1].is_beside_next) --step;
+    return step;
+  }
+  int last_beside(int step) const {
+    while (step < end_ && fusion_.groups[step].is_beside_next) ++step;
+    return step;
+  }
+
   /// Moves `node` into `slot` if what lies there is dead, or dies in this step and can be
   /// overwritten.
   bool take_over(int slot, NodeId node, int step) {
     const NodeId occupant = occupants_[slot];
     if (last_use_[occupant] > step || plan_.slots[slot].lifetime.bytes != graph_[node].type.bytes())
       return false;
+    for (int other = first_beside(step); other < step; ++other) {
+      for (const auto& used : {fusion_.groups[other].reads(), fusion_.groups[other].writes()}) {
+        if (std::ranges::count(used, occupant) > 0) return false;
+      }
+    }
     FusedGroup& group = fusion_.groups[step];
     if (group.base && *group.base != occupant && last_use_[occupant] == step) return false;
     if (const int read = find_buffer(group.lowered, occupant); read != none) {
@@ -164,7 +179,8 @@ class MemoryPlanner {
       Lifetime& lifetime = plan_.slots[slot].lifetime;
       const NodeId last = occupants_[slot];
       lifetime.last_step =
-          std::max(lifetime.first_step, last == ir::no_node ? none : last_use_[last]);
+          last_beside(std::max(lifetime.first_step, last == ir::no_node ? none : last_use_[last]));
+      lifetime.first_step = first_beside(lifetime.first_step);
       if (plan_.slots[slot].home != Home::arena) continue;
       if (const std::optional<Dim> room = room_for(plan_.slots[slot])) {
         blocks.push_back({*room, lifetime.first_step, lifetime.last_step});

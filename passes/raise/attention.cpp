@@ -8,6 +8,7 @@
 #include "graph/types/dtype.h"
 #include "graph/types/symbolic.h"
 #include "passes/constants.h"
+#include "passes/fusion/lower.h"
 #include "passes/named/attention.h"
 #include "passes/raise/softmax.h"
 #include "passes/raise/spellings.h"
@@ -191,7 +192,10 @@ class AttentionMatcher {
       int side = 0;
       if (may_be_scaled && (node.op == Op::multiply || node.op == Op::divide)) {
         if (node.op == Op::multiply && !is_one_number(graph_, node.operands[1])) side = 1;
-        if (!is_one_number(graph_, node.operands[1 - side])) break;
+        // Neither a library nor the named gradient takes a scale that is a weight.
+        const NodeId scale = node.operands[1 - side];
+        if (!is_one_number(graph_, scale) || is_buffer_input(graph_, unrepeated(graph_, scale)))
+          break;
         found.scalings.push_back({found.node, side});
       } else if (is_transposition(node)) {
         found.is_transposed = !found.is_transposed;

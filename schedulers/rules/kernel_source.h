@@ -56,6 +56,16 @@ struct StagedCode {
   Hash digest;
 };
 
+/// Independent work that shares a GPU's launch.
+struct KernelBeside {
+  passes::Kernel kernel;
+  Schedule schedule;
+};
+
+inline void hash_into(Hasher& hasher, const KernelBeside& other) {
+  hasher.add_all(other.kernel, other.schedule);
+}
+
 /// All that the code generator is told, and so the key of the kernel cache.
 struct KernelSource {
   Architecture architecture = Architecture::x86_64;
@@ -69,6 +79,9 @@ struct KernelSource {
   StagedCode stages = {};
   /// For a CPU.
   System system = System::gnu_linux;
+  /// On a GPU, their blocks follow the kernel's own. The arguments are the buffers of all, the
+  /// scalars of all, and then the first block of each of these.
+  std::vector<KernelBeside> beside = {};
   Dots dots = Dots::none;
 };
 
@@ -76,7 +89,7 @@ inline void hash_into(Hasher& hasher, const KernelSource& source) {
   hasher.add_all(source.architecture, source.kernel, source.schedule,
                  std::string_view(source.symbol), source.user.code, source.user.arguments,
                  source.user.ranks, source.user.operands, source.stages.digest, source.system,
-                 source.dots);
+                 source.dots, source.beside);
 }
 
 }  // namespace sinter::schedulers

@@ -47,7 +47,10 @@ using Schedule = std::variant<UserWritten,         //
                               gpu::Columns,        //
                               gpu::Scatter,        //
                               gpu::Rows,           //
+                              gpu::VectorProduct,  //
                               gpu::Matmul,         //
+                              gpu::TensorMatmul,   //
+                              gpu::ThinMatmul,     //
                               gpu::Attention,      //
                               gpu::WarpAttention,  //
                               gpu::Stencils,       //

@@ -1,10 +1,12 @@
 #include "targets/plan/build_plan.h"
 
 #include <algorithm>
+#include <set>
 
 #include "passes/claims/algorithms.h"
 #include "passes/claims/operands.h"
 #include "passes/fusion/kernel_analysis.h"
+#include "passes/fusion/side_by_side.h"
 #include "passes/memory/memory_plan.h"
 #include "passes/stages/chains.h"
 #include "targets/plan/plan_writer.h"
@@ -82,12 +84,57 @@ std::vector<Procedure> plan_procedures(Planner& planner, const ir::Graph& graph,
   return procedures;
 }
 
+/// Makes one entry of the groups that run side by side.
+void report_as_launched(const passes::Fusion& fusion, FusionReport& report) {
+  const auto append = [](auto& list, const auto& more) {
+    list.insert(list.end(), more.begin(), more.end());
+  };
+  std::vector<FusionReport::Group> groups;
+  std::vector<int> place;
+  for (std::size_t i = 0; i < fusion.groups.size(); ++i) {
+    FusionReport::Group& own = report.groups[i];
+    if (i == 0 || !fusion.groups[i - 1].is_beside_next) {
+      groups.push_back(std::move(own));
+    } else {
+      FusionReport::Group& joined = groups.back();
+      for (const auto list : {&FusionReport::Group::nodes, &FusionReport::Group::reads}) {
+        std::set all((joined.*list).begin(), (joined.*list).end());
+        all.insert((own.*list).begin(), (own.*list).end());
+        (joined.*list).assign(all.begin(), all.end());
+      }
+      append(joined.writes, own.writes);
+      append(joined.written_to, own.written_to);
+      if (joined.parameters.back().first != "beside") joined.parameters.emplace_back("beside", "");
+      std::string& others = joined.parameters.back().second;
+      others += (others.empty() ? "" : ", ") + own.schedule;
+      joined.end_step = own.end_step;
+    }
+    place.push_back(static_cast<int>(groups.size()) - 1);
+  }
+  place.push_back(static_cast<int>(groups.size()));
+  report.groups = std::move(groups);
+  for (FusionReport::Refusal& refusal : report.refusals) {
+    refusal.first_group = place[refusal.first_group];
+    refusal.second_group = place[refusal.second_group];
+  }
+  std::erase_if(report.refusals, [](const FusionReport::Refusal& refusal) {
+    return refusal.first_group == refusal.second_group;
+  });
+  for (passes::Lifetime& block : report.arena_blocks) {
+    block.first_step = place[block.first_step];
+    block.last_step = place[block.last_step];
+  }
+}
+
 }  // namespace
 
 Plan Planner::plan(const ir::Graph& graph, std::vector<ir::Requirement> open,
                    FusionReport& report) {
   passes::Fusion fusion =
       fuses_ ? passes::fuse(graph, *rules) : passes::fuse_nothing(graph, *rules);
+  // The tuner replaces single launches.
+  const bool joins = fuses_ && !keeps_sites_;
+  if (joins) passes::place_side_by_side(graph, *rules, fusion);
   std::vector<Step> first_steps;
   sizes.check(first_steps, open);
   std::vector<Procedure> procedures = plan_procedures(*this, graph, fusion, std::move(open));
@@ -121,15 +168,16 @@ Plan Planner::plan(const ir::Graph& graph, std::vector<ir::Requirement> open,
     if (slot.home == passes::Slot::Home::arena) report.arena_blocks.push_back(slot.lifetime);
   }
   Plan plan = writer.finish();
-  // The tuner replaces single launches.
-  if (device.joins_launches && fuses_ && !keeps_sites_) use_tables(plan);
+  report_as_launched(fusion, report);
+  if (joins && device.joins_launches) use_tables(plan);
   return plan;
 }
 
 void Planner::use_tables(Plan& plan) {
   const auto can_join = [&](const KernelLaunch& launch) {
-    return std::holds_alternative<schedulers::gpu::Pointwise>(
-        built_.sources[launch.kernel].schedule);
+    const schedulers::KernelSource& source = built_.sources[launch.kernel];
+    return std::holds_alternative<schedulers::gpu::Pointwise>(source.schedule) &&
+           source.beside.empty();
   };
   join_launches(plan.steps, can_join, [&](int kernel) {
     schedulers::KernelSource source = built_.sources[kernel];

@@ -91,6 +91,7 @@ void PlanWriter::add_group(const ir::Graph& graph, passes::FusedGroup& group,
                           add_matmul(group.lowered, matmul);
                         }},
              planner_.rules->schedule(group.lowered, choices));
+  if (!group.is_beside_next) launch_waiting();
 }
 
 void PlanWriter::end_group(FusionReport::Group& report) {
@@ -121,8 +122,11 @@ void PlanWriter::add_copy(const passes::SlotCopy& copy) {
 
 void PlanWriter::add_launch(passes::LoweredGroup& group,
                             const schedulers::ScheduledKernel& scheduled, int site) {
-  KernelLaunch launch = planner_.launch_of(std::move(group.kernel), scheduled);
-  launch.site = site;
+  KernelLaunch launch{.tasks = scheduled.tasks,
+                      .grain = scheduled.grain,
+                      .threads = scheduled.threads,
+                      .scratch_bytes = scheduled.scratch_bytes,
+                      .site = site};
   launch.scalars = std::move(group.scalars);
   for (const passes::LoweredGroup::Buffer& buffer : group.buffers) {
     if (buffer.node == ir::no_node) {
@@ -133,7 +137,30 @@ void PlanWriter::add_launch(passes::LoweredGroup& group,
     launch.buffers.push_back({buffer_of(buffer), buffer.is_read, buffer.is_written, bytes});
   }
   if (!planner_.device.is_gpu() && launch.scratch_bytes != 0) place_scratch(launch);
-  plan_.steps.emplace_back(std::move(launch));
+  const auto host = std::ranges::find_if(
+      waiting_, [&](const auto& other) { return other.second.threads == launch.threads; });
+  if (host == waiting_.end()) {
+    waiting_.emplace_back(schedulers::KernelSource{planner_.device.architecture,
+                                                   std::move(group.kernel), scheduled.schedule},
+                          std::move(launch));
+    return;
+  }
+  auto& [source, joined] = *host;
+  joined.buffers.insert(joined.buffers.end(), launch.buffers.begin(), launch.buffers.end());
+  joined.scalars.insert(joined.scalars.end() - std::ssize(source.beside), launch.scalars.begin(),
+                        launch.scalars.end());
+  joined.scalars.emplace_back(joined.tasks);
+  joined.tasks = joined.tasks + launch.tasks;
+  joined.grain = min(joined.grain, launch.grain);
+  joined.scratch_bytes = max(joined.scratch_bytes, launch.scratch_bytes);
+  source.beside.push_back({std::move(group.kernel), scheduled.schedule});
+}
+
+void PlanWriter::launch_waiting() {
+  for (auto& [source, launch] : std::exchange(waiting_, {})) {
+    launch.kernel = planner_.launch_of(std::move(source), {}).kernel;
+    plan_.steps.emplace_back(std::move(launch));
+  }
 }
 
 void PlanWriter::place_scratch(KernelLaunch& launch) {

@@ -31,6 +31,8 @@ class PlanWriter {
   void add_copy(const passes::SlotCopy& copy);
   void add_launch(passes::LoweredGroup& group, const schedulers::ScheduledKernel& scheduled,
                   int site);
+  /// Makes steps of the launches that wait, as few as their blocks allow.
+  void launch_waiting();
   void place_scratch(KernelLaunch& launch);
   void add_matmul(const passes::LoweredGroup& group, const schedulers::LibraryMatmul& matmul);
 
@@ -46,6 +48,8 @@ class PlanWriter {
   std::vector<std::size_t> steps_with_scratch_;
   /// For each collective that is under way, the group that it must end before.
   std::vector<int> ends_;
+  /// The launches of groups that are beside a later one. Their kernels have no numbers yet.
+  std::vector<std::pair<schedulers::KernelSource, KernelLaunch>> waiting_;
   int group_ = 0;
   int steps_in_groups_ = 0;
 };

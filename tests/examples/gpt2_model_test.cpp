@@ -8,7 +8,7 @@
 namespace sinter::tests {
 namespace {
 
-using gpt2::Token;
+using examples::Token;
 
 constexpr gpt2::Config small{.vocabulary = 101,
                              .positions = 1024,

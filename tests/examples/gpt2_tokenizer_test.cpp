@@ -2,8 +2,8 @@
 
 #include <fstream>
 
-#include "examples/gpt2/tokenizer.h"
-#include "examples/gpt2/utf8_stream.h"
+#include "examples/text/tokenizer.h"
+#include "examples/text/utf8_stream.h"
 #include "tests/support/devices.h"
 #include "tests/support/temporary_folder.h"
 
@@ -36,9 +36,9 @@ class Gpt2Tokenizer : public ::testing::Test {
   }
 
   Pieces pieces(std::string_view text) const {
-    const gpt2::Tokenizer tokenizer(folder.path());
+    const examples::Tokenizer tokenizer(folder.path());
     Pieces result;
-    for (const gpt2::Token token : tokenizer.encode(text)) {
+    for (const examples::Token token : tokenizer.encode(text)) {
       result.push_back(tokenizer.bytes_of(token));
     }
     return result;
@@ -64,7 +64,7 @@ TEST_F(Gpt2Tokenizer, NoTokenCrossesAWord) {
 TEST_F(Gpt2Tokenizer, AnyTextComesBack) {
   std::string text = "日本語 \U0001F469\u200D\U0001F467 \u00A0\u00AD\u0085\u180E \U0010FFFF";
   for (int code = 0; code < 128; ++code) text += static_cast<char>(code);
-  gpt2::Utf8Stream stream;
+  examples::Utf8Stream stream;
   std::string joined;
   for (const std::string& piece : pieces(text)) joined += stream.push(piece);
   EXPECT_EQ(joined + stream.finish(), text);
@@ -94,7 +94,7 @@ TEST_F(Gpt2Tokenizer, NamesWhatIsWrong) {
 }
 
 TEST(Utf8Stream, HoldsBackHalfACharacterAndReplacesWhatIsNone) {
-  gpt2::Utf8Stream stream;
+  examples::Utf8Stream stream;
   EXPECT_EQ(stream.push("a\xE6\x97"), "a");
   EXPECT_EQ(stream.push("\xA5\xE6"), "日");
   EXPECT_EQ(stream.push("x\x80"), "\uFFFDx\uFFFD");

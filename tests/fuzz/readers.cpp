@@ -1,5 +1,6 @@
 #include "frontend/onnx/format/model.h"
 #include "graph/infer_type.h"
+#include "graph/io/gguf.h"
 #include "graph/io/graph_json.h"
 #include "graph/io/idx.h"
 #include "graph/io/npy.h"
@@ -45,6 +46,10 @@ std::vector<Target> targets() {
       {"npy", "input.npy", [](const Path& path) { touch(ir::read_npy(path)); }},
       {"npz", "input.npz", [](const Path& path) { touch(ir::read_npz(path)); }},
       {"pytorch", "input.pt", [](const Path& path) { touch(ir::read_pytorch(path).tensors); }},
+      {"gguf", "input.gguf",
+       [](const Path& path) {
+         for (const auto& [name, tensor] : ir::map_gguf(path).tensors) touch(tensor.stored);
+       }},
       {"idx", "input.idx", [](const Path& path) { touch(ir::read_idx(path)); }},
       {"toml", "input.toml",
        [](const Path& path) { read_settings([](const char*) { return nullptr; }, path); }},

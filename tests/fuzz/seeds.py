@@ -48,6 +48,17 @@ def idx() -> Iterator[bytes]:
     yield from (plain, gzip.compress(plain))
 
 
+def gguf() -> Iterator[bytes]:
+    def counted(text: bytes) -> bytes:
+        return struct.pack("<Q", len(text)) + text
+
+    entries = counted(b"general.alignment") + struct.pack("<II", 4, 32)
+    entries += counted(b"words") + struct.pack("<IIQIQ", 9, 9, 1, 8, 1) + counted(b"a")
+    for kind in (0, 2, 12):
+        tensor = counted(b"w") + struct.pack("<IQQIQ", 2, 256, 1, kind, 0)
+        yield b"GGUF" + struct.pack("<IQQ", 3, 1, 2) + entries + tensor + bytes(1056)
+
+
 def shards() -> Iterator[bytes]:
     index = {"metadata": {"size": 8}, "weight_map": {"weight.codes": "weights.safetensors"}}
     yield json.dumps(index).encode()
@@ -134,6 +145,7 @@ def prepare(target: str, folder: Path, cases: Path | None, program: Path | None)
         "npy": npy(),
         "npz": npz(),
         "pytorch": samples("*.pt"),
+        "gguf": gguf(),
         "idx": idx(),
         "toml": [
             *samples("*.toml"),

@@ -17,28 +17,35 @@ Tensor both(const Tensor& a, const Tensor& b) {
   return a && b;
 }
 
-void check_fits(const KVCache& cache, const Tensor& keys) {
-  const Shape& room = cache.keys.shape();
-  if (room.rank() != 4 || room[0] != keys.shape(0) || room[1] != keys.shape(1) ||
-      room[3] != keys.shape(3) || room[2].upper_bound() < keys.shape(2).lower_bound()) {
-    fail("{}: keys of {} do not fit a cache of {}", layer, keys.shape(), room);
-  }
+Tensor weight_of(const Linear& layer) {
+  return layer.quantized_weight ? dequantize(*layer.quantized_weight) : layer.weight;
+}
+
+/// With the dtype and device of `model`.
+KVCache cache_for(const Tensor& model, std::int64_t batch, std::int64_t heads,
+                  std::int64_t capacity, std::int64_t head_width, const CacheOptions& options) {
+  return KVCache::empty(
+      {frontend::positive_size("make_cache", "the batch size", batch), heads,
+       frontend::positive_size("make_cache", "the capacity", capacity), head_width},
+      {model.dtype(), model.device()}, options);
+}
+
+/// With every size given.
+DecoderAttentionOptions completed(DecoderAttentionOptions options, std::int64_t width,
+                                  std::int64_t heads) {
+  constexpr const char* name = "DecoderAttention";
+  frontend::positive_size(name, "the number of heads", heads);
+  options.key_heads = frontend::positive_size(name, "key_heads", options.key_heads.value_or(heads));
+  options.head_width =
+      frontend::positive_size(name, "head_width", options.head_width.value_or(width / heads));
+  if (options.window) frontend::positive_size(name, "the window", *options.window);
+  if (heads % *options.key_heads != 0)
+    fail("{}: expected key_heads that divide the {} heads, got {}", name, heads,
+         *options.key_heads);
+  return options;
 }
 
 }  // namespace
-
-void KVCache::visit_state(StateVisitor& visit) {
-  visit.buffer("keys", keys);
-  visit.buffer("values", values);
-  visit.buffer("length", length);
-}
-
-void KVCache::reset() {
-  // A hidden value is still multiplied by 0, so an old NaN must not stay.
-  keys = zeros_like(keys);
-  values = zeros_like(values);
-  length = zeros_like(length);
-}
 
 MultiheadAttention::MultiheadAttention(std::int64_t width, std::int64_t heads,
                                        const MultiheadOptions& options)
@@ -140,7 +147,8 @@ Tensor MultiheadAttention::attended(const Tensor& queries, const Tensor& keys, c
   } else {
     options.mask = both(visible, attend.mask);
   }
-  const Tensor mixed = scaled_dot_product_attention(queries, keys, values, options);
+  const Tensor mixed =
+      astype(scaled_dot_product_attention(queries, keys, values, options), queries.dtype());
   return out_proj(flatten(swapaxes(mixed, 1, 2), 2));
 }
 
@@ -171,32 +179,92 @@ Tensor MultiheadAttention::operator()(const Operand& query, const Tensor& key, c
   const Tensor values = projected(value, 2);
   if (cache == nullptr) return attended(queries, keys, values, attend, {});
 
-  check_fits(*cache, keys);
-  const KVCache next{slice_update(cache->keys, astype(keys, cache->keys.dtype()), 2, offset),
-                     slice_update(cache->values, astype(values, cache->values.dtype()), 2, offset),
-                     offset + keys.shape(2)};
-  const Tensor places = arange(next.keys.shape(2), query.device());
-  const Tensor visible =
-      attend.causal ? places <= expand_dims(arange(query.shape(1), query.device()), 1) + offset
-                    : places < next.length;
+  KVCache next = *cache;
+  const Tensor visible = next.append(keys, values, attend.steps, attend.causal);
   Tensor result = attended(queries, next.keys, next.values, attend, visible);
   *cache = next;
   return result;
 }
 
-KVCache MultiheadAttention::make_cache(std::int64_t batch, std::int64_t capacity) const {
-  const Tensor model = autocast(out_proj.quantized_weight ? dequantize(*out_proj.quantized_weight)
-                                                          : out_proj.weight);
-  const Shape shape{frontend::positive_size("make_cache", "the batch size", batch), key_heads_,
-                    frontend::positive_size("make_cache", "the capacity", capacity), head_width_};
-  const TensorOptions like{model.dtype(), model.device()};
-  return {zeros(shape, like), zeros(shape, like), zeros({}, {i64, model.device()})};
+KVCache MultiheadAttention::make_cache(std::int64_t batch, std::int64_t capacity,
+                                       const CacheOptions& options) const {
+  return cache_for(autocast(weight_of(out_proj)), batch, key_heads_, capacity, head_width_,
+                   options);
 }
 
 KVCache MultiheadAttention::project(const Operand& memory) const {
   const ModuleCall call(*this, memory.location());
   return {rotated(projected(memory, 1), 0), projected(memory, 2),
           full({}, memory.shape(1), {i64, memory.device()})};
+}
+
+DecoderAttention::DecoderAttention(std::int64_t width, std::int64_t heads,
+                                   const DecoderAttentionOptions& options)
+    : options_(completed(options, width, heads)),
+      q_proj(width, heads * *options_.head_width, {.bias = options.bias}),
+      k_proj(width, *options_.key_heads * *options_.head_width, {.bias = options.bias}),
+      v_proj(width, *options_.key_heads * *options_.head_width, {.bias = options.bias}),
+      o_proj(heads * *options_.head_width, width, {.bias = options.output_bias}) {
+  if (!options.norm_epsilon) return;
+  q_norm.emplace(*options_.head_width, NormOptions{.epsilon = *options.norm_epsilon});
+  k_norm.emplace(*options_.head_width, NormOptions{.epsilon = *options.norm_epsilon});
+}
+
+void DecoderAttention::visit_state(StateVisitor& visit) {
+  visit("q_proj", q_proj);
+  visit("k_proj", k_proj);
+  visit("v_proj", v_proj);
+  visit("o_proj", o_proj);
+  visit("q_norm", q_norm);
+  visit("k_norm", k_norm);
+}
+
+Tensor DecoderAttention::operator()(const Operand& x) const {
+  const ModuleCall call(*this, x.location());
+  return attend(x, nullptr, {});
+}
+
+Tensor DecoderAttention::operator()(const Operand& x, KVCache& cache, const Tensor& steps) const {
+  const ModuleCall call(*this, x.location());
+  if (cache.window != options_.window)
+    fail("DecoderAttention: its cache has another window; use make_cache");
+  return attend(x, &cache, steps);
+}
+
+Tensor DecoderAttention::attend(const Tensor& x, KVCache* cache, const Tensor& steps) const {
+  if (x.rank() != 3) fail("DecoderAttention: expected [batch, time, width], got {}", x.shape());
+  const auto heads_of = [&](const Linear& projection) {
+    const Tensor y = projection(x);
+    const std::int64_t width = *options_.head_width;
+    return swapaxes(reshape(y, {x.shape(0), x.shape(1), y.shape(2) / width, width}), 1, 2);
+  };
+  const Tensor offset = cache != nullptr ? cache->length : Tensor(Operand(0));
+  const auto placed = [&](Tensor y, const std::optional<RMSNorm>& norm) {
+    if (norm) y = (*norm)(y);
+    return options_.rotary ? RotaryEncoding(*options_.rotary).forward(y, offset) : y;
+  };
+  const Tensor queries = placed(heads_of(q_proj), q_norm);
+  Tensor keys = placed(heads_of(k_proj), k_norm);
+  Tensor values = heads_of(v_proj);
+  AttentionOptions options{
+      .scale = options_.scale, .softcap = options_.softcap, .grouped_heads = true};
+  if (cache != nullptr) {
+    options.mask = cache->append(keys, values, steps);
+    keys = cache->keys;
+    values = cache->values;
+  } else {
+    options.causal = true;
+    options.window = options_.window;
+  }
+  const Tensor mixed = scaled_dot_product_attention(queries, keys, values, options);
+  return o_proj(flatten(swapaxes(astype(mixed, queries.dtype()), 1, 2), 2));
+}
+
+KVCache DecoderAttention::make_cache(std::int64_t batch, std::int64_t capacity,
+                                     CacheOptions options) const {
+  options.window = options_.window;
+  return cache_for(autocast(weight_of(o_proj)), batch, *options_.key_heads, capacity,
+                   *options_.head_width, options);
 }
 
 }  // namespace sinter::nn

@@ -173,10 +173,11 @@ Tensor TransformerEncoder::operator()(const Operand& x, TransformerCache& cache,
   });
 }
 
-TransformerCache TransformerEncoder::make_cache(std::int64_t batch, std::int64_t capacity) const {
+TransformerCache TransformerEncoder::make_cache(std::int64_t batch, std::int64_t capacity,
+                                                const CacheOptions& options) const {
   TransformerCache cache;
   for (const auto& layer : layers)
-    cache.steps.push_back(layer.self_attn.make_cache(batch, capacity));
+    cache.steps.push_back(layer.self_attn.make_cache(batch, capacity, options));
   return cache;
 }
 

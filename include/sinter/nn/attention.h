@@ -4,22 +4,12 @@
 #include <sinter/nn/module.h>
 #include <sinter/nn/positions.h>
 
+#include <sinter/nn/kv_cache.h>
+#include <sinter/nn/normalization.h>
 #include <cstdint>
 #include <optional>
 
 namespace sinter::nn {
-
-/// The keys and values of earlier steps. Its length is a tensor, so a compiled function that has
-/// it as state serves every position with one plan. To outgrow it is an error.
-struct SINTER_API KVCache {
-  void visit_state(StateVisitor& visit);
-  /// Empties it.
-  void reset();
-
-  Tensor keys;  ///< [batch, heads, capacity, head width], as is `values`
-  Tensor values;
-  Tensor length;  ///< An i64 of rank 0.
-};
 
 struct MultiheadOptions {
   /// Of the attention weights, in training mode.
@@ -45,6 +35,9 @@ struct Attend {
   bool causal = false;
   /// The call's keys and values are appended to it, and the queries see all that it holds.
   KVCache* cache = nullptr;
+  /// For a cache with a length for each sequence: integers [batch], which say how many of the
+  /// call's first steps are no padding.
+  Tensor steps = {};
 };
 
 /// Attention over [batch, time, width].
@@ -62,7 +55,8 @@ class SINTER_API MultiheadAttention : public Module<MultiheadAttention> {
                     const Attend& attend = {}) const;
 
   /// An empty cache with room for `capacity` steps.
-  KVCache make_cache(std::int64_t batch, std::int64_t capacity) const;
+  KVCache make_cache(std::int64_t batch, std::int64_t capacity,
+                     const CacheOptions& options = {}) const;
   /// The keys and values of `memory`, for many calls to share.
   KVCache project(const Operand& memory) const;
 
@@ -94,6 +88,53 @@ class SINTER_API MultiheadAttention : public Module<MultiheadAttention> {
   std::int64_t head_width_;
   double dropout_;
   std::optional<RotaryOptions> rotary_;
+};
+
+struct DecoderAttentionOptions {
+  /// Each serves a run of the query's heads. As many as those if not given.
+  std::optional<std::int64_t> key_heads = std::nullopt;
+  /// The layer's width over its heads, if not given.
+  std::optional<std::int64_t> head_width = std::nullopt;
+  /// For the queries, keys and values, and for the output.
+  bool bias = false;
+  bool output_bias = false;
+  /// If given, each head's queries and keys pass through an RMS norm, before they are rotated.
+  std::optional<double> norm_epsilon = std::nullopt;
+  std::optional<RotaryOptions> rotary = RotaryOptions{};
+  /// A query sees only so many keys, its own among them.
+  std::optional<std::int64_t> window = std::nullopt;
+  /// As for `scaled_dot_product_attention`.
+  std::optional<double> scale = std::nullopt;
+  std::optional<double> softcap = std::nullopt;
+};
+
+/// The causal self-attention of language models, over [batch, time, width]. Its weights have the
+/// names that Hugging Face gives them.
+class SINTER_API DecoderAttention : public Module<DecoderAttention> {
+  // First, because the layers' sizes follow from it.
+  DecoderAttentionOptions options_;
+
+ public:
+  DecoderAttention(std::int64_t width, std::int64_t heads,
+                   const DecoderAttentionOptions& options = {});
+  void visit_state(StateVisitor& visit);
+
+  Tensor operator()(const Operand& x) const;
+  /// Takes `x` as the steps that follow those in `cache`. `steps` is as in `Attend`.
+  Tensor operator()(const Operand& x, KVCache& cache, const Tensor& steps = {}) const;
+
+  /// An empty cache, which has the layer's window.
+  KVCache make_cache(std::int64_t batch, std::int64_t capacity, CacheOptions options = {}) const;
+
+  Linear q_proj;
+  Linear k_proj;
+  Linear v_proj;
+  Linear o_proj;
+  std::optional<RMSNorm> q_norm;
+  std::optional<RMSNorm> k_norm;
+
+ private:
+  Tensor attend(const Tensor& x, KVCache* cache, const Tensor& steps) const;
 };
 
 }  // namespace sinter::nn

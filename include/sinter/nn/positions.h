@@ -7,7 +7,8 @@
 #include <optional>
 
 /// Encodings for `x` [..., time, width], whose first step is at `offset`: a number, a Dim or an
-/// integer of rank 0, such as the length of a cache. Learned positions are an `Embedding`.
+/// integer of rank 0 or [batch], such as the length of a cache. Learned positions are an
+/// `Embedding`.
 namespace sinter::nn {
 
 /// Adds the sine, at even features, and the cosine, at odd ones, of `rotary_angles`.
@@ -19,6 +20,19 @@ struct SINTER_API SinusoidalEncoding : Module<SinusoidalEncoding> {
   double base;
 };
 
+/// Stretches a model's context by slowing the pairs that turn least often within `trained_length`.
+struct RotaryScaling {
+  /// Between the two counts of turns, `llama3` blends by the count, and `yarn` by the pair's
+  /// number.
+  enum Kind : std::uint8_t { llama3, yarn };
+  Kind kind = llama3;
+  double factor = 1;
+  double trained_length = 8192;
+  /// A pair with fewer turns is slowed by the whole factor, and one with more not at all.
+  double few_turns = 1;
+  double many_turns = 4;
+};
+
 struct RotaryOptions {
   double base = 10000;
   RotaryLayout layout = RotaryLayout::halves;
@@ -26,6 +40,11 @@ struct RotaryOptions {
   std::optional<std::int64_t> width = std::nullopt;
   /// Multiplies the positions.
   double scale = 1;
+  std::optional<RotaryScaling> scaling = std::nullopt;
+  /// Floats [pairs] that divide the frequencies, as LongRoPE and GGUF files give them.
+  Tensor divisors = {};
+  /// Multiplies the rotated features, as YaRN and LongRoPE do.
+  double amplitude = 1;
 };
 
 /// Rotates pairs of features by angles that grow with the position.

@@ -86,7 +86,8 @@ struct SINTER_API TransformerEncoder : Module<TransformerEncoder> {
   Tensor operator()(const Operand& x, const Attend& attend = {}) const;
   /// Takes `x` as the steps that follow those in `cache`. It is always causal.
   Tensor operator()(const Operand& x, TransformerCache& cache, const Attend& attend = {}) const;
-  TransformerCache make_cache(std::int64_t batch, std::int64_t capacity) const;
+  TransformerCache make_cache(std::int64_t batch, std::int64_t capacity,
+                              const CacheOptions& options = {}) const;
 
   std::vector<TransformerEncoderLayer> layers;
   std::optional<LayerNorm> norm;

@@ -4,6 +4,7 @@
 #include <sinter/nn/selector.h>
 #include <sinter/state.h>
 
+#include <sinter/safetensors.h>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -55,6 +56,9 @@ SINTER_API LoadReport load_state_dict(TreeRef tree, const StateDict& weights,
 /// or .tar, and otherwise safetensors. A layer whose weight is quantized in the file is so
 /// afterwards.
 SINTER_API LoadReport load_weights(TreeRef tree, const std::filesystem::path& path,
+                                   const LoadOptions& options = {});
+/// The same from a file that has been read, or from `Gguf::weights`.
+SINTER_API LoadReport load_weights(TreeRef tree, const Safetensors& file,
                                    const LoadOptions& options = {});
 /// Writes `state_dict(tree)` as safetensors. A failure leaves the old file.
 SINTER_API void save_weights(TreeView tree, const std::filesystem::path& path);

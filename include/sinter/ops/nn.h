@@ -111,6 +111,11 @@ SINTER_API Tensor scaled_dot_product_attention(const Operand& query, const Opera
                                                const Operand& value,
                                                const AttentionOptions& options = {});
 
+/// Multiplies each row of `x` [..., in] by the one of `weights` [count, out, in] that `experts`
+/// [...] names, and reads no others. The leading axes broadcast, so `x` [tokens, 1, in] and
+/// `experts` [tokens, k] give [tokens, k, out].
+SINTER_API Tensor expert_linear(const Operand& x, const Operand& weights, const Operand& experts);
+
 /// Zeroes each element with the given probability, and scales the others to keep the mean. Without
 /// a key, it draws one from the generator.
 SINTER_API Tensor dropout(const Operand& x, const Operand& probability, const Tensor& key = {});

@@ -77,6 +77,32 @@ SINTER_API Tensor categorical(const Operand& logits, const Dim& count, Replaceme
 SINTER_API Tensor multinomial(const Operand& weights, const Dim& count, Replacement replacement,
                               const Options& options = {});
 
+/// How a language model's next token is chosen. They apply in this order.
+struct Sampling {
+  /// Divides the logits. At 0, the likeliest class is taken.
+  double temperature = 1;
+  /// Keeps that many of the likeliest classes; all if 0.
+  std::int64_t top_k = 0;
+  /// Keeps the fewest of the likeliest whose chances add up to this.
+  double top_p = 1;
+  /// Keeps those that are at least this share as likely as the likeliest.
+  double min_p = 0;
+};
+/// `categorical` among the classes that `sampling` keeps.
+SINTER_API Tensor sample(const Operand& logits, const Sampling& sampling,
+                         const Options& options = {});
+
+struct Penalties {
+  /// Divides the positive logits of classes that have occurred, and multiplies the negative ones.
+  double repetition = 1;
+  /// These are subtracted: once for a class that has occurred, and for each time that it has.
+  double presence = 0;
+  double frequency = 0;
+};
+/// `counts` says how often each class has occurred, and broadcasts to `logits`.
+SINTER_API Tensor penalize(const Operand& logits, const Operand& counts,
+                           const Penalties& penalties);
+
 /// 0 to `count` - 1 in random order; i64 unless told otherwise.
 SINTER_API Tensor permutation(const Dim& count, const Options& options = {},
                               SourceLocation location = SourceLocation::current());

@@ -1,4 +1,5 @@
 #include "passes/fusion/kernel_analysis.h"
+#include "schedulers/codegen/cpu/block_factors.h"
 #include "schedulers/codegen/cpu/byte_products.h"
 #include "schedulers/codegen/cpu/templates.h"
 #include "schedulers/codegen/numbers/formats.h"
@@ -28,25 +29,30 @@ Value sum_of_lanes(Value vector) {
 class Product {
  public:
   Product(const KernelContext& context, const schedulers::cpu::Unpacking& schedule,
-          const UnpackedProduct& product, Value depth, Value scratch, Value scale_shift)
+          const UnpackedProduct& product, Value depth, Value scratch, std::size_t number)
       : context_(context),
         schedule_(schedule),
         code_(context.code),
         product_(product),
-        is_float_(product.scales != none),
-        uses_digits_(schedule.runs_of_a_scale > 0 && is_float_ && product.bits() == 4),
+        parts_(schedule.scales_in_a_run[number]),
+        is_float_(product.scales.exists()),
+        uses_digits_(schedule.runs_of_a_scale > 0 && is_float_ && product.bits() == 4 &&
+                     parts_ == 1),
         axis_(schedule.vector_axis),
         run_bytes_(unpacking_run * product.bits() / 8),
-        lanes_(std::min(schedule.lanes, is_float_ && !uses_digits_ ? run_bytes_ : run_bytes_ / 2)),
+        lanes_(std::min(schedule.lanes, is_float_ && !uses_digits_
+                                            ? std::min(run_bytes_, unpacking_run / parts_)
+                                            : run_bytes_ / 2)),
         sum_type_(is_float_ ? Float(32) : UInt(32)),
         depth_(std::move(depth)),
         runs_(depth_ / unpacking_run),
-        scale_shift_(std::move(scale_shift)),
-        blocks_(((runs_ - 1) >> scale_shift_) + 1),
+        scale_shift_(context[schedule.scale_shifts[number]]),
+        blocks_((((runs_ - 1) >> scale_shift_) + 1) * parts_),
         places_(depth_, context[schedule.task_rows]),
         start_(std::move(scratch)),
         inputs_(code_.memory_at(start_)),
         offsets_(code_.memory_at(start_ + places_.offsets * 4)),
+        block_sums_(code_.memory_at(start_ + places_.block_sums * 4)),
         sums_(code_.memory_at(start_ + places_.sums * 4)),
         scales_(code_.memory_at(start_ + places_.scales * 4)),
         is_extreme_(code_, UInt(8)) {}
@@ -55,6 +61,8 @@ class Product {
 
   void stage_input(const Point& first) const {
     evaluate_input(first);
+    if (product_.offsets.exists()) sum_blocks();
+    if (parts_ > 1) return;
     if (uses_digits_) return store_digits(inputs_, offsets_, runs_ / lanes_);
     code_.repeat(runs_, [&](const Value& run) { prepare_run(run); });
   }
@@ -64,12 +72,16 @@ class Product {
     const Value is_extreme = is_extreme_.get() > 0;
     code_.when(is_extreme, [&] { multiply_as_written(first, count); });
     code_.when(~is_extreme, [&] {
-      if (uses_digits_)
-        return code_.repeat(count, [&](const Value& row) { multiply_digits(first, row); });
-      if (is_float_) stage_scales(first, count);
-      const int rows = schedule_.rows_together;
-      code_.repeat(ceil_divide(count, code_.index(rows)),
-                   [&](const Value& tile) { multiply_tile(first, tile * rows, count); });
+      if (uses_digits_) {
+        code_.repeat(count, [&](const Value& row) { multiply_digits(first, row); });
+      } else {
+        if (is_float_) stage_scales(first, count);
+        const int rows = schedule_.rows_together;
+        code_.repeat(ceil_divide(count, code_.index(rows)),
+                     [&](const Value& tile) { multiply_tile(first, tile * rows, count); });
+      }
+      if (product_.offsets.exists() && !adds_offsets_in_steps())
+        code_.repeat(count, [&](const Value& row) { add_offsets(first, row); });
     });
   }
 
@@ -154,16 +166,74 @@ class Product {
     code_.store(offsets_, run * lanes_, total * -zero);
   }
 
+  FactorReader reader_of(const schedulers::cpu::BlockFactors& factors, const Point& first) const {
+    return {context_, factors, parts_, first};
+  }
+
   void stage_scales(const Point& first, const Value& count) const {
-    const DType dtype = context_.kernel[product_.scales].dtype;
-    const Value start = index_of(product_.scales, first);
+    const FactorReader scales = reader_of(product_.scales, first);
     for_each_vector(
         first, axis_, count * blocks_, lanes_, [&](const Point& vector, const Value& offset) {
-          const Value stored =
-              code_.load(buffer_of(product_.scales), memory_type(dtype).with_lanes(lanes_),
-                         start + offset, vector.mask);
-          code_.store(scales_, offset, cast(from_memory(stored, dtype), dtype, f32));
+          code_.store(scales_, offset, scales.read(offset, lanes_, vector.mask, lanes_));
         });
+  }
+
+  void sum_blocks() const {
+    constexpr int least_block = unpacking_run / 2;
+    const Value length = depth_ / blocks_;
+    code_.repeat(blocks_, [&](const Value& block) {
+      const Cell sum(spread(Value(code_, Expr(0.0F)), least_block));
+      code_.repeat(length / least_block, [&](const Value& part) {
+        sum.set(sum.get() +
+                code_.load(inputs_, Float(32, least_block), block * length + part * least_block));
+      });
+      code_.store(block_sums_, block, sum_of_lanes(sum.get()));
+    });
+  }
+
+  bool adds_offsets_in_steps() const {
+    return product_.offsets.exists() && uses_digits_ && schedule_.runs_of_a_scale == 1;
+  }
+
+  /// `total` plus what the weights of some blocks of a row have beyond their steps times their
+  /// scales.
+  Value with_offsets(const Value& total, const Point& first, const Value& row, const Value& block,
+                     const Value& mask) const {
+    const Value zero = convert(Evaluator(context_, first).value(product_.zero), Float(32));
+    const FactorReader offsets = reader_of(product_.offsets, first);
+    const Value index = row * blocks_ + block;
+    offsets.prefetch(index + schedule_.bytes_ahead / run_bytes_);
+    const Value bases =
+        multiply_add(reader_of(product_.scales, first).read(index, total.lanes(), mask), zero,
+                     offsets.read(index, total.lanes(), mask));
+    const Value more = multiply_add(bases, code_.load(block_sums_, total.type(), block), total);
+    return mask.is_defined() ? select(mask, more, total) : more;
+  }
+
+  void add_offsets(const Point& first, const Value& row) const {
+    const Cell total(spread(Value(code_, Expr(0.0F)), schedule_.lanes));
+    for_each_vector(first, axis_, blocks_, schedule_.lanes,
+                    [&](const Point& vector, const Value& block) {
+                      total.set(with_offsets(total.get(), first, row, block, vector.mask));
+                    });
+    code_.store(sums_, row, code_.load(sums_, Float(32), row) + sum_of_lanes(total.get()));
+  }
+
+  /// `total` plus a run whose halves each have a scale, from `first_scale` on.
+  Value add_halves(Value total, const Value& run, const Value& first_byte,
+                   const Value& first_scale) const {
+    constexpr int half = unpacking_run / 2;
+    for (int at = 0; at < unpacking_run; at += lanes_) {
+      const bool are_bytes = product_.bits() == 8;
+      const Value bytes = convert(code_.load(buffer_of(product_.bytes), UInt(8, lanes_),
+                                             first_byte + (are_bytes ? at : at % half)),
+                                  Int(32));
+      const Value steps = are_bytes ? bytes - 128 : (at < half ? bytes & 15 : bytes >> 4) - 8;
+      const Value terms =
+          convert(steps, Float(32)) * code_.load(inputs_, total.type(), run * unpacking_run + at);
+      total = multiply_add(terms, code_.load(scales_, Float(32), first_scale + at / half), total);
+    }
+    return total;
   }
 
   /// `total` plus one run of one row, whose codes start at `first_byte`.
@@ -217,6 +287,10 @@ class Product {
           total.set(add_run(total.get(), run, first_byte));
           continue;
         }
+        if (parts_ > 1) {
+          total.set(add_halves(total.get(), run, first_byte, scale_starts[number] + run * parts_));
+          continue;
+        }
         const Value offset = code_.load(offsets_, Float(32, lanes_), run * lanes_);
         const Value scale =
             code_.load(scales_, Float(32), scale_starts[number] + (run >> scale_shift_));
@@ -228,22 +302,20 @@ class Product {
   }
 
   /// The scales of a step's runs, which start at `index`.
-  Value scales_in_lanes(const Value& index) const {
-    const DType dtype = context_.kernel[product_.scales].dtype;
+  Value scales_in_lanes(const FactorReader& reader, const Value& index) const {
     const int sharing = schedule_.runs_of_a_scale;
-    const Value stored = code_.load(buffer_of(product_.scales),
-                                    memory_type(dtype).with_lanes(lanes_ / sharing), index);
+    const Value scales = reader.read(index, lanes_ / sharing);
     std::vector<int> order(runs_of_lanes.begin(), runs_of_lanes.end());
     for (int& run : order) run /= sharing;
-    return cast(from_memory(stored.lanes() == 1 ? stored : shuffle({stored}, order), dtype), dtype,
-                f32);
+    return scales.lanes() == 1 ? scales : shuffle({scales}, order);
   }
 
   void multiply_digits(const Point& first, const Value& row) const {
     const Memory& bytes = buffer_of(product_.bytes);
     const int step_bytes = lanes_ * run_bytes_;
     const Value byte_start = index_of(product_.bytes, first) + row * runs_ * run_bytes_;
-    const Value scale_start = index_of(product_.scales, first) + row * blocks_;
+    const FactorReader reader = reader_of(product_.scales, first);
+    const Value scale_start = row * blocks_;
     const Cell total(zero_vector());
     code_.repeat(runs_ / lanes_, [&](const Value& step) {
       const Value first_byte = byte_start + step * step_bytes;
@@ -251,24 +323,21 @@ class Product {
       const int ahead = schedule_.bytes_ahead;
       for (int at = 0; at < step_bytes; at += line_bytes)
         code_.prefetch(bytes, UInt(8), first_byte + (ahead + at));
-      code_.prefetch(buffer_of(product_.scales),
-                     memory_type(context_.kernel[product_.scales].dtype),
-                     first_scale + ahead / run_bytes_);
-      const Value scales = scales_in_lanes(first_scale);
+      reader.prefetch(first_scale + ahead / run_bytes_);
+      const Value scales = scales_in_lanes(reader, first_scale);
       total.set(add_step(total.get(), offsets_, step, bytes, first_byte, scales));
+      if (adds_offsets_in_steps())
+        total.set(with_offsets(total.get(), first, row, step * lanes_, {}));
     });
     code_.store(sums_, row, sum_of_lanes(total.get()));
   }
 
   /// Those of one tile of the next task.
   void prefetch_scales(const Point& first, const Value& row) const {
-    const Type element = memory_type(context_.kernel[product_.scales].dtype);
-    const int in_a_line = line_bytes / element.bytes();
-    const Value start = index_of(product_.scales, first) + row * blocks_;
+    const FactorReader scales = reader_of(product_.scales, first);
+    const int in_a_line = line_bytes / scales.element_bytes();
     code_.repeat(ceil_divide(blocks_ * schedule_.rows_together, code_.index(in_a_line)),
-                 [&](const Value& line) {
-                   code_.prefetch(buffer_of(product_.scales), element, start + line * in_a_line);
-                 });
+                 [&](const Value& line) { scales.prefetch(row * blocks_ + line * in_a_line); });
   }
 
   /// For inputs on which the regrouped sums would overflow or underflow, or turn an infinity into
@@ -290,6 +359,7 @@ class Product {
   const schedulers::cpu::Unpacking& schedule_;
   Code& code_;
   UnpackedProduct product_;
+  int parts_;  ///< Of a run, each with a scale.
   bool is_float_;
   bool uses_digits_;
   int axis_;
@@ -304,6 +374,7 @@ class Product {
   Value start_;
   Memory inputs_;
   Memory offsets_;
+  Memory block_sums_;
   Memory sums_;
   Memory scales_;
   Cell is_extreme_;
@@ -322,8 +393,7 @@ void emit(const KernelContext& context, const schedulers::cpu::Unpacking& schedu
   passes::AxisSet input_axes = 0;
   for (const UnpackedProduct& product : schedulers::cpu::unpacked_products_of(kernel)) {
     const Value scratch = products.empty() ? call.scratch : products.back().end_of_scratch();
-    const Value& shift = context[schedule.scale_shifts[products.size()]];
-    products.emplace_back(context, schedule, product, depth, scratch, shift);
+    products.emplace_back(context, schedule, product, depth, scratch, products.size());
     input_axes |= passes::varying_axes(kernel)[product.input];
   }
   const bool has_many_inputs = (input_axes & ~passes::inner_axes_of(kernel)) != 0;

@@ -67,18 +67,36 @@ class Columns {
     return evaluator;
   }
 
+  /// Goes through this layer's share of the inner axes from `axis` on, but for the shared one.
+  void for_own_points(const Point& point, int axis, const Value& layer,
+                      const std::function<void(const Point&)>& body) const {
+    if (schedule_.other_layers.empty())
+      return for_each_inner(context_, point, schedule_.shared_axis, body);
+    if (axis == schedule_.shared_axis) ++axis;
+    if (axis == context_.kernel.axes()) return body(point);
+    const int layers = schedule_.other_layers[axis - context_.kernel.outer_axes];
+    const Value first = layer & (layers - 1);
+    code_.repeat((context_.extent(axis) - first + (layers - 1)) / layers, [&](const Value& step) {
+      for_own_points(point.with(axis, step * layers + first), axis + 1, layer / layers, body);
+    });
+  }
+
   void emit_sweep(const passes::Sweep& sweep) {
     std::vector<Accumulator> accumulators;
     for (const ValueId reduction : sweep.reductions)
       accumulators.emplace_back(code_, context_.kernel, reduction, schedule_.vectors.lanes).reset();
     const int axis = schedule_.shared_axis;
+    int others = 1;
+    for (const int layers : schedule_.other_layers) others *= layers;
+    const Value sharing = sharing_ / others;
+    const Value layer = layer_ / others;
     const Value own_steps =
-        select(is_active_, (context_.extent(axis) - layer_ + sharing_ - 1) >> log2_of(sharing_),
+        select(is_active_, (context_.extent(axis) - layer + sharing - 1) >> log2_of(sharing),
                code_.index(0));
-    for_each_inner(context_, point_, axis, [&](const Point& point) {
+    for_own_points(point_, context_.kernel.outer_axes, layer_, [&](const Point& point) {
       take_steps(context_, sweep, accumulators, schedule_.steps_together, own_steps, own_steps,
                  [&](const Value& step, bool) {
-                   return evaluator_at(point.with(axis, step * sharing_ + layer_));
+                   return evaluator_at(point.with(axis, step * sharing + layer));
                  });
     });
     for (const Accumulator& accumulator : accumulators) {

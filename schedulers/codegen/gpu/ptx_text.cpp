@@ -114,7 +114,8 @@ std::string from_table(const std::string& line) {
          to_string(ArgumentTable::header_bytes + 8 * std::stoi(place) + within) + "];";
 }
 
-std::string header_for(int capability) {
+std::string header_for(int capability, bool has_warp_groups) {
+  if (has_warp_groups) return ".version 8.0\n.target sm_90a";
   if (capability >= 90) return ".version 7.8\n.target sm_90";
   return capability >= 80 ? ".version 7.0\n.target sm_80" : ".version 6.0\n.target sm_70";
 }
@@ -126,11 +127,15 @@ std::string finish_ptx(const std::string& ptx, const schedulers::gpu::Block& blo
   enum class Part : std::uint8_t { outside, parameters, body } part = Part::outside;
   std::string result;
   const Lines lines = with_calls_inlined(ptx);
+  const auto mentions = [&](std::string_view word) {
+    return std::ranges::any_of(lines, [&](const std::string& line) { return has(line, word); });
+  };
   for (std::string line : lines) {
     if (line.starts_with(".version")) continue;
-    if (line.starts_with(".target")) line = header_for(block.capability);
-    if (line.starts_with(".address_size")) line += "\n.extern .shared .align 16 .b8 scratch[];";
-    if (has(line, ".shared.") && has(line, "[")) line = in_own_shared_memory(line);
+    if (line.starts_with(".target")) line = header_for(block.capability, mentions("wgmma"));
+    if (line.starts_with(".address_size")) line += "\n.extern .shared .align 1024 .b8 scratch[];";
+    if (has(line, ".shared.") && has(line, "[") && !has(line, "scratch"))
+      line = in_own_shared_memory(line);
     // The assembler may move a load of read-only memory to before the wait.
     if (starts_early) line = replaced(line, "ld.global.nc", "ld.global");
 
@@ -146,13 +151,12 @@ std::string finish_ptx(const std::string& ptx, const schedulers::gpu::Block& blo
       line = ".maxntid " + to_string(block.threads) + "\n";
       if (block.least_blocks > 0) line += ".minnctapersm " + to_string(block.least_blocks) + "\n";
       line += "{\n";
-      if (std::ranges::any_of(lines, [](const auto& other) { return has(other, "%sum"); }))
-        line += "\t.reg .b32 %sum<8>;\n";
+      if (mentions("%sum")) line += "\t.reg .b32 %sum<128>;\n";
+      if (mentions("%piece")) line += "\t.reg .b32 %piece<8>;\n";
       if (block.takes_table) line += find_row(arguments);
-      if (starts_early) {
-        line.append("\t").append(schedulers::early_start_mark);
+      if (starts_early) line.append("\t").append(schedulers::early_start_mark);
+      if (starts_early && !mentions("griddepcontrol.wait"))
         line += "\n\tgriddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;";
-      }
     } else if (part == Part::parameters && block.takes_table && has(line, ".param")) {
       continue;
     }

@@ -28,7 +28,13 @@ void emit(const KernelContext& context, const schedulers::gpu::Scatter& schedule
           const Thread& thread);
 void emit(const KernelContext& context, const schedulers::gpu::Rows& schedule,
           const Thread& thread);
+void emit(const KernelContext& context, const schedulers::gpu::VectorProduct& schedule,
+          const Thread& thread);
 void emit(const KernelContext& context, const schedulers::gpu::Matmul& schedule,
+          const Thread& thread);
+void emit(const KernelContext& context, const schedulers::gpu::TensorMatmul& schedule,
+          const Thread& thread);
+void emit(const KernelContext& context, const schedulers::gpu::ThinMatmul& schedule,
           const Thread& thread);
 void emit(const KernelContext& context, const schedulers::gpu::Scan& schedule,
           const Thread& thread);

@@ -12,21 +12,6 @@ namespace {
 
 constexpr int pack_words = 4;
 
-/// A call gives one value, so the sums wait in the registers that `finish_ptx` declares. Unlike
-/// those of `inline_ptx`, these calls keep their order.
-Value in_order(const std::string& instructions, const std::vector<Value>& arguments) {
-  return call(name_of_ptx(instructions), Halide::Float(32), arguments);
-}
-
-/// Registers %sum0 to %sum3 from `first` = 0, or the next four.
-std::string accumulate(const char* form, int first, const char* left, const char* right) {
-  std::string sums;
-  for (int i = first; i < first + 4; ++i)
-    sums += (i == first ? "{%sum" : ",%sum") + std::to_string(i);
-  return std::string("mma.sync.aligned.") + form + ".f32 " + sums + "}," + left + "," + right +
-         "," + sums + "};";
-}
-
 /// Tensor cores read 11 bits of an f32. The products with what is left of each operand go to the
 /// second four registers.
 std::string instructions_for(DType operands) {
@@ -45,13 +30,47 @@ std::string instructions_for(DType operands) {
          accumulate(form, 4, left, "{rest5,rest6}") + accumulate(form, 0, left, right);
 }
 
+}  // namespace
+
+Value in_order(const std::string& instructions, const std::vector<Value>& arguments) {
+  return call(name_of_ptx(instructions), Halide::Float(32), arguments);
+}
+
+std::string sum_registers(int first, int count) {
+  std::string sums;
+  for (int i = first; i < first + count; ++i)
+    sums += (i == first ? "{%sum" : ",%sum") + std::to_string(i);
+  return sums + "}";
+}
+
+std::string accumulate(const std::string& form, int first, const char* left, const char* right) {
+  const std::string sums = sum_registers(first, 4);
+  return "mma.sync.aligned." + form + ".f32 " + sums + "," + left + "," + right + "," + sums + ";";
+}
+
+void clear_sums(Code& code, int count) {
+  std::string clear;
+  for (int i = 0; i < count; ++i) clear += "mov.b32 %sum" + std::to_string(i) + ",$1;";
+  in_order(clear, {Value(code, Expr(0.0F))});
+}
+
+Value read_sum(Code& code, int number) {
+  return in_order("mov.b32 $0,%sum" + std::to_string(number) + ";", {Value(code, Expr(0.0F))});
+}
+
+Value pair_of_halves(const Value& low, const Value& high, DType dtype, bool is_exact) {
+  // The compiler sees that this undoes the widening of what was loaded.
+  if (is_exact && dtype == bf16) return (bits_of(low) >> 16) | (bits_of(high) & 0xffff0000);
+  return inline_ptx(
+      dtype == bf16 ? "cvt.rn.bf16x2.f32 $0, $1, $2;" : "cvt.rn.f16x2.f32 $0, $1, $2;",
+      Halide::UInt(32), {high, low});
+}
+
 Value vector_of(const std::vector<Value>& scalars) {
   std::vector<int> lanes(scalars.size());
   std::iota(lanes.begin(), lanes.end(), 0);
   return shuffle(scalars, lanes);
 }
-
-}  // namespace
 
 TensorCores::TensorCores(const Thread& thread, DType operands)
     : thread_(thread),
@@ -67,20 +86,13 @@ Value TensorCores::first_column() const {
   return member_ * own_columns;
 }
 
-Value TensorCores::pair(const Value& low, const Value& high, bool is_exact) const {
-  // The compiler sees that this undoes the widening of what was loaded.
-  if (is_exact && operands_ == bf16) return (bits_of(low) >> 16) | (bits_of(high) & 0xffff0000);
-  return inline_ptx(
-      operands_ == bf16 ? "cvt.rn.bf16x2.f32 $0, $1, $2;" : "cvt.rn.f16x2.f32 $0, $1, $2;",
-      Halide::UInt(32), {high, low});
-}
-
 TensorCores::Words TensorCores::packed(const Value& vector, bool is_exact) const {
   Words words;
   for (int lane = 0; lane < vector.lanes(); lane += has_pairs() ? 2 : 1) {
     const Value first = lanes_of(vector, lane);
-    words.push_back(has_pairs() ? pair(first, lanes_of(vector, lane + 1), is_exact)
-                                : bits_of(first));
+    words.push_back(has_pairs()
+                        ? pair_of_halves(first, lanes_of(vector, lane + 1), operands_, is_exact)
+                        : bits_of(first));
   }
   return words;
 }
@@ -153,30 +165,25 @@ void TensorCores::fill(
 
 TensorCores::Sums TensorCores::multiply(const Sums& start, const Left& left,
                                         const Words& right) const {
-  const Value zero = start[0].constant(0);
+  Code& code = start[0].code();
   if (has_pairs()) {
     in_order("mov.b32 %sum0,$1;mov.b32 %sum1,$2;mov.b32 %sum2,$3;mov.b32 %sum3,$4;",
              {start.begin(), start.end()});
   } else {
     // Tensor cores round their sums toward 0, so the long sum is kept outside them.
-    std::string clear;
-    for (int i = 0; i < 8; ++i) clear += "mov.b32 %sum" + std::to_string(i) + ",$1;";
-    in_order(clear, {zero});
+    clear_sums(code, 8);
   }
   const std::string instructions = instructions_for(operands_);
   for (std::size_t i = 0; i < right.size(); i += 2) {
     in_order(instructions,
              {left[0][i], left[1][i], left[0][i + 1], left[1][i + 1], right[i], right[i + 1]});
   }
-  const auto sum = [&](int number) {
-    return in_order("mov.b32 $0,%sum" + std::to_string(number) + ";", {zero});
-  };
   Sums sums;
   for (int i = 0; i < 4; ++i) {
-    sums[i] = sum(i);
+    sums[i] = read_sum(code, i);
     if (has_pairs()) continue;
     // What is left of an infinity is NaN, and the first sum has the whole answer then.
-    const Value rest = sum(i + 4);
+    const Value rest = read_sum(code, i + 4);
     sums[i] = start[i] + select(is_nan(rest), sums[i], sums[i] + rest);
   }
   return sums;

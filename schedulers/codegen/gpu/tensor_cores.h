@@ -6,6 +6,19 @@
 
 namespace sinter::codegen::gpu {
 
+/// A call gives one value, so sums wait in the registers %sum0 and on, which `finish_ptx` declares.
+/// Unlike those of `inline_ptx`, these calls keep their order.
+Value in_order(const std::string& instructions, const std::vector<Value>& arguments);
+std::string sum_registers(int first, int count);
+/// The instruction that adds a product to four of them.
+std::string accumulate(const std::string& form, int first, const char* left, const char* right);
+void clear_sums(Code& code, int count);
+Value read_sum(Code& code, int number);
+
+/// Two f32 as one word. `is_exact` if nothing has to be rounded.
+Value pair_of_halves(const Value& low, const Value& high, DType dtype, bool is_exact);
+Value vector_of(const std::vector<Value>& scalars);
+
 /// A warp's products on CUDA's tensor cores: 16 rows by 32 columns at a time, with sums in f32.
 ///
 /// Each thread has two neighbouring rows of the result, and eight neighbouring columns of those.
@@ -54,8 +67,6 @@ class TensorCores {
   using Sums = std::array<Value, 4>;
 
   bool has_pairs() const { return operands_ != f32; }
-  /// `is_exact` if nothing has to be rounded.
-  Value pair(const Value& low, const Value& high, bool is_exact) const;
   Words packed(const Value& vector, bool is_exact = true) const;
   Value address(const Panel& panel, const Value& row, const Value& word) const;
   Value load_words(const Value& address) const;

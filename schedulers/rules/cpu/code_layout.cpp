@@ -30,20 +30,37 @@ class CodeLayout {
   }
 
   std::optional<int> scale_shift(const Codes& codes) const {
-    constexpr int all_runs = 62;
-    if (codes.scales == passes::none) return all_runs;
-    const Address& address = kernel_[codes.scales].address;
-    int end = kernel_.axes();
-    while (end > kernel_.outer_axes && group_.stride_along(address, end - 1) == 0) --end;
-    const std::int64_t block = group_.points(end, kernel_.axes()).value();
-    if (!steps_once_in(address, block, end)) return std::nullopt;
-    if (end == kernel_.outer_axes) return all_runs;
-    const auto size = static_cast<std::uint64_t>(block);
-    if (block < unpacking_run || !std::has_single_bit(size)) return std::nullopt;
-    return std::countr_zero(size / unpacking_run);
+    if (!codes.scales.exists()) return all_runs;
+    const std::optional<int> shift = shift_of(codes.scales);
+    return !codes.offsets.exists() || shift_of(codes.offsets) == shift ? shift : std::nullopt;
   }
 
  private:
+  static constexpr int all_runs = 62;
+
+  std::optional<int> shift_of(const BlockFactors& factors) const {
+    const std::optional<std::int64_t> block = block_of(factors.each);
+    if (!block) return std::nullopt;
+    if (factors.groups != passes::none &&
+        (*block > unpacking_run || block_of(factors.groups) != factor_group))
+      return std::nullopt;
+    if (*block == group_.points(kernel_.outer_axes, kernel_.axes()) &&
+        factors.groups == passes::none)
+      return all_runs;
+    const auto size = static_cast<std::uint64_t>(*block);
+    if (*block < unpacking_run / 2 || !std::has_single_bit(size)) return std::nullopt;
+    return std::countr_zero(size) - std::countr_zero<unsigned>(unpacking_run);
+  }
+
+  /// The weights for which the load has one element, if those follow each other.
+  std::optional<std::int64_t> block_of(passes::ValueId load) const {
+    const Address& address = kernel_[load].address;
+    int end = kernel_.axes();
+    while (end > kernel_.outer_axes && group_.stride_along(address, end - 1) == 0) --end;
+    const std::int64_t block = group_.points(end, kernel_.axes()).value();
+    return steps_once_in(address, block, end) ? std::optional(block) : std::nullopt;
+  }
+
   bool is_position_along(passes::ValueId value, int axis) const {
     const passes::Instruction& position = kernel_[value];
     return position.kind == passes::Instruction::Kind::index &&

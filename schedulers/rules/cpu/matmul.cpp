@@ -99,9 +99,10 @@ std::optional<Shifts> find_shifts(const LoweredGroup& group) {
   if (!shift) return std::nullopt;
   if (has_flat_depth(group, dot.operands[0])) return Shifts{*shift};
   const std::optional<Codes> left = as_codes(kernel, dot.operands[0]);
-  if (!left || left->bits() != 8) return std::nullopt;
+  if (!left || left->bits() != 8 || left->offsets.exists() || left->scales.groups != passes::none)
+    return std::nullopt;
   const std::optional<int> left_shift = find_scale_shift(group, *left, kernel.outer_axes);
-  return left_shift ? std::optional(Shifts{*shift, left_shift}) : std::nullopt;
+  return left_shift >= 0 ? std::optional(Shifts{*shift, left_shift}) : std::nullopt;
 }
 
 /// A product's extents, or estimates of them.
@@ -300,8 +301,9 @@ ScheduledKernel schedule_matmul(LoweredGroup& group, const Machine& machine, Cho
   Schedule chosen = schedule;
   if (shifts) {
     const auto argument = [&](int shift) { return Argument{group.add_scalar(Dim(shift))}; };
-    chosen = CodedMatmul{schedule, argument(shifts->right),
-                         shifts->left ? argument(*shifts->left) : Argument()};
+    chosen =
+        CodedMatmul{schedule, argument(std::max(shifts->right, 0)),
+                    shifts->left ? argument(*shifts->left) : Argument(), shifts->right < 0 ? 2 : 1};
   }
   return {chosen, batches * ir::ceil_divide(rows, row_span) * ir::ceil_divide(columns, width),
           grain_for(row_span * width * (depth + cost_of_a_point(kernel))), 1,

@@ -226,11 +226,13 @@ struct CodedMatmul {
   Argument right_shift;
   /// The same, where the left operand is quantized too. Each run is then a product of bytes.
   Argument left_shift;
+  int scales_in_a_run = 1;  ///< Of the right operand.
 
   static void fields(auto& self, auto&& field) {
     field("tiles", self.tiles);
     field("right_shift", self.right_shift);
     field("left_shift", self.left_shift);
+    field("scales_in_a_run", self.scales_in_a_run);
   }
 };
 
@@ -314,6 +316,7 @@ struct Unpacking {
   int runs_of_a_scale = 0;
   /// For each product: the logarithm of the runs that share a scale.
   std::vector<Argument> scale_shifts;
+  std::vector<int> scales_in_a_run;
   /// 15. Given a constant, LLVM would mask the bytes first, and then widen them a second time.
   Argument low_half;
 
@@ -325,6 +328,7 @@ struct Unpacking {
     field("bytes_ahead", self.bytes_ahead);
     field("runs_of_a_scale", self.runs_of_a_scale);
     field("scale_shifts", self.scale_shifts);
+    field("scales_in_a_run", self.scales_in_a_run);
     field("low_half", self.low_half);
   }
 };

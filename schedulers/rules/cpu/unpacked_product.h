@@ -13,13 +13,25 @@ namespace sinter::schedulers::cpu {
 /// in the low halves.
 inline constexpr int unpacking_run = 32;
 
-/// A value that is `steps * scale` in f32, or `steps` in i32. The steps are what `unpack_int4` or
-/// `unpack_int8` makes of a byte.
+/// The weights that share the float by which a grouped factor's byte is multiplied.
+inline constexpr int factor_group = 256;
+
+/// A scale or an offset for each block: a load of floats, or one of bytes times one for each group.
+struct BlockFactors {
+  passes::ValueId each = passes::none;
+  passes::ValueId groups = passes::none;
+
+  bool exists() const { return each != passes::none; }
+};
+
+/// A value that is `steps * scale` or `(steps + zero) * scale + offset` in f32, or `steps` in i32.
+/// The steps are what `unpack_int4` or `unpack_int8` makes of a byte.
 struct Codes {
-  passes::ValueId half = passes::none;  ///< Of the byte.
-  /// These two are loads.
-  passes::ValueId bytes = passes::none;
-  passes::ValueId scales = passes::none;
+  passes::ValueId half = passes::none;   ///< Of the byte.
+  passes::ValueId bytes = passes::none;  ///< A load.
+  passes::ValueId zero = passes::none;   ///< A scalar.
+  BlockFactors scales;
+  BlockFactors offsets;
 
   int bits() const { return half == passes::none ? 8 : 4; }
 };
@@ -43,15 +55,40 @@ inline passes::ValueId before_cast(const passes::Kernel& kernel, passes::ValueId
   return source.empty() ? value : source[0];
 }
 
+inline BlockFactors as_block_factors(const passes::Kernel& kernel, passes::ValueId value) {
+  const auto load = [&](passes::ValueId id) {
+    return kernel[before_cast(kernel, id)].is_plain_load() ? before_cast(kernel, id) : passes::none;
+  };
+  const auto factors = operands_if(kernel, value, ir::Op::multiply);
+  if (factors.empty()) return {load(value)};
+  const auto byte = operands_if(kernel, before_cast(kernel, factors[0]), ir::Op::unpack_int8);
+  if (byte.empty() || load(byte[0]) == passes::none || kernel[load(byte[0])].dtype != u8 ||
+      load(factors[1]) == passes::none)
+    return {};
+  return {load(byte[0]), load(factors[1])};
+}
+
 /// Looks only at the instructions: the strides are for `CodeLayout` to check.
 inline std::optional<Codes> as_codes(const passes::Kernel& kernel, passes::ValueId value) {
   Codes codes;
   if (kernel[value].dtype == f32) {
+    if (const auto terms = operands_if(kernel, value, ir::Op::add); !terms.empty()) {
+      codes.offsets = as_block_factors(kernel, terms[1]);
+      if (!codes.offsets.exists()) return std::nullopt;
+      value = terms[0];
+    }
     const auto factors = operands_if(kernel, value, ir::Op::multiply);
     if (factors.empty()) return std::nullopt;
     value = before_cast(kernel, factors[0]);
-    codes.scales = before_cast(kernel, factors[1]);
-    if (!kernel[codes.scales].is_plain_load()) return std::nullopt;
+    codes.scales = as_block_factors(kernel, factors[1]);
+    if (!codes.scales.exists()) return std::nullopt;
+  }
+  if (codes.offsets.exists()) {
+    const auto terms = operands_if(kernel, value, ir::Op::add);
+    if (terms.empty() || kernel[terms[1]].kind != passes::Instruction::Kind::scalar)
+      return std::nullopt;
+    value = terms[0];
+    codes.zero = terms[1];
   }
   const auto nibble = operands_if(kernel, value, ir::Op::unpack_int4);
   const auto code = nibble.empty() ? operands_if(kernel, value, ir::Op::unpack_int8) : nibble;
@@ -94,12 +131,14 @@ template <class Size>
 struct UnpackingScratch {
   UnpackingScratch(const Size& depth, const Size& rows)
       : offsets(depth),
-        sums(depth * 2),
+        block_sums(depth * 2),
+        sums(block_sums + depth / 16 + 16),
         scales(sums + rows),
-        end(scales + rows * (depth / unpacking_run)) {}
+        end(scales + rows * (depth / 16) + 16) {}
 
   /// The input comes first. Then, for each run, a vector that makes up for the zero code.
   Size offsets;
+  Size block_sums;  ///< Of the input, for weights that have offsets.
   Size sums;
   Size scales;
   Size end;

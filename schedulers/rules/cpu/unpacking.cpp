@@ -9,7 +9,6 @@ namespace sinter::schedulers::cpu {
 namespace {
 
 using passes::LoweredGroup;
-using passes::none;
 
 /// Each call lays the input out again, so tasks are large. But their scales should stay in the
 /// caches, and the workers finish together.
@@ -35,7 +34,7 @@ std::optional<ScheduledKernel> schedule_unpacking(LoweredGroup& group, const Mac
     const std::optional<int> shift = find_scale_shift(group, product, row_axis);
     if (!shift || (varying[product.input] & passes::axis_bit(row_axis)) != 0) return std::nullopt;
     shifts.push_back(*shift);
-    if (product.bits() == 4 && product.scales != none)
+    if (product.bits() == 4 && product.scales.exists() && *shift >= 0)
       sharings.insert(
           static_cast<int>(std::min<std::int64_t>(std::int64_t{1} << *shift, step_runs)));
   }
@@ -58,7 +57,10 @@ std::optional<ScheduledKernel> schedule_unpacking(LoweredGroup& group, const Mac
                 row_multiple);
   schedule.task_rows = {group.add_scalar(span)};
   schedule.low_half = {group.add_scalar(Dim(15))};
-  for (const int shift : shifts) schedule.scale_shifts.push_back({group.add_scalar(Dim(shift))});
+  for (const int shift : shifts) {
+    schedule.scale_shifts.push_back({group.add_scalar(Dim(std::max(shift, 0)))});
+    schedule.scales_in_a_run.push_back(shift < 0 ? 2 : 1);
+  }
   const Dim count = std::ssize(products);
   return ScheduledKernel{
       .schedule = schedule,

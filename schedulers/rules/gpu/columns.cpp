@@ -42,11 +42,36 @@ class ColumnRules : LoopRules {
     return best;
   }
 
+  /// Each doubling of the layers goes to the axis that has the most steps left. Gives the steps
+  /// that a thread then takes on the axes that are not the shared one.
+  int64_t divide_other_axes(Columns& schedule, int64_t sharing) const {
+    std::vector<int> layers(kernel_.inner_axes, 1);
+    const int shared = schedule.shared_axis - kernel_.outer_axes;
+    const auto steps = [&](int inner) {
+      return pieces(group_.dim(kernel_.outer_axes + inner).value(), layers[inner]);
+    };
+    for (; sharing > 1; sharing /= 2) {
+      int best = shared;
+      for (int inner = 0; inner < kernel_.inner_axes && steps(shared) < 2 * usual_steps; ++inner) {
+        if (steps(inner) > steps(best)) best = inner;
+      }
+      layers[best] *= 2;
+    }
+    layers[shared] = 1;
+    int64_t others = 1;
+    for (int inner = 0; inner < kernel_.inner_axes; ++inner)
+      others *= inner == shared ? 1 : steps(inner);
+    if (std::ranges::max(layers) > 1) schedule.other_layers = layers;
+    return std::max<int64_t>(others, 1);
+  }
+
   ScheduledKernel reduction() {
     Columns schedule{.vectors = vectors_, .shared_axis = longest_inner_axis()};
     int& threads = schedule.block.threads;
     const int64_t count = std::max<int64_t>(ir::estimate(outer_vectors_), 1);
-    const int64_t length = longest(group_.dim(schedule.shared_axis));
+    const Dim terms = group_.points(kernel_.outer_axes, kernel_.axes());
+    const bool shares_all = terms.is_constant() && outer_vectors_.is_constant();
+    int64_t length = shares_all ? terms.value() : longest(group_.dim(schedule.shared_axis));
     // A layer reads whole cache lines, or only sectors if there would be too few blocks.
     const int64_t least_width = count >= 4 * int64_t{device_.workers} ? 8 : 2;
     const int64_t wanted = std::min(pieces(full_, count), length / usual_steps);
@@ -68,6 +93,7 @@ class ColumnRules : LoopRules {
         choices_.choose("sharing", usual,
                         {std::max<int64_t>(usual / 4, 1), std::max<int64_t>(usual / 2, 1),
                          std::min(2 * usual, 2 * most)});
+    if (shares_all) length /= divide_other_axes(schedule, chosen);
     // A call with more columns than was guessed fills the GPU with fewer layers.
     const Dim sharing =
         outer_vectors_.is_constant() ? Dim(chosen) : threads_for(full_, outer_vectors_, chosen);

@@ -4,6 +4,7 @@
 
 #include "graph/types/dtype.h"
 #include "schedulers/rules/gpu/loop_rules.h"
+#include "schedulers/rules/gpu/vector_product_rules.h"
 
 namespace sinter::schedulers::gpu {
 
@@ -62,6 +63,20 @@ using passes::LoweredGroup;
 constexpr int64_t most_stacked_rows = 64;
 constexpr int64_t longest_stacked_row = 4096;
 
+/// A row of a few colours is too short to share, even though its terms lie side by side.
+int axis_to_share(const LoweredGroup& group, int dense_axis) {
+  constexpr int short_row = 8;
+  constexpr int long_row = 256;
+  int best = dense_axis;
+  for (int axis = group.kernel.outer_axes; axis < group.kernel.axes(); ++axis) {
+    if (ir::estimate(group.dim(axis)) > std::max<int64_t>(ir::estimate(group.dim(best)), long_row))
+      best = axis;
+  }
+  return ir::known_at_most(group.dim(dense_axis), short_row) && !loads_codes(group.kernel)
+             ? best
+             : dense_axis;
+}
+
 class TransposingRules : LoopRules {
  public:
   explicit TransposingRules(const LoopRules& rules) : LoopRules(rules) {}
@@ -103,11 +118,14 @@ ScheduledKernel schedule_loops(LoweredGroup& group, const DeviceDescription& dev
                                Choices& choices) {
   const LoopRules rules(group, device, choices);
   if (std::optional<ScheduledKernel> ordered = schedule_in_order(rules)) return *ordered;
+  if (std::optional<ScheduledKernel> product = schedule_vector_product(group, device, choices))
+    return *product;
   const LoopTemplate loops = choose_loop_template(group);
   if (std::optional<ScheduledKernel> unrolled = schedule_unrolled(rules, loops)) return *unrolled;
   if (loops.kind == LoopTemplate::Kind::transposing) return TransposingRules(rules).run(loops);
-  return loops.kind == LoopTemplate::Kind::rows ? schedule_rows(rules, loops.vector_axis)
-                                                : schedule_columns(rules, loops.vector_axis);
+  return loops.kind == LoopTemplate::Kind::rows
+             ? schedule_rows(rules, axis_to_share(group, loops.vector_axis))
+             : schedule_columns(rules, loops.vector_axis);
 }
 
 std::optional<passes::Refusal> refuse_stacked_sums(const LoweredGroup& group,
@@ -158,14 +176,19 @@ int64_t reduction_parts(const passes::ReductionSize& size, const DeviceDescripti
   }
   // One launch reads this much as soon as two do.
   constexpr int64_t few_terms = 4096;
-  if (size.terms <= few_terms && size.outputs * size.terms <= few_terms * 1024) return 1;
+  if (size.terms <= few_terms &&
+      size.outputs * size.terms <= few_terms * (size.is_along_columns ? 32 : 1024))
+    return 1;
   const int64_t sharing =
       size.is_along_columns ? gpu_block_threads / warp_threads : gpu_block_threads;
   const int64_t threads =
       (size.is_along_columns ? pieces(size.outputs, gpu_lanes) : size.outputs) * sharing;
   const int64_t steps = size.terms / sharing / (size.is_along_columns ? 1 : gpu_lanes);
   if (threads == 0 || 2 * threads > full || steps < 4 * least_steps) return 1;
-  return power_of_two(std::min(2 * full / threads, steps / least_steps));
+  // Columns that are too few for all multiprocessors even then take shorter parts.
+  const bool is_scarce = size.is_along_columns && threads * (steps / least_steps) < full;
+  return power_of_two(
+      std::min(2 * full / threads, steps / (is_scarce ? usual_steps : least_steps)));
 }
 
 }  // namespace sinter::schedulers::gpu

@@ -1,9 +1,12 @@
+#include "passes/claims/convolution.h"
 #include "passes/fusion/kernel_analysis.h"
 #include "schedulers/rules/gpu/access.h"
 #include "schedulers/rules/gpu/attention.h"
+#include "schedulers/rules/gpu/half_products.h"
 #include "schedulers/rules/gpu/launch.h"
 #include "schedulers/rules/gpu/loops.h"
 #include "schedulers/rules/gpu/products.h"
+#include "schedulers/rules/gpu/vector_product_rules.h"
 #include "schedulers/rules/gpu/work.h"
 #include "schedulers/rules/libraries.h"
 
@@ -35,7 +38,12 @@ class GpuRules final : public DeviceRules {
   bool copies_permuted_operands() const override { return true; }
   bool multiplies_windows() const override { return !has_library_; }
   bool splits_products() const override { return true; }
+  bool multiplies_halves() const override { return is_cuda_ && device_.capability >= 80; }
   bool stacks_sums() const override { return true; }
+  bool shares_launches() const override { return true; }
+  bool is_vector_product(const LoweredGroup& group) const override {
+    return gpu::is_vector_product(group, device_);
+  }
   std::int64_t short_run() const override { return 1024; }
   bool aligns_products() const override { return has_library_; }
   passes::Layout layout() const override {
@@ -44,10 +52,12 @@ class GpuRules final : public DeviceRules {
   }
 
   std::optional<passes::Refusal> refuse(const LoweredGroup& group) const override {
+    if (is_for_tensor_cores(group)) return std::nullopt;
     const bool splits_depth = group.row_loops > 0 && group.kernel.inner_axes > 1;
     if (group.row_loops > 1 || group.column_loops > 1 ||
         (splits_depth && !(unpacks_weights(group.kernel) && can_count_through_inner_axes(group))))
       return passes::Refusal{"it would break up an axis of the matrix product"};
+    if (auto refusal = refuse_shared_reductions(group, device_)) return refusal;
     if (passes::has_stacked_sums(group.kernel)) return refuse_stacked_sums(group, device_);
     if (is_for_library(group)) {
       auto match = match_library_matmul(group);
@@ -69,14 +79,15 @@ class GpuRules final : public DeviceRules {
   std::variant<ScheduledKernel, LibraryMatmul> schedule(LoweredGroup& group,
                                                         Choices& choices) const override {
     Libraries::Objection objection;
-    if (is_for_library(group)) {
+    if (is_for_library(group) && !is_for_tensor_cores(group)) {
       LibraryMatmul matmul = std::get<LibraryMatmul>(match_library_matmul(group));
       objection = objection_to(matmul);
       if (!objection) return matmul;
     }
-    ScheduledKernel scheduled = passes::find_dot(group.kernel) != none
-                                    ? schedule_matmul(group, device_, choices)
-                                    : schedule_loops(group, device_, choices);
+    ScheduledKernel scheduled =
+        passes::find_dot(group.kernel) == none ? schedule_loops(group, device_, choices)
+        : suits_tensor_cores(group, device_)   ? schedule_on_tensor_cores(group, device_, choices)
+                                               : schedule_matmul(group, device_, choices);
     scheduled.objection = std::move(objection);
     return for_device(std::move(scheduled), device_, [&](const ScheduledKernel& kernel) {
       return work_of_a_block(group, kernel);
@@ -88,6 +99,19 @@ class GpuRules final : public DeviceRules {
  private:
   Libraries::Objection objection_to(const LibraryMatmul& matmul) const {
     return device_.libraries != nullptr ? device_.libraries->objection_to(matmul) : std::nullopt;
+  }
+
+  /// The library multiplies faster, which matters less than another pass over a shallow product's
+  /// result.
+  bool is_for_tensor_cores(const LoweredGroup& group) const {
+    if (!suits_tensor_cores(group, device_)) return false;
+    if (!is_for_library(group)) return true;
+    const passes::Kernel& kernel = group.kernel;
+    const bool is_shallow =
+        ir::known_at_most(group.points(kernel.outer_axes, kernel.axes()), passes::most_fused_depth);
+    return (is_shallow || is_thin_product(group, device_)) &&
+           (group.row_loops > 1 || kernel.inner_axes > 1 ||
+            std::holds_alternative<passes::Refusal>(match_library_matmul(group)));
   }
 
   bool is_for_library(const LoweredGroup& group) const {

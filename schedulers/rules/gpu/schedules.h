@@ -146,6 +146,9 @@ struct Columns {
   /// The inner axis at whose steps `sharing` threads take turns. Without that, one takes them all.
   int shared_axis = passes::none;
   Argument sharing;
+  /// If not empty: for each inner axis, into how many of those layers it is divided. That of
+  /// `shared_axis` is 1, and it has the rest.
+  std::vector<int> other_layers = {};
   /// The steps whose loads are in flight together.
   int steps_together = 1;
   /// CUDA: if it exists, the kernel has a second body, with packed vectors, for the calls in which
@@ -157,6 +160,7 @@ struct Columns {
     field("vectors", self.vectors);
     field("shared_axis", self.shared_axis);
     field("sharing", self.sharing);
+    field("other_layers", self.other_layers);
     field("steps_together", self.steps_together);
     field("is_aligned", self.is_aligned);
     field("block", self.block);
@@ -233,6 +237,45 @@ struct Rows {
   }
 };
 
+/// Rows of weights times an input that they share, as vector_products.h describes. A `team` of
+/// threads keeps the input in its registers, and takes `rows_together` rows in each of its `turns`.
+struct VectorProduct {
+  static constexpr std::string_view name = "vector_product";
+  std::vector<int> inner_extents;
+  /// In each of its `steps`, a thread takes `lanes` points of the last axis. If the same bytes hold
+  /// the weights of all positions on `piece_axis`, it takes those too.
+  int lanes = 1;
+  int piece_axis = passes::none;
+  int steps = 0;
+  int team = 0;
+  int rows_together = 0;
+  /// The last turn may have rows past the end.
+  bool has_tail = false;
+  /// The block computes the input once, and its teams read that from shared memory.
+  bool stages_input = false;
+  Argument turns;
+  /// CUDA: the turns whose weights are asked for while the kernel before this one still runs, and
+  /// the turn at which the next may start. At -1, it may do so at once.
+  Argument early_turns;
+  Argument releasing_turn;
+  Block block;
+
+  static void fields(auto& self, auto&& field) {
+    field("inner_extents", self.inner_extents);
+    field("lanes", self.lanes);
+    field("piece_axis", self.piece_axis);
+    field("steps", self.steps);
+    field("team", self.team);
+    field("rows_together", self.rows_together);
+    field("has_tail", self.has_tail);
+    field("stages_input", self.stages_input);
+    field("turns", self.turns);
+    field("early_turns", self.early_turns);
+    field("releasing_turn", self.releasing_turn);
+    field("block", self.block);
+  }
+};
+
 /// A block owns a tile of a matrix product, and runs the rest of the kernel as an epilogue.
 struct Matmul {
   static constexpr std::string_view name = "matmul";
@@ -251,6 +294,85 @@ struct Matmul {
     field("left", self.left);
     field("right", self.right);
     field("epilogue", self.epilogue);
+    field("block", self.block);
+  }
+};
+
+/// What the two templates for products of halves on CUDA's tensor cores share. Operands are read
+/// eight neighbours at a time.
+struct HalfProduct {
+  static constexpr int lanes = 8;
+  DType operands = bf16;
+  int row_axes = 1;
+  /// For each inner axis: the extent that is compiled in, or 0.
+  std::vector<int> depth_extents;
+
+  static void fields(auto& self, auto&& field) {
+    field("operands", self.operands);
+    field("row_axes", self.row_axes);
+    field("depth_extents", self.depth_extents);
+  }
+};
+
+/// A block owns a tile, and each of its warps 16 rows. The operands of the next `stages - 1` steps
+/// are on their way to shared memory during each one.
+struct TensorMatmul {
+  static constexpr std::string_view name = "tensor_matmul";
+  /// The halves in a line of shared memory, and the depth of a step.
+  static constexpr int line = 64;
+  struct Operand {
+    bool is_along_depth = false;
+    /// If it is just this load, or zero where the load's guard fails, it passes by the registers.
+    passes::ValueId copied = passes::none;
+
+    static void fields(auto& self, auto&& field) {
+      field("is_along_depth", self.is_along_depth);
+      field("copied", self.copied);
+    }
+  };
+  HalfProduct product;
+  int tile_rows = 0;
+  int tile_columns = 0;
+  int stages = 0;
+  Operand left;
+  Operand right;
+  /// Four warps multiply at once, straight from shared memory, as only capability 9.0 can.
+  bool has_warp_groups = false;
+  bool has_packed_results = false;
+  Block block;
+
+  int stage_bytes() const { return (tile_rows + tile_columns) * line * 2; }
+  /// Of the sums, which wait in shared memory for the epilogue.
+  int result_stride() const { return tile_columns + HalfProduct::lanes; }
+
+  static void fields(auto& self, auto&& field) {
+    field("product", self.product);
+    field("tile_rows", self.tile_rows);
+    field("tile_columns", self.tile_columns);
+    field("stages", self.stages);
+    field("left", self.left);
+    field("right", self.right);
+    field("has_warp_groups", self.has_warp_groups);
+    field("has_packed_results", self.has_packed_results);
+    field("block", self.block);
+  }
+};
+
+/// For a few rows, where all that counts is to read the right operand once. A block owns a few
+/// columns, and its warps share out the depth.
+struct ThinMatmul {
+  static constexpr std::string_view name = "thin_matmul";
+  /// The neighbours along the depth that a thread takes at a time.
+  static constexpr int run = 32;
+  HalfProduct product;
+  int tile_rows = 0;     ///< A multiple of 8.
+  int tile_columns = 0;  ///< Of 16.
+  Block block;
+
+  static void fields(auto& self, auto&& field) {
+    field("product", self.product);
+    field("tile_rows", self.tile_rows);
+    field("tile_columns", self.tile_columns);
     field("block", self.block);
   }
 };

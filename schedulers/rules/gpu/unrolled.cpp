@@ -38,6 +38,9 @@ class UnrolledRules : LoopRules {
 
   ScheduledKernel run() && {
     Unrolled schedule{.vectors = choose_vectors(last_)};
+    // All the terms of eight lanes would not fit in registers.
+    if (cost_along(last_).whole > 150)
+      schedule.vectors.lanes = std::min(schedule.vectors.lanes, gpu_lanes);
     if (!can_pack()) {
       for (int axis = last_; axis >= 0; --axis) {
         if (axis == last_ || cost_along(axis).each < cost_along(schedule.vectors.axis).each)
@@ -52,6 +55,7 @@ class UnrolledRules : LoopRules {
     }
     schedule.constants = constants_for(group_, fixed, !is_packed || divides());
     schedule.block.threads = choose_threads(gpu_block_threads);
+    limit_registers(schedule.block, 128);
     const Dim threads =
         outer_points_without(group_, axis) * ir::ceil_divide(group_.dim(axis), lanes);
     return launch(schedule, ir::ceil_divide(threads, schedule.block.threads));

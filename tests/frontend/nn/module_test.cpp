@@ -263,7 +263,8 @@ TEST_F(Modules, CachedDecodingGivesWhatOnePassDoes) {
     EXPECT_TRUE(is_close(concatenate(parts, 1), whole, {1e-5, 1e-5}));
   }
   EXPECT_EQ(first.length().item<int>(), 4);
-  EXPECT_TRUE(fails_with([&] { step(narrow(x, 1, 0, 1)).to_vector<float>(); }, {"slice_update"}));
+  EXPECT_TRUE(
+      fails_with([&] { step(narrow(x, 1, 0, 1)).to_vector<float>(); }, {"KVCache is not full"}));
 }
 
 TEST_F(Modules, MixedPrecisionKeepsWideWeightsAndScalesTheLoss) {

@@ -40,6 +40,19 @@ TEST_F(QuantizedFiles, Version2StillLoads) {
   EXPECT_EQ(written.metadata, file.metadata);
 }
 
+TEST_F(QuantizedFiles, Version3StillLoads) {
+  const Safetensors file = load_safetensors(SINTER_QUANTIZED_VERSION_3);
+  const QuantizedMatrix matrix = get_quantized(file, "weight");
+  EXPECT_EQ(matrix.parts().format, quantization("q4_k"));
+  EXPECT_TRUE(holds(dequantize(matrix), {1, 3}, {-2, -0.5, 20.5}));
+  Safetensors written;
+  put_quantized(written, "weight", matrix);
+  EXPECT_EQ(written.metadata, file.metadata);
+  nn::Linear layer(3, 1, {.bias = false});
+  layer.load_weights(SINTER_QUANTIZED_VERSION_3);
+  EXPECT_TRUE(holds(layer(ones({3})), {1}, {18}));
+}
+
 TEST_F(QuantizedFiles, WhatCannotBeReadIsNamed) {
   const auto fails = [](const std::string& from, const std::string& to, const std::string& cause) {
     Safetensors file = load_safetensors(SINTER_QUANTIZED_VERSION_1);
@@ -47,7 +60,7 @@ TEST_F(QuantizedFiles, WhatCannotBeReadIsNamed) {
     format.replace(format.find(from), from.size(), to);
     return fails_with([&] { get_quantized(file, "weight"); }, {"'weight'", cause});
   };
-  EXPECT_TRUE(fails(R"("version":1)", R"("version":3)", "version 3 of the format"));
+  EXPECT_TRUE(fails(R"("version":1)", R"("version":4)", "version 4 of the format"));
   EXPECT_TRUE(fails("{", "", "not a JSON object"));
   EXPECT_TRUE(fails(":18", ":-18", R"(no valid "columns")"));
   EXPECT_TRUE(fails(":18", ":33", "expected u8 codes of [2, 32]"));

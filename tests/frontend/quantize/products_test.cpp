@@ -183,7 +183,7 @@ class QuantizedErrors : public ReferenceTest {};
 
 TEST_F(QuantizedErrors, NameTheCause) {
   const Tensor weight = noise({4, 40});
-  EXPECT_TRUE(fails_with([&] { quantize(weight, {.bits = 3}); }, {"quantize", "8 or 4 bits", "3"}));
+  EXPECT_TRUE(fails_with([&] { quantize(weight, {.bits = 9}); }, {"quantize", "2 to 8 bits", "9"}));
   EXPECT_TRUE(fails_with([&] { quantize(weight, {.block = 48}); }, {"power of two", "48"}));
   EXPECT_TRUE(fails_with([&] { quantize(weight[0]); }, {"[out, in]", "[40]"}));
   EXPECT_TRUE(fails_with([&] { quantize(astype(weight, i32)); }, {"floating", "i32"}));

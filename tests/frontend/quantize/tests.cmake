@@ -1,3 +1,4 @@
 set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/files_test.cpp PROPERTY COMPILE_DEFINITIONS
   SINTER_QUANTIZED_VERSION_1="${CMAKE_CURRENT_LIST_DIR}/quantized_version_1.safetensors"
-  SINTER_QUANTIZED_VERSION_2="${CMAKE_CURRENT_LIST_DIR}/quantized_version_2.safetensors")
+  SINTER_QUANTIZED_VERSION_2="${CMAKE_CURRENT_LIST_DIR}/quantized_version_2.safetensors"
+  SINTER_QUANTIZED_VERSION_3="${CMAKE_CURRENT_LIST_DIR}/quantized_version_3.safetensors")

@@ -184,7 +184,7 @@ TEST_F(SafetensorsFile, RefusesABadHeaderByName) {
       {entry("a", "[1]", "[0,18446744073709551615]"), "in its \"data_offsets\""},
       {entry("a", "[1]", "[8,4]"), "not a start and an end"},
       {entry("a", "null", "[0,4]"), "no \"shape\" list"},
-      {entry("a", "[4]", "[0,4]", "F8_E4M3"), "the dtype F8_E4M3"},
+      {entry("a", "[4]", "[0,4]", "F6_E2M3"), "the dtype F6_E2M3"},
       {R"("a":7)", "'a' has no \"dtype\""},
       {R"("__metadata__":[])", "not a JSON object"},
       {R"("a":)", "not valid JSON"},

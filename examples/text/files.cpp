@@ -8,7 +8,7 @@
 #include <iterator>
 #include <nlohmann/json.hpp>
 
-namespace gpt2 {
+namespace examples {
 
 std::string read_text(const std::filesystem::path& path) {
   const auto refuse = [&](const char* cause) {
@@ -16,9 +16,7 @@ std::string read_text(const std::filesystem::path& path) {
   };
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) {
-    refuse(
-        "is missing; a model's folder has config.json, model.safetensors, vocab.json and "
-        "merges.txt");
+    refuse("is missing");
   }
   std::ifstream stream(path, std::ios::binary);
   if (!stream) refuse("cannot be opened for reading");
@@ -54,4 +52,4 @@ nlohmann::json read_json_object(const std::filesystem::path& path) {
   return parsed;
 }
 
-}  // namespace gpt2
+}  // namespace examples

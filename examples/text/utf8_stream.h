@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-namespace gpt2 {
+namespace examples {
 
 /// Turns bytes that arrive in pieces into valid UTF-8. What cannot be a character becomes U+FFFD.
 class Utf8Stream {
@@ -17,4 +17,4 @@ class Utf8Stream {
   std::string held_;
 };
 
-}  // namespace gpt2
+}  // namespace examples

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace gpt2 {
+namespace examples {
 namespace {
 
 constexpr std::string_view replacement = "\xEF\xBF\xBD";
@@ -47,4 +47,4 @@ std::string Utf8Stream::finish() {
   return std::string(std::exchange(held_, {}).empty() ? "" : replacement);
 }
 
-}  // namespace gpt2
+}  // namespace examples
