@@ -18,8 +18,10 @@ add_executable(ahead_of_time program/ahead_of_time.cpp program/data.cpp program/
 target_link_libraries(ahead_of_time
   PRIVATE sinter_gpt2 sinter::sinter sinter_warnings fmt::fmt ${CMAKE_DL_LIBS})
 
-add_executable(inspecting program/inspecting.cpp)
-target_link_libraries(inspecting PRIVATE sinter::sinter sinter_warnings fmt::fmt)
+foreach(name inspecting overlap remote)
+  add_executable(${name} program/${name}.cpp)
+  target_link_libraries(${name} PRIVATE sinter::sinter sinter_warnings fmt::fmt)
+endforeach()
 
 add_executable(vulkan_beside_cuda program/vulkan.cpp program/data.cpp program/kernels.cpp)
 target_link_libraries(vulkan_beside_cuda PRIVATE sinter_gpt2 sinter::sinter sinter_warnings fmt::fmt)

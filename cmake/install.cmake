@@ -19,6 +19,9 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples/aot DESTINATION ${documents}/ex
 install(FILES ${sinter_halide_dir}/share/doc/Halide/LICENSE.txt
         DESTINATION ${documents} RENAME LICENSE.Halide OPTIONAL)
 
+if(TARGET sinter_remote)
+  install(TARGETS sinter_remote LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 if(TARGET sinter_arrow)
   install(TARGETS sinter_arrow LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
   install(FILES ${sinter_arrow_libraries} DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -1,6 +1,6 @@
 file(GLOB_RECURSE sinter_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      graph/*.cpp passes/*.cpp schedulers/rules/*.cpp targets/*.cpp frontend/*.cpp)
-list(FILTER sinter_sources EXCLUDE REGEX "^(frontend/cli|frontend/data/arrow|targets/runtime/library)/")
+list(FILTER sinter_sources EXCLUDE REGEX "^(frontend/cli|frontend/data/arrow|targets/wire/grpc|targets/runtime/library)/")
 if(NOT SINTER_HAS_CUDA)
   list(FILTER sinter_sources EXCLUDE REGEX "^targets/cuda/")
 endif()

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <string>
 #include <string_view>
 
 namespace sinter::ir {
@@ -15,9 +16,11 @@ struct DeviceTraits {
   std::string_view name;
   /// There may be several, named like "cuda:1".
   bool is_numbered = false;
+  /// It is named by an address, and its number stands for that in this process.
+  bool is_remote = false;
   /// Its memory is the host's, which all such devices share.
   bool is_on_host = false;
-  /// Otherwise it interprets graphs.
+  /// Otherwise it interprets graphs, or sends them on.
   bool has_plans = true;
   /// Its products read stored weights from packed forms.
   bool packs_weights = false;
@@ -48,11 +51,16 @@ inline constexpr std::array device_traits{
                  .has_plans = false,
                  .dlpack_type = 1},
     DeviceTraits{
-        .kind = Device::Kind::vulkan, .name = "vulkan", .is_numbered = true, .alignment = 16}};
+        .kind = Device::Kind::vulkan, .name = "vulkan", .is_numbered = true, .alignment = 16},
+    DeviceTraits{
+        .kind = Device::Kind::remote, .name = "remote", .is_remote = true, .has_plans = false}};
 
 /// Throws for a number that is no kind.
 constexpr const DeviceTraits& traits_of(Device device) {
   return device_traits.at(static_cast<std::size_t>(device.kind()));
 }
+
+/// The "HOST:PORT" of a remote device.
+std::string address_of(Device device);
 
 }  // namespace sinter::ir

@@ -28,11 +28,8 @@ void check_inputs(const Graph& graph) {
     }
     if (input.kind == InputKind::scalar && is_complex(type.dtype))
       fail("{}: expected a real scalar, got {}", name, type);
-    if (input.value == nullptr) {
-      if (input.kind == InputKind::constant || input.kind == InputKind::parameter) {
-        fail("{}: expected a stored value for a constant or parameter", name);
-      }
-    } else if (!type.shape.is_constant()) {
+    if (input.value == nullptr) continue;
+    if (!type.shape.is_constant()) {
       fail("{}: expected a constant shape for a stored value, got {}", name, type);
     } else if (std::cmp_less(input.value->bytes(), type.bytes().value())) {
       fail("{}: expected {} bytes for {}, got {}", name, type.bytes(), type, input.value->bytes());
@@ -180,7 +177,12 @@ class Verifier {
 
 }  // namespace
 
-void verify(const Graph& graph) {
+void verify(const Graph& graph, StoredValues values) {
+  for (std::size_t i = 0; values == StoredValues::required && i < graph.inputs.size(); ++i) {
+    const Input& input = graph.inputs[i];
+    if (!input.value && (input.kind == InputKind::constant || input.kind == InputKind::parameter))
+      fail("input {} (\"{}\"): expected a stored value for a constant or parameter", i, input.name);
+  }
   Verifier().check(graph, 0);
   check_symbols(graph);
 }

@@ -8,6 +8,7 @@
 #include "targets/cuda/cuda_target.h"
 #include "targets/host/host_memory.h"
 #include "targets/reference/reference_target.h"
+#include "targets/remote/remote_target.h"
 #include "targets/target.h"
 #include "targets/vulkan/vulkan_target.h"
 
@@ -32,7 +33,8 @@ constexpr const DeviceFamily* cuda_family = &cuda_left_out;
 #endif
 
 /// In the order in which they are listed, and tried for the best device.
-constexpr std::array families{&cpu_family, cuda_family, &vulkan::family, &reference_family};
+constexpr std::array families{&cpu_family, cuda_family, &vulkan::family, &reference_family,
+                              &remote::family};
 static_assert(families.size() == ir::device_traits.size());
 
 /// A driver's threads and its hold on the device do not pass to a child of `fork`.
@@ -80,7 +82,12 @@ schedulers::DeviceDescription describe(Device device) {
 }
 
 bool is_available(Device device) try {
-  if (!ir::traits_of(device).is_on_host) family_of(device).describe(device.index());
+  const ir::DeviceTraits& traits = ir::traits_of(device);
+  if (traits.is_remote) {
+    target_for(device);
+  } else if (!traits.is_on_host) {
+    family_of(device).describe(device.index());
+  }
   return true;
 } catch (const Error&) {
   return false;
@@ -94,6 +101,7 @@ bool is_accelerator(Device device) {
 std::vector<Device> all_devices() {
   std::vector<Device> devices;
   for (const DeviceFamily* family : families) {
+    if (ir::traits_of(Device(family->kind)).is_remote) continue;
     for (int index = 0; index < std::max(count_of(*family), 1); ++index)
       devices.emplace_back(family->kind, index);
   }
@@ -103,7 +111,7 @@ std::vector<Device> all_devices() {
 Device best_device() {
   for (const DeviceFamily* family : families) {
     const Device device(family->kind);
-    if (targets::is_available(device) && family->is_accelerator != nullptr &&
+    if (family->is_accelerator != nullptr && targets::is_available(device) &&
         family->is_accelerator(0)) {
       return device;
     }
@@ -112,6 +120,7 @@ Device best_device() {
 }
 
 passes::WeightForms weight_forms_for(Device device) {
+  if (ir::traits_of(device).is_remote) return remote::weight_forms(device.index());
   if (!ir::traits_of(device).has_plans) return {};
   const schedulers::DeviceDescription description = describe(device);
   return {schedulers::rules_for(description)->layout(), description.bf16_products};

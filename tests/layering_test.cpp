@@ -27,9 +27,19 @@ std::size_t layer_of(std::string_view path) {
 /// The same within targets/. Those in one row know nothing of each other. "" is the registry, whose
 /// files lie in targets/ itself.
 const std::vector<std::set<std::string>> target_layers{
-    {"runtime"}, {"host"},        {"winners"},    {"plan"},  {"program"},
-    {"profile"}, {"run"},         {"collective"}, {"cache"}, {"cpu", "cuda", "reference", "vulkan"},
-    {""},        {"aot", "tuner"}};
+    {"runtime"},
+    {"host"},
+    {"winners"},
+    {"plan"},
+    {"program"},
+    {"profile"},
+    {"run"},
+    {"collective"},
+    {"cache"},
+    {"wire"},
+    {"cpu", "cuda", "reference", "remote", "vulkan"},
+    {""},
+    {"aot", "tuner"}};
 
 std::string target_folder_of(const std::string& path) {
   const std::size_t start = path.find('/') + 1;

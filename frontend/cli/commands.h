@@ -2,6 +2,7 @@
 
 #include <sinter/aot.h>
 #include <sinter/graph_file.h>
+#include <sinter/server.h>
 #include <sinter/tune.h>
 
 #include <optional>
@@ -39,6 +40,8 @@ struct Options {
   std::string name = "model";
   std::vector<std::string> entries;
   LibraryOptions library;
+
+  ServerOptions server;
 };
 
 void run_model(const Options& options);
@@ -51,6 +54,7 @@ void explain_model(const Options& options);
 void export_model(const Options& options);
 void compile_model(const Options& options);
 
+void serve(const Options& options);
 void show_devices(const Options& options);
 void show_cache(const Options& options);
 void empty_cache(const Options& options);

@@ -48,6 +48,7 @@ class CommandLine {
     add_explain();
     add_export();
     add_compile();
+    add_serve();
     add_command(app_, "devices", "List the devices, and why any cannot be used", show_devices);
     add_cache();
   }
@@ -119,7 +120,7 @@ class CommandLine {
     command
         .add_option_function<std::string>(
             "--device", setter("SINTER_DEVICE"),
-            "cpu, cuda[:N], vulkan[:N], reference, or auto for the best")
+            "cpu, cuda[:N], vulkan[:N], remote:HOST:PORT, reference, or auto for the best")
         ->type_name("DEVICE")
         ->check(read_by([](const std::string& name) {
           if (name != "auto") std::ignore = Device(name);
@@ -239,6 +240,22 @@ class CommandLine {
             "--stage", set_stage, "traced (the default), optimized, or fused, which shows kernels")
         ->type_name("STAGE")
         ->check(CLI::IsMember({"traced", "optimized", "fused"}).description(""));
+    add_device_and_threads(command);
+  }
+
+  void add_serve() {
+    CLI::App& command =
+        add_command(app_, "serve", "Compute for other programs, as their remote device", serve);
+    ServerOptions& server = options_.server;
+    command
+        .add_option("--listen", server.listen,
+                    "127.0.0.1:7468 if not given; port 0 takes a free one")
+        ->type_name("HOST:PORT");
+    command
+        .add_option("--certificate", server.certificate,
+                    "For TLS, which any but a loopback address needs")
+        ->type_name("PEM");
+    command.add_option("--key", server.key, "The certificate's private key")->type_name("PEM");
     add_device_and_threads(command);
   }
 

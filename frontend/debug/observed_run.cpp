@@ -4,20 +4,30 @@
 #include "frontend/debug/finite_check.h"
 #include "frontend/debug/kernel_check.h"
 #include "frontend/debug/recording.h"
+#include "frontend/debug/remote_profile.h"
+#include "graph/support/hooked.h"
+#include "targets/wire/protocol.h"
 
 namespace sinter::debug {
 namespace {
 
 using Arguments = std::span<const targets::Argument>;
 
+std::vector<ir::StoragePtr> run_timed_by_server(Device device, const ir::Graph& graph,
+                                                Arguments arguments, const ir::Bindings& bindings) {
+  std::string profile;
+  const Hooked hooked(targets::remote::wanted_profile, profile);
+  std::vector<ir::StoragePtr> outputs =
+      executable_for(device, graph)->run(graph, arguments, bindings);
+  Recording::add_to_all(device, hash_of(graph, ir::hash_of_origins(graph), device.index()),
+                        profile_from_text(profile));
+  return outputs;
+}
+
 std::vector<ir::StoragePtr> run_timed(const ObservedPlan& plan, const ir::Graph& graph,
                                       Arguments arguments, const ir::Bindings& bindings) {
   targets::RunTimes times{plan.step_names, {}};
-  struct Restore {
-    targets::RunTimes* outer;
-    ~Restore() { targets::wanted_times = outer; }
-  };
-  const Restore restore{std::exchange(targets::wanted_times, &times)};
+  const Hooked hooked(targets::wanted_times, times);
   std::vector<ir::StoragePtr> outputs = plan.executable->run(graph, arguments, bindings);
   Recording::add_to_all(plan, times, bindings);
   return outputs;
@@ -25,10 +35,12 @@ std::vector<ir::StoragePtr> run_timed(const ObservedPlan& plan, const ir::Graph&
 
 std::vector<ir::StoragePtr> run_planned(Device device, const ir::Graph& graph, Arguments arguments,
                                         const ir::Bindings& bindings, const Settings& wanted) {
+  if (!wanted.profile.empty()) Recording::open_until_exit();
+  if (ir::traits_of(device).is_remote && open_recordings != 0)
+    return run_timed_by_server(device, graph, arguments, bindings);
   if (!ir::traits_of(device).has_plans)
     return executable_for(device, graph)->run(graph, arguments, bindings);
   const std::shared_ptr<const ObservedPlan> plan = observed_plan(device, graph, wanted);
-  if (!wanted.profile.empty()) Recording::open_until_exit();
   std::vector<ir::StoragePtr> outputs = open_recordings != 0
                                             ? run_timed(*plan, graph, arguments, bindings)
                                             : plan->executable->run(graph, arguments, bindings);

@@ -148,12 +148,8 @@ void Recording::add(const ObservedPlan& plan, const targets::RunTimes& times,
     row.seconds += seconds;
     (row.is_backward ? profile_.backward_seconds : profile_.forward_seconds) += seconds;
     if (number == plan.kernels.size() && !std::exchange(has_copied_state, true)) ++row.calls;
-    if (profile_.events.size() < most_events) {
-      profile_.events.push_back({first_row->second + number, thread,
-                                 static_cast<double>(step.begin - opened_at_) * 1e-9, seconds});
-    } else {
-      ++profile_.events_left_out;
-    }
+    add_event({first_row->second + number, thread,
+               static_cast<double>(step.begin - opened_at_) * 1e-9, seconds});
   }
   for (std::size_t next = first_row->second; const targets::ListedKernel& kernel : plan.kernels) {
     KernelTime& row = profile_.kernels[next++];
@@ -165,6 +161,52 @@ void Recording::add(const ObservedPlan& plan, const targets::RunTimes& times,
     row.bytes += calls * work.bytes();
     row.operations += calls * work.operations;
   }
+}
+
+void Recording::add_event(const ProfileEvent& event) {
+  if (profile_.events.size() < most_events) {
+    profile_.events.push_back(event);
+  } else {
+    ++profile_.events_left_out;
+  }
+}
+
+void Recording::add_to_all(Device device, Hash key, const Profile& run) {
+  const std::lock_guard lock(all_open().mutex);
+  for (Recording* recording : all_open().recordings) recording->add(device, key, run);
+}
+
+void Recording::add(Device device, Hash key, const Profile& run) {
+  const std::int64_t thread = gettid();
+  if (only_thread_.value_or(thread) != thread) return;
+  const auto known = first_rows_.try_emplace(key, profile_.kernels.size());
+  const int plan = known.second || known.first->second == profile_.kernels.size()
+                       ? static_cast<int>(first_rows_.size()) - 1
+                       : profile_.kernels[known.first->second].plan;
+  std::vector<std::size_t> rows;
+  for (const KernelTime& kernel : run.kernels) {
+    const auto [entry, is_new] =
+        remote_rows_.try_emplace({key, kernel.number}, profile_.kernels.size());
+    KernelTime& row =
+        is_new ? profile_.kernels.emplace_back(kernel) : profile_.kernels[entry->second];
+    row.device = device;
+    row.plan = plan;
+    if (!is_new) {
+      row.calls += kernel.calls;
+      row.seconds += kernel.seconds;
+      row.bytes += kernel.bytes;
+      row.operations += kernel.operations;
+    }
+    (row.is_backward ? profile_.backward_seconds : profile_.forward_seconds) += kernel.seconds;
+    rows.push_back(entry->second);
+  }
+  if (run.events.empty()) return;
+  // The two clocks are not compared: its last kernel is taken to have ended now.
+  const double shift = static_cast<double>(targets::host_time() - opened_at_) * 1e-9 -
+                       (run.events.back().start + run.events.back().duration);
+  for (const ProfileEvent& event : run.events)
+    add_event({rows[event.kernel], thread, event.start + shift, event.duration});
+  profile_.events_left_out += run.events_left_out;
 }
 
 void Recording::open_until_exit() {

@@ -9,16 +9,7 @@
 
 namespace sinter {
 namespace frontend {
-namespace {
 
-/// Gradients of one dtype that travel together.
-struct Bucket {
-  std::vector<std::size_t> members;
-  std::int64_t bytes = 0;
-};
-
-/// In the order in which a backward pass completes them. It must depend on nothing that could
-/// differ between ranks.
 std::vector<Bucket> fill_buckets(const std::vector<Tensor>& gradients, std::int64_t limit) {
   std::vector<Bucket> full;
   std::map<DType, Bucket> open;
@@ -39,8 +30,6 @@ std::vector<Bucket> fill_buckets(const std::vector<Tensor>& gradients, std::int6
   for (auto& [dtype, bucket] : open) full.push_back(std::move(bucket));
   return full;
 }
-
-}  // namespace
 
 std::vector<Tensor> Collectives::average(const std::vector<Tensor>& gradients,
                                          const distributed::AverageOptions& options) const {

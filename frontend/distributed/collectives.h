@@ -24,6 +24,19 @@ struct Collectives {
   bool is_alone = false;
 };
 
+/// Gradients of one dtype, once halves are widened, that travel together.
+struct Bucket {
+  std::vector<std::size_t> members;
+  std::int64_t bytes = 0;
+};
+
+/// In the order in which a backward pass completes them. It depends on nothing that could differ
+/// between ranks.
+std::vector<Bucket> fill_buckets(const std::vector<Tensor>& gradients, std::int64_t limit);
+
+/// While a trainer records a step: whether this rank's samples only stand in for none, as a scalar.
+inline constinit thread_local const Tensor* is_batch_padding = nullptr;
+
 /// For the job that this process belongs to.
 Collectives collectives();
 

@@ -1,3 +1,4 @@
+#include <sinter/distributed.h>
 #include <sinter/ops.h>
 #include <sinter/optim/optimizer.h>
 #include <sinter/scope.h>
@@ -9,7 +10,9 @@
 #include "frontend/core/captures.h"
 #include "frontend/core/context.h"
 #include "frontend/core/lazy_node.h"
+#include "frontend/distributed/shards.h"
 #include "frontend/nn/modules.h"
+#include "frontend/optim/clipping.h"
 #include "frontend/optim/settings.h"
 #include "graph/types/dtype.h"
 
@@ -70,6 +73,7 @@ Optimizer::Optimizer(TreeView model, const Rule& rule, OptimizerOptions options)
   for (const Group& group : options.groups) {
     frontend::check_patterns("Optimizer", group.chosen, members);
   }
+  options.sharded = options.sharded && distributed::world_size() > 1;
   const Device device = members[0].handle->device();
   steps_ = zeros({}, {i64, device});
   rate_factor_ = ones({}, device);
@@ -111,17 +115,22 @@ void Optimizer::prepare(TreeView model) {
                 {},
                 {},
                 {},
-                {}};
+                {},
+                is_sharded()};
+    const Tensor own = is_sharded() ? frontend::own_part(parameter) : parameter;
     try {
+      if (is_sharded() && !entry.rule->is_elementwise)
+        fail(
+            "Optimizer: a rule that is not elementwise needs whole tensors, and cannot be sharded");
       for (const Slot& slot : entry.rule->slots(entry.shape)) {
         entry.slot_names.push_back(slot.name);
-        entry.slots.push_back(full_like(parameter, slot.initial, wide));
+        entry.slots.push_back(full_like(own, slot.initial, wide));
       }
     } catch (const Error& error) {
       fail("{} (for {})", error.what(), member.name);
     }
-    if (wide != parameter.dtype()) entry.master = astype(parameter, wide);
-    if (calls_.is_defined()) entry.accumulated = zeros_like(parameter, wide);
+    if (wide != parameter.dtype()) entry.master = astype(own, wide);
+    if (calls_.is_defined()) entry.accumulated = zeros_like(own, wide);
     entries_.push_back(std::move(entry));
   }
 }
@@ -156,7 +165,17 @@ std::vector<Optimizer::Work> Optimizer::match(TreeView model, TreeView gradients
     work.push_back({&entry, &parameter, astype(*gradient.handle, wide)});
   }
   if (work.empty()) fail("Optimizer: expected a gradient for a trainable parameter, got none");
+  if (!is_sharded()) return work;
+  std::vector<Tensor> means;
+  means.reserve(work.size());
+  for (const Work& each : work) means.push_back(each.gradient);
+  means = frontend::own_parts_of_means(means);
+  for (std::size_t i = 0; i < work.size(); ++i) work[i].gradient = means[i];
   return work;
+}
+
+bool Optimizer::is_sharded() const {
+  return settings_->options.sharded;
 }
 
 /// Whether the next call is the last of its run.
@@ -190,6 +209,7 @@ Tensor Optimizer::adjust_scale(const std::vector<Work>& work, const Tensor& is_d
   const LossScaling& scaling = *settings_->options.loss_scaling;
   Tensor is_finite = Operand(true);
   for (const Work& each : work) is_finite = is_finite && all(isfinite(each.gradient));
+  if (is_sharded()) is_finite = distributed::all_reduce(astype(!is_finite, i32)) == 0;
   const Tensor streak = where(is_finite, good_steps_ + 1, 0);
   const Tensor is_long = streak >= scaling.growth_interval;
   const Tensor next = where(is_finite, where(is_long, loss_scale_ * scaling.growth, loss_scale_),
@@ -205,9 +225,9 @@ Tensor Optimizer::rate_of(const Rule& rule, DType dtype) const {
   return rule.learning_rate(astype(steps_, dtype)) * rate_factor_;
 }
 
-void Optimizer::apply(const Work& work, const Tensor& is_taken) {
+Tensor Optimizer::apply(const Work& work, const Tensor& is_taken) {
   Entry& entry = *work.entry;
-  Tensor& parameter = *work.parameter;
+  const Tensor parameter = is_sharded() ? frontend::own_part(*work.parameter) : *work.parameter;
   const DType wide = work.gradient.dtype();
   Tensor before = astype(parameter, wide);
   if (entry.master.is_defined()) {
@@ -222,7 +242,7 @@ void Optimizer::apply(const Work& work, const Tensor& is_taken) {
   }
   const Tensor after = if_so(is_taken, update.parameter, before);
   if (entry.master.is_defined()) entry.master = after;
-  parameter = astype(after, parameter.dtype());
+  return astype(after, parameter.dtype());
 }
 
 void Optimizer::update(TreeRef model, TreeView gradients) {
@@ -244,8 +264,15 @@ void Optimizer::update(TreeRef model, TreeView gradients) {
   }
   if (options.loss_scaling) is_taken = adjust_scale(work, is_taken);
   if (options.clip_value) clip_grad_value(work, *options.clip_value);
-  if (options.clip_norm) clip_grad_norm(work, *options.clip_norm);
-  for (const Work& each : work) apply(each, is_taken);
+  if (options.clip_norm) frontend::clip_by_norm(work, *options.clip_norm, is_sharded());
+  std::vector<Tensor> updated;
+  std::vector<Shape> shapes;
+  for (const Work& each : work) {
+    updated.push_back(apply(each, is_taken));
+    shapes.push_back(each.entry->shape);
+  }
+  if (is_sharded()) updated = frontend::wholes_of(updated, shapes);
+  for (std::size_t i = 0; i < work.size(); ++i) *work[i].parameter = std::move(updated[i]);
   steps_ = if_so(is_taken, steps_ + 1, steps_);
 }
 
@@ -267,9 +294,15 @@ void Optimizer::set_rate_factor(double factor) {
 
 void Optimizer::Entry::visit_state(StateVisitor& visit) {
   visit.key("first_step", first_step);
-  for (std::size_t i = 0; i < slots.size(); ++i) visit(slot_names[i], slots[i]);
-  if (master.is_defined()) visit("master", master);
-  if (accumulated.is_defined()) visit("accumulated", accumulated);
+  auto* of_shards = is_sharded ? dynamic_cast<frontend::ShardVisitor*>(&visit) : nullptr;
+  const auto show = [&](std::string_view role, Tensor& tensor) {
+    if (!tensor.is_defined()) return;
+    visit(role, tensor);
+    if (of_shards != nullptr) of_shards->on_shard(tensor, shape);
+  };
+  for (std::size_t i = 0; i < slots.size(); ++i) show(slot_names[i], slots[i]);
+  show("master", master);
+  show("accumulated", accumulated);
 }
 
 void Optimizer::visit_state(StateVisitor& visit) {

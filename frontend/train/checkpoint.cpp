@@ -2,6 +2,7 @@
 #include <sinter/distributed.h>
 #include <sinter/nn/weights.h>
 #include <sinter/ops/creation.h>
+#include <sinter/runtime.h>
 #include <sinter/safetensors.h>
 #include <sinter/train/checkpoint.h>
 
@@ -10,6 +11,7 @@
 
 #include "frontend/core/generator.h"
 #include "frontend/core/lazy_node.h"
+#include "frontend/distributed/shards.h"
 #include "frontend/nn/modules.h"
 #include "frontend/train/ranks.h"
 #include "graph/support/fail.h"
@@ -32,7 +34,7 @@ std::string generator_key(std::size_t rank) {
 }
 
 /// What checkpoints store of a tree.
-struct Contents final : StateVisitor {
+struct Contents final : frontend::ShardVisitor {
   Contents(const std::string& part, TreeView tree) : prefix(part) {
     for (const frontend::Member& member : frontend::members_of(tree)) {
       if (!tensors.emplace(joined_name(part, member.name), member.handle).second) {
@@ -43,8 +45,11 @@ struct Contents final : StateVisitor {
   }
   void on_tensor(Tensor& /*tensor*/) override {}
   void on_named_key(std::int64_t& value) override { keys[joined_name(prefix, path())] = &value; }
+  void on_shard(const Tensor& part, const Shape& whole) override { shards.emplace(&part, whole); }
 
   std::string prefix;
+  /// A file holds these whole, so that any number of ranks can resume from it.
+  std::map<const Tensor*, Shape> shards;
   std::map<std::string, Tensor*> tensors;
   std::map<std::string, std::int64_t*> keys;
 };
@@ -66,6 +71,16 @@ Number get(const Safetensors& file, const std::string& key) {
     if (read.ec == std::errc() && read.ptr == end) return value;
   }
   fail("its {} is '{}', which is not the number expected", key, written);
+}
+
+/// One at a time, and to the host, since all of them may not fit on the device.
+void gather_shards(Safetensors& file, const Contents& contents) {
+  for (const auto& [name, handle] : contents.tensors) {
+    const auto shard = contents.shards.find(handle);
+    if (shard == contents.shards.end()) continue;
+    const Tensor whole = frontend::wholes_of({*handle}, {shard->second})[0];
+    if (distributed::rank() == 0) eval({file.tensors[name] = whole.to(Device::cpu())});
+  }
 }
 
 /// Assignments that cannot fail, to be made once all of the file is known to fit.
@@ -91,11 +106,14 @@ void plan_tree(Changes& changes, const Safetensors& file, const std::string& par
   }
   for (const auto& [name, handle] : contents.tensors) {
     const Tensor& stored = file.tensors.at(name);
-    if (frontend::node_of(stored).type != frontend::node_of(*handle).type) {
-      fail("its {} is {}, but this program's is {}", name, frontend::node_of(stored).type,
-           frontend::node_of(*handle).type);
-    }
-    plan(changes, handle, stored.to(handle->device()));
+    const auto shard = contents.shards.find(handle);
+    const bool is_shard = shard != contents.shards.end();
+    const ir::TensorType wanted{handle->dtype(), is_shard ? shard->second : handle->shape()};
+    if (frontend::node_of(stored).type != wanted)
+      fail("its {} is {}, but this program's is {}", name, frontend::node_of(stored).type, wanted);
+    const Tensor own = (is_shard ? frontend::own_part(stored) : stored).to(handle->device());
+    if (is_shard) eval({own});
+    plan(changes, handle, own);
   }
   for (const auto& [name, place] : contents.keys)
     plan(changes, place, get<std::int64_t>(file, name));
@@ -180,6 +198,8 @@ void Checkpoint::save() const {
       frontend::from_each_rank(frontend::generator_position());
   Safetensors file;
   for (const auto& [name, part] : parts_) {
+    if (const TreeRef* tree = std::get_if<TreeRef>(&part))
+      gather_shards(file, Contents(name, *tree));
     if (!std::holds_alternative<Tally*>(part)) continue;
     for (const auto& [metric, pool] : std::get<Tally*>(part)->pooled_over_ranks())
       file.tensors.emplace(joined_name(name, metric), tensor(pool.statistics, Device::cpu()));

@@ -5,9 +5,12 @@
 
 #include <algorithm>
 
+#include "frontend/distributed/collectives.h"
 #include "frontend/nn/modules.h"
 #include "graph/support/fail.h"
+#include "graph/support/hooked.h"
 #include "graph/support/utf8.h"
+#include "graph/types/dtype.h"
 
 namespace sinter::frontend {
 namespace {
@@ -44,14 +47,21 @@ Measurement measurement_of(const train::Metrics& metrics, const Tensor& rate) {
           std::move(pooled)};
 }
 
-/// The metrics travel with the gradients, in the bucket that is sent last.
-void average_over_ranks(Measurement& measurement, TreeRef gradients, const Tensor& share) {
+/// The metrics travel with the gradients, in the bucket that is sent last. A sharded optimizer
+/// averages the gradients itself.
+void average_over_ranks(Measurement& measurement, TreeRef gradients, const Tensor& share,
+                        bool is_sharded) {
+  // Even NaN from samples that only stand in for none does not count.
+  const auto counted = [&](const Tensor& value) { return where(share == 0, 0, value); };
   const std::vector<Member> members = members_of(gradients);
-  std::vector<Tensor> all{measurement.values};
-  for (const Member& member : members) all.push_back(*member.handle);
-  all = distributed::average_gradients(all, {.weight = share});
+  std::vector<Tensor> all{counted(measurement.values * astype(share, f32))};
+  for (const Member& member : members) {
+    *member.handle = counted(*member.handle);
+    if (!is_sharded) all.push_back(*member.handle);
+  }
+  all = distributed::average_gradients(all);
   measurement.values = all[0];
-  for (std::size_t i = 0; i < members.size(); ++i) *members[i].handle = all[i + 1];
+  for (std::size_t i = 1; i < all.size(); ++i) *members[i - 1].handle = all[i];
 }
 
 /// Puts every module in eval mode, and afterwards back in its own.
@@ -121,14 +131,22 @@ Steps::Steps(detail::Objective objective, optim::Optimizer& optimizer)
           {.state = State().add("model", *this)}) {}
 
 Measurement Steps::record_training(const data::Batch& batch, const Tensor& share) const {
+  const Tensor is_padding = share == 0;
+  const Hooked hooked(is_batch_padding, is_padding);
   Measurement measurement;
-  const auto choose = [&](const train::Metrics& metrics) {
+  const auto choose = [&](const train::Metrics& metrics) -> Tensor {
     check_metrics(metrics);
     measurement = measurement_of(metrics, optimizer_.learning_rate());
-    return optimizer_.scaled(metrics.at("loss"));
+    const Tensor loss = optimizer_.scaled(metrics.at("loss"));
+    if (distributed::world_size() == 1) return loss;
+    // Weighted before it is differentiated, since a collective in the model mixes the ranks'
+    // slopes.
+    const DType wide = ir::compute_dtype(loss.dtype());
+    return astype(loss, wide) * astype(share, wide);
   };
   objective_.differentiate(batch, choose, [&](TreeRef gradients) {
-    if (distributed::world_size() > 1) average_over_ranks(measurement, gradients, share);
+    if (distributed::world_size() > 1)
+      average_over_ranks(measurement, gradients, share, optimizer_.is_sharded());
     optimizer_.update(model(), gradients);
   });
   return measurement;

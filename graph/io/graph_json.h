@@ -56,4 +56,9 @@ struct GraphFile {
 /// With `maps`, the values stay in their file.
 GraphFile read_graph_json(const std::filesystem::path& path, bool maps = false);
 
+/// The same text for another process. It has no stored values: every tensor is given at each call.
+std::string graph_to_text(const Graph& graph);
+/// Verified. It reads no file.
+Graph graph_from_text(std::string_view contents);
+
 }  // namespace sinter::ir

@@ -116,7 +116,7 @@ struct Key {
   }
 };
 
-constexpr std::array<Key, 22> keys{{
+constexpr std::array<Key, 24> keys{{
     {"device", set_device},
     {"threads", set_threads},
     {"cpu", set_cpu},
@@ -139,6 +139,8 @@ constexpr std::array<Key, 22> keys{{
     {"tuning_file", &Settings::tuning_file},
     {"algorithm_libraries", &Settings::algorithm_libraries},
     {"bf16_products", &Settings::bf16_products},
+    {"token", [](Settings& into, std::string_view value) { into.token = value; }},
+    {"tls_authorities", &Settings::tls_authorities},
 }};
 
 const Key& key_named(std::string_view name, const std::string& source) {
@@ -175,6 +177,13 @@ void apply_file(Settings& into, const std::string& path, Found found) {
     if (const Path* member = std::get_if<Path>(&key.member);
         member != nullptr && found == Found::in_working_folder)
       check_unchosen(key, into.**member, place, folder);
+    if (found == Found::in_working_folder &&
+        (into.device.starts_with("remote") || !into.tls_authorities.empty())) {
+      fail(
+          "{}: {}: a file that is found in the working folder cannot say which server gets your "
+          "data; if you trust the file, set SINTER_CONFIG to it",
+          place, key.name);
+    }
   }
 }
 

@@ -68,6 +68,13 @@ struct Settings {
   /// type's 8 bits. It cannot change once a device has been used.
   bool bf16_products = false;
 
+  /// What a remote device's server asks of its clients, and what a client shows. It is never
+  /// printed.
+  std::string token = {};
+  /// A PEM file of the authorities that a client trusts to vouch for servers. With it, connections
+  /// to this machine use TLS too. If it is empty, the system's are trusted.
+  std::string tls_authorities = {};
+
   friend bool operator==(const Settings&, const Settings&) = default;
 };
 

@@ -34,6 +34,7 @@
 #include <sinter/runtime.h>
 #include <sinter/safetensors.h>
 #include <sinter/scope.h>
+#include <sinter/server.h>
 #include <sinter/settings.h>
 #include <sinter/shape.h>
 #include <sinter/state.h>

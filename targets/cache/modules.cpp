@@ -65,6 +65,13 @@ std::string own_folder() {
   return (error ? file : resolved).parent_path();
 }
 
+SharedLibrary open_own_module(const char* title, const std::string& file) {
+  // It lies beside the library, and so in ../lib from a program that holds the library's code.
+  const std::string beside = own_folder() + "/" + file;
+  const std::string apart = own_folder() + "/../lib/" + file;
+  return {title, {beside.c_str(), apart.c_str()}};
+}
+
 Hash own_build() {
   static const Hash build = [] {
     const std::optional<Hash> loaded = loaded_build(&anchor);

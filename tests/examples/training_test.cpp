@@ -2,9 +2,11 @@
 #include <sinter/npy.h>
 #include <sinter/ops.h>
 
+#include "graph/support/fail.h"
 #include "tests/frontend/onnx/onnx_writer.h"
 #include "tests/support/compare.h"
 #include "tests/support/ranks.h"
+#include "tests/support/served.h"
 #include "tests/support/temporary_folder.h"
 
 namespace sinter::tests {
@@ -88,6 +90,17 @@ TEST_P(TrainingExamples, FashionMnistPassesItsMarkOnTwoRanks) {
     GTEST_SKIP() << "needs mpirun, and runs on the CPU only";
   const Outcome shared = run("fashion_mnist --epochs 2", two_ranks);
   EXPECT_GT(last_figure(shared, "test accuracy"), 0.88) << shared.errors;
+}
+
+TEST_P(TrainingExamples, FashionMnistTrainsThroughAServerToTheSameBits) {
+  if (!can_train_on_fashion_mnist(device())) GTEST_SKIP() << "needs a full run and the data";
+  ASSERT_EQ(run("fashion_mnist --epochs 1 -o local").status, 0);
+  const Served served(device());
+  const Outcome remote = run_in(
+      folder_.path(), text("SINTER_TOKEN='{}' '{}'/fashion_mnist --epochs 1 -o remote --device {}",
+                           Served::token, examples, served.device));
+  ASSERT_EQ(remote.status, 0) << remote.errors;
+  EXPECT_TRUE(ir::read_file(folder_ / "local") == ir::read_file(folder_ / "remote"));
 }
 
 SINTER_ON_COMPILING_DEVICES(TrainingExamples);

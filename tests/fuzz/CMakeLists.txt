@@ -25,7 +25,8 @@ target_compile_options(readers PRIVATE -fsanitize=fuzzer-no-link)
 add_library(harness OBJECT harness.cpp mutate_json.cpp mutate_protobuf.cpp)
 target_compile_options(harness PRIVATE -fno-sanitize=all)
 
-add_executable(fuzz_readers readers.cpp)
+add_executable(fuzz_readers readers.cpp ${root}/targets/wire/message.cpp)
+target_compile_options(fuzz_readers PRIVATE -fsanitize=fuzzer-no-link)
 target_link_libraries(fuzz_readers PRIVATE readers harness)
 
 # The importer calls most of the library. That part is taken as it was built, without checks.

@@ -1,5 +1,6 @@
 #include "frontend/onnx/format/model.h"
 #include "graph/infer_type.h"
+#include "graph/io/file.h"
 #include "graph/io/gguf.h"
 #include "graph/io/graph_json.h"
 #include "graph/io/idx.h"
@@ -8,6 +9,7 @@
 #include "graph/io/shards.h"
 #include "graph/support/hash.h"
 #include "graph/support/settings.h"
+#include "targets/wire/message.h"
 #include "tests/fuzz/harness.h"
 
 namespace sinter::fuzz {
@@ -50,6 +52,13 @@ std::vector<Target> targets() {
        [](const Path& path) {
          for (const auto& [name, tensor] : ir::map_gguf(path).tensors) touch(tensor.stored);
        }},
+      {"remote", "input.pb",
+       [](const Path& path) {
+         namespace remote = sinter::targets::remote;
+         const remote::Message message = remote::decode(ir::read_file(path));
+         if (message.kind == remote::Message::Kind::define) ir::graph_from_text(message.text);
+       },
+       mutate_protobuf},
       {"idx", "input.idx", [](const Path& path) { touch(ir::read_idx(path)); }},
       {"toml", "input.toml",
        [](const Path& path) { read_settings([](const char*) { return nullptr; }, path); }},

@@ -146,6 +146,10 @@ def prepare(target: str, folder: Path, cases: Path | None, program: Path | None)
         "npz": npz(),
         "pytorch": samples("*.pt"),
         "gguf": gguf(),
+        "remote": [
+            bytes([8, 6, 16, 1, 42, 2, 1, 2, 50, 1, 3, 58, 1, 9, 66, 1, 4]),
+            bytes([8, 5, 34, 39]) + b'{"format":"sinter-graph", "version": 2}',
+        ],
         "idx": idx(),
         "toml": [
             *samples("*.toml"),

@@ -112,11 +112,16 @@ TEST_F(SettingsTest, AFileThatWasNotChosenNamesNoCodeAndNothingOutsideItsFolder)
   const TemporaryFolder elsewhere;
   std::filesystem::create_symlink(elsewhere.path(), folder / "link");
   std::filesystem::create_symlink(elsewhere / "absent", folder / "dangling");
-  const std::map<std::string, std::string> cases{
-      {"cache_dir = 'cache'", "holds code"},      {"cache_pack = 'a.pack'", "holds code"},
-      {"log_file = '../log'", "outside"},         {"log_file = 'dangling'", "outside"},
-      {"profile = '/trace.json'", "outside"},     {"dump_dir = 'link/dumps'", "outside"},
-      {"dump_dir = 'absent/../link'", "outside"}, {"tuning_file = 'link/../a.json'", "outside"}};
+  const std::map<std::string, std::string> cases{{"cache_dir = 'cache'", "holds code"},
+                                                 {"cache_pack = 'a.pack'", "holds code"},
+                                                 {"log_file = '../log'", "outside"},
+                                                 {"log_file = 'dangling'", "outside"},
+                                                 {"profile = '/trace.json'", "outside"},
+                                                 {"dump_dir = 'link/dumps'", "outside"},
+                                                 {"dump_dir = 'absent/../link'", "outside"},
+                                                 {"tuning_file = 'link/../a.json'", "outside"},
+                                                 {"device = 'remote:localhost:1'", "which server"},
+                                                 {"tls_authorities = 'a.pem'", "which server"}};
   for (const auto& [line, cause] : cases) {
     ir::write_file(file, line);
     EXPECT_TRUE(fails_with([&] { read({}); }, {"sinter.toml:1: ", cause, "SINTER_CONFIG"})) << line;

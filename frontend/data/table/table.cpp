@@ -84,14 +84,9 @@ Table make_table(const std::string& name, std::unique_ptr<Source> source,
 
 const ArrowModule& arrow_module() {
   const ForkGuard guard;
-  static const ArrowModule& module = *[] {
-    // It lies beside the library, and so in ../lib from a program that holds the library's code.
-    const std::string beside = targets::own_folder() + "/libsinter_arrow.so";
-    const std::string apart = targets::own_folder() + "/../lib/libsinter_arrow.so";
-    const targets::SharedLibrary library("the module that reads Parquet and CSV",
-                                         {beside.c_str(), apart.c_str()});
-    return static_cast<const ArrowModule*>(library.symbol(arrow_entry_name));
-  }();
+  static const ArrowModule& module = *static_cast<const ArrowModule*>(
+      targets::open_own_module("the module that reads Parquet and CSV", "libsinter_arrow.so")
+          .symbol(arrow_entry_name));
   return module;
 }
 

@@ -1,9 +1,12 @@
+#include <sinter/distributed.h>
 #include <sinter/nn/normalization.h>
 #include <sinter/ops.h>
 
 #include <algorithm>
 
+#include "frontend/distributed/collectives.h"
 #include "frontend/nn/layers/support.h"
+#include "graph/types/dtype.h"
 
 namespace sinter::nn {
 namespace {
@@ -107,17 +110,50 @@ void BatchNorm::visit_state(StateVisitor& visit) {
   visit.buffer("running_mean", running_mean);
   visit.buffer("running_var", running_var);
   visit.buffer("num_batches_tracked", num_batches_tracked);
+  visit.key(options.over_ranks ? 1 : 0);
 }
+
+namespace {
+
+/// Sets the mean and the variance of each channel over all ranks, of which this one has `count`
+/// values, or none. Gives how many all have.
+Tensor joint_statistics(const Tensor& x, const Dim& count, BatchNormalized& statistics) {
+  const Dim channels = x.shape(1);
+  Dim inner = 1;
+  for (int axis = 2; axis < x.rank(); ++axis) inner = inner * x.shape(axis);
+  const Tensor wide =
+      reshape(astype(x, ir::compute_dtype(x.dtype())), {x.shape(0), channels, inner});
+  const Tensor own_count = ones({1}, {wide.dtype(), x.device()}) * count;
+  const auto total_of = [](const Tensor& own) {
+    const Tensor* is_padding = frontend::is_batch_padding;
+    return distributed::all_reduce(is_padding != nullptr ? where(*is_padding, 0, own) : own);
+  };
+  const Tensor totals = total_of(concatenate({sum(wide, {0, 2}), own_count}));
+  Tensor all = stop_gradient(totals[-1]);
+  statistics.mean = narrow(totals, 0, 0, channels) / all;
+  const Tensor centred = wide - reshape(statistics.mean, {channels, 1});
+  statistics.variance = total_of(sum(square(centred), {0, 2})) / all;
+  return all;
+}
+
+}  // namespace
 
 Tensor BatchNorm::forward(const Tensor& x) const {
   const bool tracks = running_mean.is_defined();
   if (tracks && !is_training()) {
     return batch_norm(x, running_mean, running_var, weight, bias, options.epsilon);
   }
-  BatchNormalized normalized = batch_norm_training(x, weight, bias, options.epsilon);
+  const bool is_joint = options.over_ranks && distributed::world_size() > 1;
+  BatchNormalized normalized;
+  if (!is_joint) normalized = batch_norm_training(x, weight, bias, options.epsilon);
   Dim count = x.shape(0);
   for (int axis = 2; axis < x.rank(); ++axis) count = count * x.shape(axis);
-  if (count.upper_bound() < 2) {
+  Tensor joint_count;
+  if (is_joint) {
+    joint_count = joint_statistics(x, count, normalized);
+    normalized.output =
+        batch_norm(x, normalized.mean, normalized.variance, weight, bias, options.epsilon);
+  } else if (count.upper_bound() < 2) {
     fail(
         "BatchNorm: expected more than one value for each channel, got {}; call eval(), or drop "
         "a last batch of one",
@@ -135,7 +171,8 @@ Tensor BatchNorm::forward(const Tensor& x) const {
     running = astype(running + (stop_gradient(now) - running) * share, running.dtype());
   };
   blend(running_mean, normalized.mean);
-  blend(running_var, normalized.variance * count / max(count - 1, 1));
+  blend(running_var, is_joint ? normalized.variance * joint_count / maximum(joint_count - 1, 1)
+                              : normalized.variance * count / max(count - 1, 1));
   return std::move(normalized.output);
 }
 

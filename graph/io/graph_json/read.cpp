@@ -78,7 +78,10 @@ bool may_be_absent(Op op, std::string_view key) {
 
 class Reader {
  public:
-  GraphFile read(const std::filesystem::path& path, std::string_view contents) {
+  /// Without a `path`, no input has a stored value.
+  explicit Reader(const std::filesystem::path* path) : path_(path) {}
+
+  GraphFile read(std::string_view contents) {
     const Json json = graph_json::parse_without_nodes(contents);
     check_format(json);
     const Field root(json, "");
@@ -100,10 +103,10 @@ class Reader {
     if (std::any_of(tensors.begin(), tensors.end(),
                     [](const auto& name) { return !name.empty(); })) {
       const Field weights = root["weights"];
-      graph_json::attach_weights(path, {weights["file"].string(), weights.string_or_empty("id")},
+      graph_json::attach_weights(*path_, {weights["file"].string(), weights.string_or_empty("id")},
                                  tensors, graph);
     }
-    verify(graph);
+    verify(graph, path_ == nullptr ? StoredValues::optional : StoredValues::required);
     return file;
   }
 
@@ -142,7 +145,7 @@ class Reader {
   }
 
   /// Gives each input's name in the weights file, which is empty if it has no stored value.
-  static std::vector<std::string> add_inputs_and_outputs(Graph& graph, const Field& function) {
+  std::vector<std::string> add_inputs_and_outputs(Graph& graph, const Field& function) const {
     const auto node_of = [&](const Field& entry) {
       const auto id = entry["node"].integer<NodeId>();
       if (id >= graph.size()) fail("there is no node {}", id);
@@ -152,7 +155,8 @@ class Reader {
     for_each_entry(function["inputs"].items(), "input", [&](const Field& entry) {
       const auto kind = entry["kind"].choice<InputKind>(input_kind_names);
       graph.inputs.push_back({entry["name"].string(), kind, node_of(entry), nullptr});
-      const bool is_stored = kind != InputKind::argument && kind != InputKind::scalar;
+      const bool is_stored =
+          path_ != nullptr && kind != InputKind::argument && kind != InputKind::scalar;
       tensors.push_back(is_stored ? entry["tensor"].string() : "");
       if (is_stored && tensors.back().empty()) entry["tensor"].reject("a name");
     });
@@ -239,6 +243,7 @@ class Reader {
     for (const Field& item : field.items()) decode(item, values.emplace_back());
   }
 
+  const std::filesystem::path* path_;
   std::vector<Dim> symbols_;
   std::vector<Body> bodies_;
   /// For each body, 1 plus that of the deepest body that it calls.
@@ -256,7 +261,7 @@ GraphFile read_graph_json(const std::filesystem::path& path, bool maps) {
       fail("it is {}; {}", kind->name, kind->advice);
     if (starts_like_onnx(file.start()))
       fail("it is an ONNX model; name it .onnx for a command, or call sn::load_onnx");
-    GraphFile loaded = Reader().read(path, graph_json::text_of(file));
+    GraphFile loaded = Reader(&path).read(graph_json::text_of(file));
     file.check_unchanged();
     if (maps) return loaded;
     std::vector<StoragePtr*> values;
@@ -267,6 +272,10 @@ GraphFile read_graph_json(const std::filesystem::path& path, bool maps) {
   } catch (const Error& error) {
     fail("cannot load the graph '{}': {}", path.string(), error.what());
   }
+}
+
+Graph graph_from_text(std::string_view contents) {
+  return Reader(nullptr).read(contents).graph;
 }
 
 }  // namespace sinter::ir

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include <functional>
 #include "graph/io/graph_json.h"
 #include "graph/io/graph_json/literal_text.h"
 #include "graph/io/graph_json/weights.h"
@@ -80,7 +81,7 @@ class Line {
 /// to the file.
 class Writer {
  public:
-  explicit Writer(AtomicFile& file) : file_(file) {}
+  explicit Writer(std::function<void(std::string_view)> sink) : sink_(std::move(sink)) {}
 
   void write(const Graph& graph, const GraphNotes& notes, const graph_json::Weights& weights) {
     open("", '{');
@@ -113,7 +114,7 @@ class Writer {
     write_function(graph, weights.tensor_names, /*has_origins=*/true);
     if (notes.stage == Stage::fused) write_fusion(notes);
     close('}');
-    file_.write(buffer_ + "\n");
+    sink_(buffer_ + "\n");
   }
 
  private:
@@ -122,7 +123,7 @@ class Writer {
     buffer_ += json;
     is_first_ = false;
     if (buffer_.size() < (1 << 20)) return;
-    file_.write(buffer_);
+    sink_(buffer_);
     buffer_.clear();
   }
   void member(std::string_view key, std::string_view json) { item(text("\"{}\": {}", key, json)); }
@@ -229,7 +230,7 @@ class Writer {
     });
   }
 
-  AtomicFile& file_;
+  std::function<void(std::string_view)> sink_;
   std::string buffer_;
   std::size_t depth_ = 0;
   bool is_first_ = true;
@@ -246,11 +247,19 @@ void write_graph_json(const std::filesystem::path& path, const Graph& graph,
   try {
     verify(graph);
     const graph_json::Weights weights = graph_json::collect_weights(path, graph);
-    Writer(file).write(graph, notes, weights);
+    Writer([&](std::string_view part) { file.write(part); }).write(graph, notes, weights);
     commit_with_weights(file, weights);
   } catch (const Error& error) {
     fail("cannot save the graph '{}': {}", path.string(), error.what());
   }
+}
+
+std::string graph_to_text(const Graph& graph) {
+  graph_json::Weights none;
+  none.tensor_names.resize(graph.inputs.size());
+  std::string contents;
+  Writer([&](std::string_view part) { contents += part; }).write(graph, {}, none);
+  return contents;
 }
 
 }  // namespace sinter::ir

@@ -90,6 +90,8 @@ struct BatchNormOptions {
   bool affine = true;
   /// Without running statistics, eval mode uses those of the batch too.
   bool track_running_stats = true;
+  /// The batch is that of all ranks of a job together, so all of them must call it alike.
+  bool over_ranks = false;
 };
 
 /// In training mode, it normalizes by the statistics of the batch, and updates the running ones

@@ -47,6 +47,9 @@ struct OptimizerOptions {
   /// plan for the calls that only add their gradients up.
   std::int64_t accumulate = 1;
   std::optional<LossScaling> loss_scaling = std::nullopt;
+  /// Each rank of a job keeps and updates only its part of what the rules remember. `update` then
+  /// averages the ranks' gradients itself, and gives every rank all of the new parameters.
+  bool sharded = false;
 };
 
 /// Updates the parameters of a module, or the tensors of any other tree. All that it remembers is
@@ -97,6 +100,9 @@ class SINTER_API Optimizer {
   /// An empty handle without loss scaling.
   const Tensor& loss_scale() const { return loss_scale_; }
 
+  /// Whether the option is set, and there are several ranks.
+  bool is_sharded() const;
+
   /// Multiplies the rates of all rules from now on, for example when progress stalls. It starts as
   /// 1, and compiled steps follow it.
   void set_rate_factor(double factor);
@@ -116,6 +122,7 @@ class SINTER_API Optimizer {
     /// Empty handles where they are not needed.
     Tensor master;
     Tensor accumulated;
+    bool is_sharded = false;
 
     void visit_state(StateVisitor& visit);
   };
@@ -126,7 +133,8 @@ class SINTER_API Optimizer {
   std::optional<bool> known_to_be_due() const;
   void accumulate(std::vector<Work>& work, const Tensor& is_due);
   Tensor adjust_scale(const std::vector<Work>& work, const Tensor& is_due);
-  void apply(const Work& work, const Tensor& is_taken);
+  /// Gives the new parameter, or this rank's part of it.
+  Tensor apply(const Work& work, const Tensor& is_taken);
   Tensor rate_of(const Rule& rule, DType dtype) const;
 
   std::shared_ptr<const Settings> settings_;

@@ -39,12 +39,17 @@ struct Rule {
   Rule(const T& rule)
       : learning_rate(rule.learning_rate),
         slots([rule](const Shape& shape) { return rule.slots(shape); }),
-        apply([rule](Update& update) { rule.apply(update); }) {}
+        apply([rule](Update& update) { rule.apply(update); }) {
+    if constexpr (requires { T::is_elementwise; }) is_elementwise = T::is_elementwise;
+  }
 
   Schedule learning_rate;
   /// May throw, for settings or a shape that the rule cannot take.
   std::function<std::vector<Slot>(const Shape&)> slots;
   std::function<void(Update&)> apply;
+  /// It treats each element by itself, so it can be sharded. A struct says so with a static member
+  /// of this name.
+  bool is_elementwise = false;
 };
 
 struct SINTER_API SGD {
@@ -54,6 +59,7 @@ struct SINTER_API SGD {
   double weight_decay = 0;
   bool nesterov = false;
 
+  static constexpr bool is_elementwise = true;
   std::vector<Slot> slots(const Shape& shape) const;
   void apply(Update& update) const;
 };
@@ -67,6 +73,7 @@ struct SINTER_API Adam {
   double weight_decay = 0;
   bool amsgrad = false;
 
+  static constexpr bool is_elementwise = true;
   std::vector<Slot> slots(const Shape& shape) const;
   void apply(Update& update) const;
 };
@@ -80,6 +87,7 @@ struct SINTER_API AdamW {
   double weight_decay = 1e-2;
   bool amsgrad = false;
 
+  static constexpr bool is_elementwise = true;
   std::vector<Slot> slots(const Shape& shape) const;
   void apply(Update& update) const;
 };
@@ -97,6 +105,7 @@ struct SINTER_API Adan {
   double weight_decay = 0;
   bool no_prox = false;
 
+  static constexpr bool is_elementwise = true;
   std::vector<Slot> slots(const Shape& shape) const;
   void apply(Update& update) const;
 };
@@ -108,6 +117,7 @@ struct SINTER_API Adagrad {
   double epsilon = 1e-10;
   double weight_decay = 0;
 
+  static constexpr bool is_elementwise = true;
   std::vector<Slot> slots(const Shape& shape) const;
   void apply(Update& update) const;
 };
@@ -120,6 +130,7 @@ struct SINTER_API RMSprop {
   double momentum = 0;
   bool centered = false;
 
+  static constexpr bool is_elementwise = true;
   std::vector<Slot> slots(const Shape& shape) const;
   void apply(Update& update) const;
 };
