@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <malloc.h>
 #include <sinter/runtime.h>
 #include <sinter/settings.h>
 #include <unistd.h>
@@ -17,6 +18,10 @@ void serve(const Options& options) {
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGINT);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+  // gRPC's buffers come and go by the megabyte, and faulting them in each time halves its speed.
+  mallopt(M_TOP_PAD, 32 << 20);
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
 
   Settings limited = settings();
   if (!limited.memory_limit)

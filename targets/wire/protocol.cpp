@@ -63,7 +63,8 @@ void check_servable(const ir::Graph& graph) {
 
 bool send(Channel& channel, const Message& message) {
   const std::string bytes = encode(message);
-  return channel.send(std::as_bytes(std::span(bytes)));
+  return channel.send(std::as_bytes(std::span(bytes)),
+                      /*may_wait=*/message.kind == Message::Kind::upload);
 }
 
 bool send(Channel& channel, Message message, std::span<const std::byte> contents) {
@@ -74,7 +75,8 @@ bool send(Channel& channel, Message message, std::span<const std::byte> contents
   }
   bool is_open = send(channel, message);
   for (std::size_t at = 0; is_open && at < contents.size(); at += piece_bytes)
-    is_open = channel.send(contents.subspan(at, std::min(piece_bytes, contents.size() - at)));
+    is_open = channel.send(contents.subspan(at, std::min(piece_bytes, contents.size() - at)),
+                           /*may_wait=*/false);
   return is_open;
 }
 
@@ -95,7 +97,7 @@ bool receive_contents(Channel& channel, const Message& message, std::byte* place
   };
   if (message.bytes <= piece_bytes) {
     require(message.text.size(), message.bytes);
-    if (place != nullptr) std::ranges::copy(std::as_bytes(std::span(message.text)), place);
+    if (place != nullptr) message.text.copy(reinterpret_cast<char*>(place), message.bytes);
     return true;
   }
   std::vector<std::byte> dropped(place == nullptr ? piece_bytes : 0);

@@ -22,7 +22,8 @@ class Channel {
   using Room = std::function<std::span<std::byte>(std::size_t)>;
 
   virtual ~Channel() = default;
-  virtual bool send(std::span<const std::byte> message) = 0;
+  /// One that `may_wait` goes out with the next that may not, which saves waking the other end.
+  virtual bool send(std::span<const std::byte> message, bool may_wait) = 0;
   virtual bool receive(const Room& room) = 0;
 };
 

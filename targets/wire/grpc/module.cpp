@@ -22,6 +22,7 @@ constexpr const char* version_key = "sinter-protocol";
 constexpr const char* token_key = "sinter-token";
 /// What may be on its way, so that a distant server does not hold up its client.
 constexpr int window_bytes = 16 << 20;
+constexpr int waiting_bytes = 1 << 20;
 constexpr int ping_milliseconds = 5'000;
 /// For answers that are still on their way when a server closes.
 constexpr std::chrono::milliseconds last_words(200);
@@ -31,9 +32,10 @@ constexpr int server_patience_milliseconds = 60'000;
 template <class Stream, class Base>
 class StreamChannel : public Base {
  public:
-  bool send(std::span<const std::byte> message) override {
+  bool send(std::span<const std::byte> message, bool may_wait) override {
     const grpc::Slice slice(message.data(), message.size());
-    return stream->Write(ByteBuffer(&slice, 1));
+    return stream->Write(ByteBuffer(&slice, 1),
+                         may_wait ? grpc::WriteOptions().set_buffer_hint() : grpc::WriteOptions());
   }
 
   bool receive(const Channel::Room& room) override {
@@ -58,6 +60,7 @@ class GrpcClient final : public StreamChannel<ClientStream, ClientChannel> {
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(most_message_bytes);
     arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, window_bytes);
+    arguments.SetInt(GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, waiting_bytes);
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, ping_milliseconds);
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, silence_seconds * 1000 - ping_milliseconds);
     arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);

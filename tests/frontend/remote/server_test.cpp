@@ -73,8 +73,9 @@ TEST(Serving, EndsAClientThatBreaksTheRulesAndGoesOn) {
     return client.channel->finish();
   };
   const auto ending_after_bytes = [&](const std::string& bytes) {
-    return ending_after(
-        [&](const RawClient& client) { client.channel->send(std::as_bytes(std::span(bytes))); });
+    return ending_after([&](const RawClient& client) {
+      client.channel->send(std::as_bytes(std::span(bytes)), /*may_wait=*/false);
+    });
   };
   const auto ending_with = [&](const Message& message) {
     return ending_after([&](const RawClient& client) {
