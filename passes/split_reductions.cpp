@@ -55,6 +55,7 @@ class Splitter {
     last_axis_ = shape_.rank() - 1;
     while (last_axis_ > 0 && shape_[last_axis_] == 1) --last_axis_;
     size_.outputs = ir::estimate(node.type.shape.elements());
+    size_.are_outputs_guessed = !node.type.shape.is_constant();
     size_.is_along_columns = !contains(reduce_.axes, last_axis_);
     if (size_.is_along_columns && !may_be_permuted(builder.graph(), operand)) {
       for (int axis = last_axis_; axis >= 0 && !contains(reduce_.axes, axis); --axis)

@@ -11,6 +11,7 @@ namespace sinter::passes {
 struct ReductionSize {
   std::int64_t outputs = 1;
   std::int64_t terms = 1;  ///< For each output.
+  bool are_outputs_guessed = false;
   /// True if neighbouring outputs lie side by side in the operand, and not neighbouring terms.
   bool is_along_columns = false;
   /// For `cumulative`, where an output is a whole line, whose terms one thread takes in order.

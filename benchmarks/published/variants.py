@@ -43,7 +43,8 @@ def export(model: str, target: Path) -> None:
     from peers import networks
 
     example = (torch.zeros(1, 3, 224, 224),)
-    torch.onnx.export(networks.seeded(model), example, target, input_names=["x"], dynamo=False)
+    network = networks.seeded(networks.factory(model))
+    torch.onnx.export(network, example, target, input_names=["x"], dynamo=False)
 
 
 def samples(model: str) -> Iterator[Inputs]:

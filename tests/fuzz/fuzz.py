@@ -12,7 +12,19 @@ import seeds
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILD = ROOT / "build-fuzz"
-READERS = ["graph", "safetensors", "shards", "npy", "npz", "pytorch", "gguf", "idx", "toml", "onnx", "remote"]
+READERS = [
+    "graph",
+    "safetensors",
+    "shards",
+    "npy",
+    "npz",
+    "pytorch",
+    "gguf",
+    "idx",
+    "toml",
+    "onnx",
+    "remote",
+]
 IMPORTER = "onnx_import"
 
 

@@ -174,10 +174,11 @@ int64_t reduction_parts(const passes::ReductionSize& size, const DeviceDescripti
                                    pieces(size.terms, most_stacked_rows));
     if (parts * sharing >= full / 4) return parts;
   }
+  const bool are_known_columns = size.is_along_columns && !size.are_outputs_guessed;
   // One launch reads this much as soon as two do.
   constexpr int64_t few_terms = 4096;
   if (size.terms <= few_terms &&
-      size.outputs * size.terms <= few_terms * (size.is_along_columns ? 32 : 1024))
+      size.outputs * size.terms <= few_terms * (are_known_columns ? 32 : 1024))
     return 1;
   const int64_t sharing =
       size.is_along_columns ? gpu_block_threads / warp_threads : gpu_block_threads;
@@ -186,7 +187,7 @@ int64_t reduction_parts(const passes::ReductionSize& size, const DeviceDescripti
   const int64_t steps = size.terms / sharing / (size.is_along_columns ? 1 : gpu_lanes);
   if (threads == 0 || 2 * threads > full || steps < 4 * least_steps) return 1;
   // Columns that are too few for all multiprocessors even then take shorter parts.
-  const bool is_scarce = size.is_along_columns && threads * (steps / least_steps) < full;
+  const bool is_scarce = are_known_columns && threads * (steps / least_steps) < full;
   return power_of_two(
       std::min(2 * full / threads, steps / (is_scarce ? usual_steps : least_steps)));
 }

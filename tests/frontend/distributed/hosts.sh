@@ -12,8 +12,8 @@ fi
 
 unshare --net --uts sleep infinity &
 export SECOND_HOST=$!
-while [[ $(readlink /proc/$SECOND_HOST/ns/net) == $(readlink /proc/self/ns/net) ]]; do sleep 0.01; done
-ip link add wire type veth peer name wire netns $SECOND_HOST
+while [[ $(readlink "/proc/$SECOND_HOST/ns/net") == $(readlink /proc/self/ns/net) ]]; do sleep 0.01; done
+ip link add wire type veth peer name wire netns "$SECOND_HOST"
 for number in 1 2; do
   nsenter --target $((number == 1 ? $$ : SECOND_HOST)) --net --uts sh -ec "
     hostname host$number

@@ -16,5 +16,5 @@ health=$(head -c 5 /dev/zero | curl --silent --noproxy '*' --http2-prior-knowled
 
 shift
 "$@"
-kill -TERM $server
-wait $server
+kill -TERM "$server"
+wait "$server"
