@@ -13,7 +13,7 @@ using sn::Tensor;
 
 /// A null counts as absent.
 template <class T>
-T entry_or(const Json& object, const char* key, T usual) {
+T entry_or(const Json& object, const char* key, const T& usual) {
   return object.contains(key) && !object[key].is_null() ? object[key].get<T>() : usual;
 }
 

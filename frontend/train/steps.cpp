@@ -137,7 +137,7 @@ Measurement Steps::record_training(const data::Batch& batch, const Tensor& share
   const auto choose = [&](const train::Metrics& metrics) -> Tensor {
     check_metrics(metrics);
     measurement = measurement_of(metrics, optimizer_.learning_rate());
-    const Tensor loss = optimizer_.scaled(metrics.at("loss"));
+    Tensor loss = optimizer_.scaled(metrics.at("loss"));
     if (distributed::world_size() == 1) return loss;
     // Weighted before it is differentiated, since a collective in the model mixes the ranks'
     // slopes.

@@ -77,6 +77,7 @@ bool adapt(Op op, ir::Attributes& attributes, std::vector<int>& axes) {
 /// The places of whole axes, each of which lies where its finest part does.
 std::vector<int> whole_axes(const AxisOrder& order, bool has_last_innermost) {
   std::vector<int> finest;
+  finest.reserve(order.parts.size());
   for (const std::vector<int>& parts : order.parts) finest.push_back(parts.back());
   if (has_last_innermost) finest.back() = order.inner.rank();
   return ranks_of(finest);

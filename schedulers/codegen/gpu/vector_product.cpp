@@ -116,6 +116,7 @@ class ProductBlock {
 
   Inputs inputs_at(const Team& team, const std::vector<Run>& runs) {
     std::vector<bool> is_shared;
+    is_shared.reserve(varying_.size());
     for (const passes::AxisSet axes : varying_)
       is_shared.push_back(axes != 0 && (axes & passes::axis_bit(row_axis_)) == 0);
     std::vector<std::pair<Evaluator, Value>> pieces;

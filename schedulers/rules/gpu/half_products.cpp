@@ -59,6 +59,7 @@ class HalfProductRules {
   ScheduledKernel tiled(Choices& choices) const {
     constexpr int line = TensorMatmul::line;
     std::vector<passes::ValueId> stored;
+    stored.reserve(kernel_.stores.size());
     for (const passes::Store& store : kernel_.stores) stored.push_back(store.value);
     TensorMatmul schedule{
         .product = product(),

@@ -104,16 +104,22 @@ TEST(Serving, EndsAClientThatBreaksTheRulesAndGoesOn) {
 
 TEST(Serving, RunsNoCodeOfAClientAndReadsNoFile) {
   const Served served;
-  const Graph printing = trace(
-      [](const Tensor& x) {
-        debug_print("x", x);
-        return x;
-      },
-      {{"x", f32, {4}}});
-  const RawClient client(served);
-  client.say(
-      {.kind = Kind::define, .text = ir::graph_to_text(frontend::GraphAccess::get(printing))});
-  EXPECT_THAT(client.channel->finish(), HasSubstr("a server refuses debug_print"));
+  const auto ending_with = [&](const std::function<Tensor(const Tensor&)>& function) {
+    const Graph graph = trace(function, {{"x", f32, {4}}});
+    const RawClient client(served);
+    client.say(
+        {.kind = Kind::define, .text = ir::graph_to_text(frontend::GraphAccess::get(graph))});
+    return client.channel->finish();
+  };
+  const auto with_kernel = [](const Tensor& x) {
+    return call_kernel({.name = "own", .ptx = ".version 7.0"}, {x}, {{f32, {4}}})[0];
+  };
+  const auto printing = [](const Tensor& x) {
+    debug_print("x", x);
+    return x;
+  };
+  EXPECT_THAT(ending_with(with_kernel), HasSubstr("code of a user's"));
+  EXPECT_THAT(ending_with(printing), HasSubstr("a server refuses debug_print"));
 
   const TemporaryFolder folder;
   const Tensor weight = tensor({5.F, 6.F, 7.F, 8.F});
