@@ -90,6 +90,17 @@ ir::ConvolutionParameters with_live_taps(Builder& builder, ir::ConvolutionParame
   return how;
 }
 
+/// A plain convolution has at least one window, but a padded `image` may be empty.
+bool can_be_reversed(const ir::Windows& windows, const Shape& image) {
+  for (int axis = 0; axis < windows.axes(); ++axis) {
+    const Dim reach = (windows.sizes[axis] - 1) * windows.dilations[axis];
+    const bool has_elements = image[image.rank() - windows.axes() + axis].lower_bound() >= 1 ||
+                              ir::known_at_most(windows.before[axis] + windows.after[axis], reach);
+    if (windows.strides[axis] != 1 || !has_elements) return false;
+  }
+  return true;
+}
+
 /// A transposed convolution without strides is a plain one, with the taps reversed. It multiplies
 /// weights with padding, as the convolution does whose gradient it is.
 NodeId add_reversed(Builder& builder, const ir::ConvolutionParameters& how, Nodes operands,
@@ -175,8 +186,8 @@ OpenedConvolutions open_convolutions(const ir::Graph& graph, Layout layout, Stor
     const NodeId image = is_finite ? add_by_phases(builder, *how, operands, opened) : ir::no_node;
     if (image != ir::no_node) return image;
     if (!opens_gradients) return write_convolution(builder, *how, operands).result;
-    const bool is_reversed = is_transposed && node.origin.is_backward &&
-                             std::ranges::count(how->windows.strides, 1) == how->windows.axes();
+    const bool is_reversed =
+        is_transposed && node.origin.is_backward && can_be_reversed(how->windows, node.type.shape);
     return (is_reversed ? add_reversed(builder, *how, operands, opened)
                         : add_opened(builder, *how, operands, opened));
   });

@@ -112,7 +112,8 @@ TEST(Serving, RunsNoCodeOfAClientAndReadsNoFile) {
     return client.channel->finish();
   };
   const auto with_kernel = [](const Tensor& x) {
-    return call_kernel({.name = "own", .ptx = ".version 7.0"}, {x}, {{f32, {4}}})[0];
+    return call_kernel({.name = "own", .ptx = ".entry own(.param .u64 x, .param .u64 y) { ret; }"},
+                       {x}, {{f32, {4}}})[0];
   };
   const auto printing = [](const Tensor& x) {
     debug_print("x", x);
