@@ -192,7 +192,7 @@ TEST_F(Named, EverySpellingOfGeluEndsALibrarysProduct) {
       return Tensors{activate(linear(in[0], in[1], in[2]))};
     };
     const Graph graph =
-        graph_for(f, {zeros({96, 128}, bf16), zeros({40, 128}, bf16), zeros({40}, bf16)});
+        graph_for(f, {zeros({96, 256}, bf16), zeros({40, 256}, bf16), zeros({40}, bf16)});
     return std::get<targets::MatmulCall>(plan_for_gpu(in_primitives(graph)).plan.steps[0])
         .activation;
   };

@@ -172,7 +172,7 @@ TEST_F(AskingLibraries, AProductLosesItsEpilogueBeforeItsLibrary) {
   libraries.takes_product = [](const LibraryMatmul& matmul) { return !matmul.has_epilogue(); };
   EXPECT_THAT(schedules(), testing::ElementsAre("library_matmul", "pointwise"));
   libraries.takes_product = [](const LibraryMatmul&) { return false; };
-  EXPECT_THAT(schedules(), testing::ElementsAre("matmul"));
+  EXPECT_THAT(schedules(), testing::ElementsAre("tensor_matmul"));
   libraries.absent = {"cuDNN is not used: it is old"};
   EXPECT_THAT(said_of(plan(graph)),
               testing::MatchesRegex("cuDNN is not used: it is old\nmatmul.* no algorithm\n"));
